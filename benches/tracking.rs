@@ -1,0 +1,3 @@
+//! Tracking speed.
+
+fn main() {}

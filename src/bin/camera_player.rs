@@ -1,0 +1,3 @@
+//! `camera_player`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! `detector_node`.
+
+fn main() {}

@@ -1,0 +1,90 @@
+//! The settings as command-line flags, made from their one definition.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+
+use crate::settings::{DEFINITIONS, Definition, Kind, Scope, Value};
+use crate::{Result, Settings};
+
+/// `--config` and one flag for each setting that is not the node's own. Flatten it into a subcommand.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SettingsFlags {
+    pub config: Option<PathBuf>,
+    given: Vec<(&'static str, Value)>,
+}
+
+impl SettingsFlags {
+    /// The defaults, then the `--config` file, then the flags.
+    pub fn settings(&self) -> Result<Settings> {
+        self.over(Settings::default())
+    }
+
+    /// As `settings`, from other defaults.
+    pub fn over(&self, mut settings: Settings) -> Result<Settings> {
+        if let Some(path) = &self.config {
+            settings.apply_file(path)?;
+        }
+        self.given.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        settings.validate()?;
+        Ok(settings)
+    }
+
+    /// Whether the flag of the setting `name` was given.
+    pub fn has(&self, name: &str) -> bool {
+        self.given.iter().any(|(given, _)| *given == name)
+    }
+}
+
+fn flagged() -> impl Iterator<Item = &'static Definition> {
+    DEFINITIONS.iter().filter(|definition| !matches!(definition.scope, Scope::Node | Scope::Camera))
+}
+
+fn flag(definition: &'static Definition) -> Arg {
+    let default = (definition.get)(&Settings::default()).to_string();
+    let default = default.trim_matches(['[', ']']).replace(' ', "");
+    let default = if default.is_empty() { default } else { format!(" [default: {default}]") };
+    let arg = Arg::new(definition.name).long(definition.name.replace('_', "-")).help_heading("Settings");
+    let arg =
+        arg.help(definition.meaning() + &default).value_parser(move |text: &str| match definition.kind {
+            Kind::Bool => text.to_lowercase().parse().map(Value::Bool).map_err(|_| "expected true or false"),
+            Kind::Int => text.parse().map(Value::Int).map_err(|_| "expected a whole number"),
+            Kind::Float => text.parse().map(Value::Float).map_err(|_| "expected a number"),
+            Kind::Text | Kind::IntList | Kind::TextList => Ok(Value::Text(text.into())),
+        });
+    match definition.kind {
+        Kind::Bool => {
+            arg.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
+        }
+        Kind::Int | Kind::Float => arg.value_name("NUMBER").allow_negative_numbers(true),
+        Kind::Text => arg.value_name("VALUE"),
+        Kind::IntList => arg.value_name("W,H"),
+        Kind::TextList => arg.value_name("A,B"),
+    }
+}
+
+impl clap::Args for SettingsFlags {
+    fn augment_args(command: Command) -> Command {
+        let config =
+            Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
+        let config = config.action(ArgAction::Set).help("A ROS parameter file. Flags override it");
+        command.arg(config.help_heading("Settings")).args(flagged().map(flag))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for SettingsFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |definition: &Definition| {
+            Some((definition.name, matches.get_one::<Value>(definition.name)?.clone()))
+        };
+        Ok(Self { config: matches.get_one("config").cloned(), given: flagged().filter_map(given).collect() })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}

@@ -1,0 +1,171 @@
+//! The one detector that the node and every subcommand use.
+
+mod open;
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use crate::backend::gpu::JpegDecoder;
+use crate::backend::{IN_FLIGHT, Lifetime, Runner};
+use crate::model::preprocess::Preprocess;
+use crate::reference::Placement;
+use crate::settings::Backend;
+use crate::{Detection, Error, Frame, Image, Result, Rules, Settings};
+
+/// Finds objects in frames.
+///
+/// [`detect`](Self::detect) is the quickest way through for one frame. For throughput,
+/// [`submit`](Self::submit) one batch while the one before it runs, and [`collect`](Self::collect) them in
+/// order; on the GPU those two allocate nothing once the buffers have grown to the frames' size.
+pub struct Detector {
+    runner: Box<dyn Runner>,
+    backend: Backend,
+    max_batch: usize,
+    fallbacks: Vec<String>,
+    decoder: Decoder,
+    recipe: Preprocess,
+    labels: Vec<String>,
+    rules: Rules,
+    /// The size of each batch in flight, oldest first, and the placements of all their frames.
+    in_flight: VecDeque<usize>,
+    placements: VecDeque<Placement>,
+}
+
+impl Detector {
+    /// The objects in `frame`, best first.
+    pub fn detect(&mut self, frame: &Frame<'_>) -> Result<Vec<Detection>> {
+        Ok(self.detect_batch(std::slice::from_ref(frame))?.pop().unwrap_or_default())
+    }
+
+    /// The objects in each of any number of frames, which may differ in size and encoding.
+    pub fn detect_batch(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>> {
+        if !self.in_flight.is_empty() {
+            return Err(Error::Usage("collect the batches in flight before calling detect".into()));
+        }
+        let mut found = vec![Vec::new(); frames.len()];
+        for (frames, found) in frames.chunks(self.max_batch).zip(found.chunks_mut(self.max_batch)) {
+            self.start(frames, Lifetime::UntilCollected)?;
+            self.finish(found)?;
+        }
+        Ok(found)
+    }
+
+    /// Starts a batch of 1 to [`max_batch`](Self::max_batch) frames, which are not needed once this returns.
+    /// Two batches may be in flight.
+    pub fn submit(&mut self, frames: &[Frame<'_>]) -> Result<()> {
+        self.start(frames, Lifetime::UntilSubmitted)
+    }
+
+    /// Waits for the oldest batch in flight, and leaves one list in `found` for each of its frames.
+    pub fn collect(&mut self, found: &mut Vec<Vec<Detection>>) -> Result<()> {
+        let frames =
+            self.in_flight.front().ok_or_else(|| Error::Usage("there is no batch to collect".into()))?;
+        found.resize_with(*frames, Vec::new);
+        self.finish(found)
+    }
+
+    /// The number of batches that were submitted and not yet collected.
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    /// Whether [`collect`](Self::collect) would return at once. The CPU does its work in `submit`, so
+    /// there a batch in flight is always done.
+    pub fn is_done(&self) -> bool {
+        !self.in_flight.is_empty() && self.runner.is_done()
+    }
+
+    fn start(&mut self, frames: &[Frame<'_>], lifetime: Lifetime) -> Result<()> {
+        if !(1..=self.max_batch).contains(&frames.len()) {
+            return Err(Error::Usage(format!(
+                "a batch has 1 to {} frames, not {}",
+                self.max_batch,
+                frames.len()
+            )));
+        }
+        if self.in_flight.len() == IN_FLIGHT {
+            return Err(Error::Usage(format!("{IN_FLIGHT} batches are in flight: collect one first")));
+        }
+        self.runner.submit(frames, &self.rules, lifetime)?;
+        self.in_flight.push_back(frames.len());
+        self.placements
+            .extend(frames.iter().map(|frame| Placement::new(&self.recipe, [frame.width(), frame.height()])));
+        Ok(())
+    }
+
+    fn finish(&mut self, found: &mut [Vec<Detection>]) -> Result<()> {
+        let (rules, placements) = (&self.rules, &self.placements);
+        let collected = self.runner.collect(&mut |frame, kept| {
+            let detections = kept.iter().map(|candidate| {
+                let class = rules.rule(candidate.class).merged;
+                Detection::new(
+                    class,
+                    rules.name(class),
+                    candidate.score,
+                    placements[frame].to_source(candidate.bounds),
+                )
+            });
+            found[frame].clear();
+            // A box with no area lay wholly in the padding, or beyond the picture.
+            found[frame]
+                .extend(detections.filter(|found| found.bounds.width() > 0.0 && found.bounds.height() > 0.0));
+        });
+        self.placements.drain(..self.in_flight.pop_front().unwrap_or(0));
+        collected
+    }
+
+    /// Takes the thresholds and class rules of `settings` for the batches that are submitted from now on.
+    pub fn configure(&mut self, settings: &Settings) -> Result<()> {
+        self.rules = Rules::new(&self.labels, settings)?;
+        Ok(())
+    }
+
+    /// The thresholds and class names in force.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// The back end in use. It never changes.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// The library, precision and hardware in use, for people.
+    pub fn description(&self) -> String {
+        self.runner.description()
+    }
+
+    /// Each thing that runs another way than the settings prefer, and why. All were logged as warnings.
+    pub fn fallbacks(&self) -> &[String] {
+        &self.fallbacks
+    }
+
+    /// The most frames in one batch: 1 for a model that runs frame by frame.
+    pub fn max_batch(&self) -> usize {
+        self.max_batch
+    }
+
+    /// A decoder of compressed frames for this detector.
+    pub fn decoder(&self) -> Decoder {
+        self.decoder.clone()
+    }
+}
+
+impl fmt::Debug for Detector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Detector({})", self.description())
+    }
+}
+
+/// Decodes compressed frames the quickest way that its detector can use, on any number of threads at once.
+#[derive(Clone)]
+pub struct Decoder(Option<JpegDecoder>);
+
+impl Decoder {
+    /// As [`Image::decode`], but the pixels may be left on the GPU, where only the detector can read
+    /// them. To draw on a picture, decode it with [`Image::decode`].
+    pub fn decode(&self, bytes: &[u8]) -> Result<Image> {
+        let on_gpu = self.0.as_ref().map(|jpeg| jpeg.decode(bytes)).transpose()?;
+        on_gpu.flatten().map_or_else(|| Image::decode(bytes), Ok)
+    }
+}

@@ -1,0 +1,107 @@
+//! Opens a model, and the first back end that can run it.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use super::{Decoder, Detector};
+use crate::backend::{self, Request};
+use crate::model::{Model, Options};
+use crate::settings::Backend;
+use crate::tensorrt::Progress;
+use crate::{Error, Result, Rules, Settings};
+
+/// The batch that keeps a GPU busy when frames come from files.
+const OFFLINE_BATCH: usize = 8;
+
+impl Model {
+    /// Opens a model file, a Hugging Face folder, or `hf://owner/name`.
+    pub fn open(source: impl AsRef<Path>) -> Result<Self> {
+        Self::from_settings(&Settings { model: source.as_ref().into(), ..Settings::default() })
+    }
+
+    /// Opens `settings.model`, with the `labels` and `input_size` that the settings give.
+    pub fn from_settings(settings: &Settings) -> Result<Self> {
+        settings.validate()?;
+        let read_engine = |plan: &[u8]| backend::gpu::load_tensorrt(settings)?.signature_of(plan);
+        let (labels, input_size) = (settings.labels.clone(), settings.input_size);
+        Self::load(&settings.model, &Options { labels, input_size, read_engine: &read_engine })
+    }
+}
+
+impl Detector {
+    /// Loads `model` on the first of `settings.backends` that can run it, building an engine if need be.
+    pub fn new(model: Model, settings: &Settings) -> Result<Self> {
+        Self::with_progress(model, settings, &|_| ())
+    }
+
+    /// As [`Detector::new`], and tells `progress` what a long start-up is busy with, from any thread.
+    pub fn with_progress(
+        model: Model,
+        settings: &Settings,
+        progress: &(dyn Fn(&Progress) + Sync),
+    ) -> Result<Self> {
+        Self::open(model, settings, settings.batch_limit(), progress)
+    }
+
+    /// A detector for files and bags: unless `max_batch` is set, the GPU takes large batches.
+    pub(crate) fn offline(model: Model, settings: &Settings) -> Result<Self> {
+        let free_to_choose =
+            settings.max_batch.is_none() && settings.cameras.is_empty() && settings.allow_build;
+        Self::open(
+            model,
+            settings,
+            if free_to_choose { OFFLINE_BATCH } else { settings.batch_limit() },
+            &|_| (),
+        )
+    }
+
+    fn open(
+        model: Model,
+        settings: &Settings,
+        gpu_batch: usize,
+        progress: &(dyn Fn(&Progress) + Sync),
+    ) -> Result<Self> {
+        let rules = Rules::new(&model.labels, settings)?;
+        let mut refusals: Vec<(Backend, Error)> = Vec::new();
+        for &backend in &settings.backends {
+            if let Some((previous, error)) = refusals.last() {
+                tracing::warn!("{}", cannot_use(*previous, error));
+            }
+            let max_batch = if backend == Backend::TensorRt { gpu_batch } else { settings.batch_limit() };
+            let opened =
+                match backend::open(backend, &Request { model: &model, settings, max_batch, progress }) {
+                    Ok(opened) => opened,
+                    // A setting that cannot be met is not a reason to run somewhere else.
+                    Err(error @ Error::Usage(_)) => return Err(error),
+                    Err(error) => {
+                        refusals.push((backend, error));
+                        continue;
+                    }
+                };
+            opened.fallbacks.iter().for_each(|fallback| tracing::warn!("{fallback}"));
+            tracing::info!(
+                "back end: {backend} ({}), batches of up to {}",
+                opened.runner.description(),
+                opened.max_batch
+            );
+            let refusals = refusals.iter().map(|(backend, error)| cannot_use(*backend, error));
+            return Ok(Self {
+                runner: opened.runner,
+                backend,
+                max_batch: opened.max_batch,
+                fallbacks: refusals.chain(opened.fallbacks).collect(),
+                decoder: Decoder(opened.jpeg),
+                recipe: model.preprocess,
+                labels: model.labels,
+                rules,
+                in_flight: VecDeque::with_capacity(backend::IN_FLIGHT),
+                placements: VecDeque::with_capacity(backend::IN_FLIGHT * opened.max_batch),
+            });
+        }
+        Err(refusals.pop().map_or_else(|| Error::Usage("backends is empty".into()), |(_, error)| error))
+    }
+}
+
+fn cannot_use(backend: Backend, error: &Error) -> String {
+    format!("cannot use {backend}, so the next back end is tried: {error}")
+}

@@ -1,0 +1,50 @@
+//! The most that any input may ask for. Each limit is checked before memory is allocated for it.
+
+use crate::{Error, Result};
+
+/// An upper bound on one quantity.
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    what: &'static str,
+    max: u64,
+}
+
+impl Limit {
+    /// The largest accepted value.
+    pub const fn max(self) -> u64 {
+        self.max
+    }
+
+    /// Refuses a value over the limit. One that is negative, or too large for `u64`, is over it.
+    pub fn check(self, found: impl TryInto<u64>) -> Result<()> {
+        match found.try_into().unwrap_or(u64::MAX) {
+            found if found > self.max => Err(Error::Limit { what: self.what, found, limit: self.max }),
+            _ => Ok(()),
+        }
+    }
+}
+
+macro_rules! limits {
+    ($($name:ident = $max:expr, $what:literal;)*) => {$(
+        #[doc = concat!("The limit on ", $what, ".")]
+        pub const $name: Limit = Limit { what: $what, max: $max };
+    )*};
+}
+
+limits! {
+    IMAGE_SIDE = 32_768, "an image's width or height";
+    IMAGE_PIXELS = 1 << 27, "an image's number of pixels";
+    INPUT_SIDE = 8_192, "the network input's width or height";
+    LAYERS = 100_000, "the number of layers";
+    TENSOR_ELEMENTS = 1 << 28, "a tensor's number of elements";
+    MODEL_BYTES = (1 << 31) - 1, "the model's size in bytes";
+    CLASSES = 65_535, "the number of classes";
+    BOXES = 1 << 21, "the number of boxes that the network puts out";
+    DETECTIONS = 10_000, "the number of detections for one frame";
+    BATCH = 64, "the batch size";
+    MESSAGE_BYTES = 1 << 29, "a message's size in bytes";
+    DECOMPRESSED_BYTES = 1 << 30, "the decompressed size in bytes";
+    NESTING = 32, "the depth of nesting";
+    TEXT_BYTES = 1 << 24, "a text file's size in bytes";
+    DATASET_BYTES = 1 << 30, "the size in bytes of a file of labels or detections";
+}

@@ -1,0 +1,154 @@
+//! Where a network's outputs hold boxes and scores, and how they are coded.
+//!
+//! A head is data. One decoder reads every head: `reference::decode` on the CPU and
+//! `kernels/decode.cu` on the GPU. Outputs may be of any element type.
+
+/// How to read the outputs of one detector family.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Head {
+    /// The number of classes, not counting a background.
+    pub classes: usize,
+    /// Whether overlapping boxes are still to be suppressed.
+    pub needs_nms: bool,
+    pub parts: Vec<Part>,
+}
+
+impl Head {
+    /// The number of boxes for one frame.
+    pub fn boxes(&self) -> usize {
+        self.parts.iter().map(|part| part.count).sum()
+    }
+
+    /// The outputs that it reads, in name order.
+    pub fn outputs(&self) -> Vec<&str> {
+        let names = self.parts.iter().flat_map(|part| {
+            let views = [Some(&part.boxes), Some(part.scores.view()), part.scores.class_view()];
+            let views = views.into_iter().chain([part.objectness.as_ref().map(|(view, _)| view)]);
+            views.flatten().map(|view| view.output.as_str()).chain(part.valid.as_deref())
+        });
+        names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+/// A run of boxes that are read alike, such as one scale of a Darknet model.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Part {
+    /// The number of boxes. On the CPU, an output that turns out shorter holds fewer.
+    pub count: usize,
+    /// Four fields for each box.
+    pub boxes: View,
+    pub coding: Coding,
+    /// One field for each box, by which the class's score is multiplied.
+    pub objectness: Option<(View, Activation)>,
+    pub scores: Scores,
+    /// An output whose one element says how many of the boxes are real.
+    pub valid: Option<String>,
+}
+
+/// Finds fields in one frame's share of an output. Field `f` of box `k` is the element at
+/// `offset + k / group_size * group_stride + k % group_size * box_stride + f * field_stride`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct View {
+    pub output: String,
+    pub offset: usize,
+    pub group_size: usize,
+    pub group_stride: usize,
+    pub box_stride: usize,
+    pub field_stride: usize,
+}
+
+impl View {
+    /// `[boxes, fields]`: the fields of a box lie together.
+    pub fn rows(output: &str, fields: usize) -> Self {
+        let output = output.to_owned();
+        Self { output, offset: 0, group_size: 1, group_stride: fields, box_stride: 0, field_stride: 1 }
+    }
+
+    /// `[groups, fields, cells]`: each field is a plane of `cells` boxes. Darknet has a group for each
+    /// anchor, and YOLOv8 has one group.
+    pub fn planes(output: &str, fields: usize, cells: usize) -> Self {
+        Self { group_size: cells, box_stride: 1, field_stride: cells, ..Self::rows(output, fields * cells) }
+    }
+
+    /// The same boxes, starting `fields` fields later.
+    pub fn skip(&self, fields: usize) -> Self {
+        Self { offset: self.offset + fields * self.field_stride, ..self.clone() }
+    }
+
+    pub fn index(&self, item: usize, field: usize) -> usize {
+        self.offset
+            + item / self.group_size * self.group_stride
+            + item % self.group_size * self.box_stride
+            + field * self.field_stride
+    }
+}
+
+/// How the four fields of a box give network pixels. `scale` multiplies x and y: it is `[1, 1]` for
+/// pixels, and the network's size for fractions.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Coding {
+    /// Left, top, right, bottom.
+    Corners { scale: [f32; 2], axes: Axes },
+    /// Centre x, centre y, width, height.
+    Centre { scale: [f32; 2] },
+    /// Left, top, width, height.
+    TopLeft { scale: [f32; 2] },
+    /// tx, ty, tw, th against one prior for each box.
+    Priors { priors: Vec<Prior>, centre: Activation, size: Growth, axes: Axes },
+}
+
+/// Which coordinate comes first in each pair of fields.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Axes {
+    Xy,
+    Yx,
+}
+
+/// In network pixels, for x and y: centre = `origin + gain * centre(t)`, and extent = `size * growth(t)`.
+#[derive(Debug, Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Prior {
+    pub origin: [f32; 2],
+    pub gain: [f32; 2],
+    pub size: [f32; 2],
+}
+
+/// What turns a size field into a multiple of the prior's size.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Growth {
+    /// t
+    Linear,
+    /// exp(t * factor), with a factor for x and one for y.
+    Exp([f32; 2]),
+    /// (2 t)^2
+    Square,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Activation {
+    None,
+    Sigmoid,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Scores {
+    /// One field for each class.
+    PerClass(View, Activation),
+    /// A softmax over `fields` fields, of which the classes come first and a background may follow.
+    Softmax { view: View, fields: usize },
+    /// One score and one class for each box. `shift` is added to the class. A box whose class is then
+    /// negative is dropped, and one beyond [`Head::classes`] is named by its number.
+    Labelled { score: View, class: View, shift: i32 },
+}
+
+impl Scores {
+    pub fn view(&self) -> &View {
+        let (Self::PerClass(view, _) | Self::Softmax { view, .. } | Self::Labelled { score: view, .. }) =
+            self;
+        view
+    }
+
+    pub fn class_view(&self) -> Option<&View> {
+        if let Self::Labelled { class, .. } = self { Some(class) } else { None }
+    }
+}

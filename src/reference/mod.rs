@@ -1,0 +1,33 @@
+//! Preprocessing, decoding and NMS in plain Rust. The CPU back end runs them, and each CUDA kernel is
+//! tested against them.
+
+mod decode;
+mod nms;
+mod placement;
+mod preprocess;
+
+pub(crate) use decode::{Outputs, decode};
+pub(crate) use nms::{MAX_CANDIDATES, suppress};
+pub(crate) use placement::{Placement, Tap};
+pub(crate) use preprocess::preprocess;
+
+/// A box in the pixels of the network's input: left, top, right, bottom.
+#[derive(Debug, Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub(crate) struct NetworkBox(pub [f32; 4]);
+
+/// A box with one of the model's own classes. Every number in it is finite.
+#[derive(Debug, Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Candidate {
+    pub bounds: NetworkBox,
+    pub score: f32,
+    pub class: u32,
+}
+
+/// Which classes of a box become candidates.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Labelling {
+    Best,
+    Every,
+}

@@ -1,0 +1,159 @@
+//! The one definition of every setting: its name, type, default, range and meaning.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::value::{Kind, Typed, Value};
+use super::{Backend, ClassId, Locate, PluginPlacement, Precision, Queue, Reliability, Transport};
+use crate::limits;
+
+/// Who reads a setting, and when.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Everything, at start-up.
+    Start,
+    /// Everything; the node takes changes while it runs.
+    Live,
+    /// Everything, at start-up; a camera may have its own.
+    Mounting,
+    /// The node, at start-up.
+    Node,
+    /// The node, at start-up; a camera may have its own.
+    Camera,
+}
+
+/// One row of the table.
+pub(crate) struct Definition {
+    pub name: &'static str,
+    doc: &'static [&'static str],
+    pub kind: Kind,
+    pub scope: Scope,
+    /// The least and the most that a number, or each number in a list, may be.
+    pub range: Option<(f64, f64)>,
+    pub get: fn(&Settings) -> Value,
+    pub(super) set: fn(&mut Settings, &Value) -> Result<(), String>,
+}
+
+impl Definition {
+    pub fn meaning(&self) -> String {
+        self.doc.concat().trim().to_owned()
+    }
+
+    pub fn is_per_camera(&self) -> bool {
+        matches!(self.scope, Scope::Mounting | Scope::Camera)
+    }
+}
+
+macro_rules! settings {
+    (@range) => { None };
+    (@range $low:expr, $high:expr) => { Some(($low as f64, $high as f64)) };
+    ($($(#[doc = $doc:literal])+ $scope:ident $name:ident: $type:ty = $default:expr $(, $low:expr => $high:expr)?;)*) => {
+        /// Every setting of the node, the command line and the library. Start from `Settings::default()`.
+        #[derive(Debug, Clone, PartialEq)]
+        #[non_exhaustive]
+        pub struct Settings {
+            $($(#[doc = $doc])+ pub $name: $type,)*
+            /// For each camera's name, the values that it has for itself.
+            pub(crate) overrides: BTreeMap<String, BTreeMap<&'static str, Value>>,
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $default,)* overrides: BTreeMap::new() }
+            }
+        }
+
+        pub(crate) const DEFINITIONS: &[Definition] = &[$(Definition {
+            name: stringify!($name),
+            doc: &[$($doc),+],
+            kind: <$type>::KIND,
+            scope: Scope::$scope,
+            range: settings!(@range $($low, $high)?),
+            get: |settings| settings.$name.to_value(),
+            set: |settings, value| Typed::from_value(value).map(|value| settings.$name = value),
+        }),*];
+    };
+}
+
+settings! {
+    /// A `.cfg`, `.weights`, `.onnx`, `.tflite`, `.engine` or `.yaml` file, a Hugging Face folder, or
+    /// `hf://owner/name`.
+    Start model: PathBuf = "hf://facebook/detr-resnet-50".into();
+    /// A file of class names: one a line, or YAML `names`. Empty: the model's own, else COCO's where the
+    /// count fits, else numbers.
+    Start labels: Option<PathBuf> = None;
+    /// The back ends to try, in order: `tensorrt`, `cpu`.
+    Start backends: Vec<Backend> = vec![Backend::TensorRt, Backend::Cpu];
+    /// `fp16` or `fp32`, on the GPU. The CPU always computes in fp32.
+    Start precision: Precision = Precision::Fp16;
+    /// The index of the CUDA device.
+    Start device: usize = 0, 0 => 255;
+    /// The folder for built engines. Empty: `$XDG_CACHE_HOME/trt_detector`.
+    Start engine_cache: Option<PathBuf> = None;
+    /// The most scratch memory that an engine may use, in MiB. 0: TensorRT's own limit.
+    Start workspace_mb: Option<usize> = None, 0 => 1 << 20;
+    /// The network's width and height, for Darknet models and dynamic axes. Zeros: the model's own.
+    Start input_size: Option<[u32; 2]> = None, 0 => limits::INPUT_SIDE.max();
+    /// The most frames that run as one batch. 0: the number of cameras.
+    Start max_batch: Option<usize> = None, 0 => limits::BATCH.max();
+    /// When false, an engine that is missing from the cache is an error.
+    Start allow_build: bool = true;
+    /// Where the plugins run: `inside` the engine, `behind` it, or `auto` for inside where TensorRT can.
+    Start plugins: PluginPlacement = PluginPlacement::Auto;
+    /// Shared libraries with TensorRT plugins of your own.
+    Start plugin_libraries: Vec<PathBuf> = Vec::new();
+    /// A box is reported when its score is above this.
+    Live score_threshold: f64 = 0.25, 0 => 1;
+    /// NMS drops a box that overlaps a better one by more than this.
+    Live iou_threshold: f64 = 0.45, 0 => 1;
+    /// The most boxes for one frame.
+    Live max_detections: usize = 100, 1 => limits::DETECTIONS.max();
+    /// Makes every pair of a box and a class a candidate, not only the box's best class. Means nothing to
+    /// heads without NMS.
+    Start multi_label: bool = false;
+    /// The classes to report, by name or index. Empty: all.
+    Live classes: Vec<String> = Vec::new();
+    /// Thresholds for single classes, such as `person=0.4`.
+    Live class_thresholds: Vec<String> = Vec::new();
+    /// Lets boxes of different classes suppress each other.
+    Live class_agnostic_nms: bool = false;
+    /// Renames and merges classes before NMS, such as `truck=vehicle` and `car=vehicle`.
+    Start class_map: Vec<String> = Vec::new();
+    /// What `hypothesis.class_id` holds: the class's `name` or its `index`.
+    Start class_id: ClassId = ClassId::Name;
+    /// Follows objects from frame to frame, and fills `Detection2D.id`.
+    Start tracking: bool = false;
+    /// A box between this and its threshold is reported only where it continues a confirmed track.
+    Live track_low_threshold: f64 = 0.1, 0 => 1;
+    /// Where 3D positions come from: `none`, `depth` or `ground`.
+    Mounting locate: Locate = Locate::None;
+    /// The camera's height above the ground in metres, for `locate: ground`.
+    Mounting camera_height: f64 = 0.0, 0 => 10_000;
+    /// How far the camera looks down from level, in radians, for `locate: ground`.
+    Mounting camera_pitch: f64 = 0.0, -1.6 => 1.6;
+    /// Whether the image is already rectified.
+    Mounting rectified: bool = false;
+    /// Names of cameras. Each one's topics are under its name, and `front.image_topic` is a setting for
+    /// `front` alone. Empty: one camera.
+    Node cameras: Vec<String> = Vec::new();
+    /// The topic of the images.
+    Camera image_topic: String = "image".into();
+    /// The topic of the calibration, for 3D positions.
+    Camera camera_info_topic: String = "camera_info".into();
+    /// The topic of the aligned depth images, for `locate: depth`.
+    Camera depth_topic: String = "depth".into();
+    /// `raw`, or `compressed`, which appends `/compressed` to the image topic after remapping.
+    Camera transport: Transport = Transport::Raw;
+    /// `reliable`, `best_effort`, or `auto` for reliable unless a publisher is best effort.
+    Camera reliability: Reliability = Reliability::Auto;
+    /// `latest`: the newest frame wins. `all`: frames run in order, for playback.
+    Node queue: Queue = Queue::Latest;
+    /// The most frames that wait for each camera with `queue: all`. On overflow the oldest is dropped.
+    Node queue_size: usize = 64, 1 => 100_000;
+    /// Diagnostics warn when a frame takes longer than this many milliseconds. 0: no budget.
+    Node time_budget_ms: Option<f64> = None, 0 => 3_600_000;
+    /// Diagnostics report a camera that sends nothing for this many seconds.
+    Node camera_timeout_s: f64 = 2.0, 0.01 => 86_400;
+    /// Builds the engine into the cache, and exits.
+    Node build_only: bool = false;
+}

@@ -1,0 +1,85 @@
+//! What every binary shares at the terminal: the log, results on stdout, and exit codes.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::FmtContext;
+use tracing_subscriber::fmt::format::{FormatEvent, FormatFields, Writer};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::{Error, Result};
+
+/// How a command ended that ran to its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Done = 0,
+    /// It has already said why.
+    Failed = 1,
+    SomeInputRejected = 3,
+    BelowMinimumAp = 4,
+}
+
+/// Prints the error, if there is one. A reader that closed our stdout has all that it wanted.
+pub(crate) fn exit_code(result: Result<Outcome>) -> ExitCode {
+    match result {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(Error::Io { path, cause, .. })
+            if cause.kind() == io::ErrorKind::BrokenPipe && path.as_os_str() == STDOUT =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            // There is nowhere left to report a failure to write this.
+            let _ = writeln!(io::stderr(), "error: {error}");
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+const STDOUT: &str = "standard output";
+
+/// Writes one line of results. Unlike `println!`, it does not panic on a closed pipe or a full disk.
+pub(crate) fn print(line: impl fmt::Display) -> Result<()> {
+    writeln!(io::stdout().lock(), "{line}").map_err(Error::io("write to", STDOUT))
+}
+
+/// Sends `tracing` events to stderr, from the level in `TRT_DETECTOR_LOG`, or else from `info`.
+pub(crate) fn start_logging() {
+    let asked = std::env::var("TRT_DETECTOR_LOG").ok();
+    let level = asked.as_deref().map(str::parse::<Level>);
+    let builder = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    let builder =
+        builder.with_max_level(*level.as_ref().and_then(|level| level.as_ref().ok()).unwrap_or(&Level::INFO));
+    // A program that embeds us may have its own subscriber.
+    let _ = builder.event_format(Plain).try_init();
+    if let Some(Err(_)) = level {
+        tracing::warn!("TRT_DETECTOR_LOG is not one of error, warn, info, debug, trace: using info");
+    }
+}
+
+/// `warning: the message`, with no prefix at the level `info`.
+struct Plain;
+
+impl<S, N> FormatEvent<S, N> for Plain
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        writer.write_str(match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            Level::INFO => "",
+            _ => "debug: ",
+        })?;
+        context.format_fields(writer.by_ref(), event)?;
+        writeln!(writer)
+    }
+}
