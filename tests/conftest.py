@@ -75,7 +75,7 @@ def testdata():
     """`testdata("models/yolov8n.onnx")` is that file's or folder's path."""
     return lambda name="": _existing(
         machine.TESTDATA / name,
-        f"needs test data ({name if machine.TESTDATA.exists() else 'TRT_DETECTOR_TESTDATA'})",
+        machine.why_no_testdata() or f"needs {name} in the test data",
     )
 
 

@@ -14,8 +14,12 @@ TESTDATA = Path(os.environ.get("TRT_DETECTOR_TESTDATA", REPO / "../shared/testda
 TEST_DEPS = Path(os.environ.get("TRT_DETECTOR_TEST_DEPS", REPO / ".deps/test")).resolve()
 
 
+def why_no_testdata() -> str | None:
+    return None if TESTDATA.is_dir() else "needs the test data: TRT_DETECTOR_TESTDATA"
+
+
 @functools.cache
-def why_no_gpu():
+def why_no_gpu() -> str | None:
     """Asks the driver and not the product, so that a broken GPU path fails and is not skipped."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
@@ -28,13 +32,13 @@ def why_no_gpu():
 
 
 @functools.cache
-def why_no_ros():
+def why_no_ros() -> str | None:
     missing = [name for name in ("rclpy", "vision_msgs") if not importlib.util.find_spec(name)]
     return f"needs ROS 2 ({', '.join(missing)}): source .deps/env.sh" if missing else None
 
 
 @functools.cache
-def why_no_tensorrt():
+def why_no_tensorrt() -> str | None:
     """Skips only where no bridge was compiled. One that is there and does not load must fail."""
     if not (BINARIES / "trt_detector").exists():
         return "needs trt_detector: cargo build --release"
