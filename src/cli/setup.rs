@@ -1,16 +1,17 @@
-//! `trt_detector setup`.
+//! `trt_detector setup`: installs the run-time libraries.
 
-use super::flags::SettingsFlags;
 use crate::terminal::Outcome;
-use crate::{Error, Result};
+use crate::{Result, runtime};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    #[command(flatten)]
-    settings: SettingsFlags,
+    /// Install only ONNX Runtime, and nothing for the GPU
+    #[arg(long)]
+    cpu_only: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    args.settings.settings()?;
-    Err(Error::Usage("`setup` is not available".into()))
+    runtime::install(args.cpu_only)?;
+    tracing::info!("set up in {}; `trt_detector doctor` checks it", runtime::home()?.display());
+    Ok(Outcome::Done)
 }
