@@ -1,0 +1,157 @@
+//! From a box to a position, by depth or by the ground under it.
+
+use nalgebra::{Matrix3, Vector3};
+
+use super::{Camera, DepthImage, Unlocated};
+
+use crate::{Error, Result, SourceBox};
+
+/// The standard deviation of a box's edge or centre, as a share of the box's size. At least a pixel.
+const BOX_NOISE: f64 = 0.05;
+/// The least standard deviation of a depth, as a share of it.
+const DEPTH_NOISE: f64 = 0.01;
+/// The standard deviation of the camera's pitch over the road, in radians.
+const PITCH_NOISE: f64 = 0.01;
+/// The standard deviation, as a share of the distance, when the image's lower edge hides the foot.
+const CUT_OFF_NOISE: f64 = 0.5;
+/// Unit rays with less than this along the axis are too oblique to be met with a plane of equal depth.
+const LEAST_FORWARD: f64 = 0.1;
+
+/// Where an object is, in metres in the camera's optical frame: x right, y down, z forward.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Position {
+    /// The centre of the object, as far as one view shows it.
+    pub centre: [f64; 3],
+    /// The width of the box at that range.
+    pub width: f64,
+    /// The height of the box at that range.
+    pub height: f64,
+    /// The covariance of `centre`.
+    pub covariance: [[f64; 3]; 3],
+}
+
+/// How a camera with no roll stands over flat ground.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mounting {
+    height: f64,
+    /// Gravity's direction in the optical frame.
+    down: Vector3<f64>,
+}
+
+impl Mounting {
+    /// `height` is in metres above the ground; `pitch` is in radians, positive when looking down.
+    pub fn new(height: f64, pitch: f64) -> Result<Self> {
+        if !(height > 0.0 && height.is_finite()) {
+            return Err(Error::Usage(format!(
+                "camera_height is {height}\n  `locate: ground` needs the camera's height above the ground, in metres"
+            )));
+        }
+        // A little over a right angle, so that 1.571 and 1.6 pass for straight down.
+        if !(-1.6..=1.6).contains(&pitch) {
+            return Err(Error::Usage(format!(
+                "camera_pitch is {pitch}\n  give it in radians, from -1.57 (straight up) to 1.57 (straight down)"
+            )));
+        }
+        Ok(Self { height, down: Vector3::new(0.0, pitch.cos(), pitch.sin()) })
+    }
+}
+
+/// A box in the form that the geometry needs.
+struct Outline {
+    left: f64,
+    top: f64,
+    right: f64,
+    bottom: f64,
+    x: f64,
+    y: f64,
+}
+
+impl Outline {
+    fn new(bounds: &SourceBox) -> Self {
+        let [left, top, right, bottom] = bounds.corners().map(f64::from);
+        Self { left, top, right, bottom, x: (left + right) / 2.0, y: (top + bottom) / 2.0 }
+    }
+}
+
+impl Camera {
+    /// Puts the object on the ray through its box's centre, at the median depth inside the box.
+    pub fn locate_in_depth(&self, bounds: &SourceBox, depth: &DepthImage<'_>) -> Result<Position, Unlocated> {
+        let b = Outline::new(bounds);
+        let (width, height) = (self.image_size.x, self.image_size.y);
+        let sample = depth.sample([b.left / width, b.top / height, b.right / width, b.bottom / height]);
+        let sample = sample.ok_or(Unlocated::NoValidDepth)?;
+        let ray = self.ray(b.x, b.y)?;
+        if ray.z <= 0.0 {
+            return Err(Unlocated::OutsideLens);
+        }
+        let centre = ray * (sample.depth / ray.z);
+        let size = [
+            self.span(centre, (b.left, b.y), (b.right, b.y))?,
+            self.span(centre, (b.x, b.top), (b.x, b.bottom))?,
+        ];
+        let along = sample.spread.max(DEPTH_NOISE * sample.depth) / ray.z;
+        self.position(&b, centre, size, ray, along)
+    }
+
+    /// Stands the object upright where the ray under its box meets the ground.
+    pub fn locate_on_ground(&self, bounds: &SourceBox, mounting: &Mounting) -> Result<Position, Unlocated> {
+        let (b, down) = (Outline::new(bounds), mounting.down);
+        let ray = self.ray(b.x, b.bottom)?;
+        let descent = ray.dot(&down);
+        if descent <= 1e-6 {
+            return Err(Unlocated::AboveHorizon);
+        }
+        let foot = ray * (mounting.height / descent);
+
+        // The object ends where the vertical through its foot meets the plane of the box's top edge.
+        let head = self.ray(b.x, b.top)?;
+        let normal = head.cross(&self.ray(b.x + 1.0, b.top)?);
+        let rise = foot.dot(&normal) / down.dot(&normal);
+        let height = if rise.is_finite() && rise >= 0.0 && (foot - down * rise).dot(&head) > 0.0 {
+            rise
+        } else {
+            // Seen from above, a box says nothing of height.
+            0.0
+        };
+        let centre = foot - down * (height / 2.0);
+        let width = self.span(centre, (b.left, b.y), (b.right, b.y))?;
+
+        // An error in the ray's angle moves the foot along the ground by range² / height for each radian.
+        let edge = ray.angle(&self.ray(b.x, b.bottom - 1.0)?) * (BOX_NOISE * (b.bottom - b.top)).max(1.0);
+        let mut along = foot.norm_squared() / mounting.height * edge.hypot(PITCH_NOISE);
+        let level = foot - down * mounting.height;
+        if b.bottom >= self.image_size.y - 1.0 {
+            along = along.max(CUT_OFF_NOISE * level.norm());
+        }
+        self.position(&b, centre, [width, height], level.try_normalize(1e-9).unwrap_or(ray), along)
+    }
+
+    /// The distance between two points of the image, at the depth of `centre`.
+    fn span(&self, centre: Vector3<f64>, from: (f64, f64), to: (f64, f64)) -> Result<f64, Unlocated> {
+        let (from, to) = (self.ray(from.0, from.1)?, self.ray(to.0, to.1)?);
+        Ok(if from.z.min(to.z).min(centre.z / centre.norm()) > LEAST_FORWARD {
+            (from / from.z - to / to.z).norm() * centre.z
+        } else {
+            (from - to).norm() * centre.norm()
+        })
+    }
+
+    /// Adds the covariance: `along` is the standard deviation on the unit `axis`; the box's noise acts all round.
+    fn position(
+        &self,
+        b: &Outline,
+        centre: Vector3<f64>,
+        [width, height]: [f64; 2],
+        axis: Vector3<f64>,
+        along: f64,
+    ) -> Result<Position, Unlocated> {
+        let pixels = (BOX_NOISE * ((b.right - b.left) * (b.bottom - b.top)).sqrt()).max(1.0);
+        let across = self.span(centre, (b.x, b.y), (b.x + 1.0, b.y))? * pixels;
+        let covariance = Matrix3::identity() * across.powi(2) + axis * axis.transpose() * along.powi(2);
+        if !covariance.iter().chain(&centre).chain([&width, &height]).all(|value| value.is_finite()) {
+            return Err(Unlocated::OutsideLens);
+        }
+        Ok(Position { centre: (centre + self.origin).into(), width, height, covariance: covariance.into() })
+    }
+}
