@@ -1,0 +1,191 @@
+//! The remapping rules and parameters on a ROS command line.
+//!
+//! r2r neither tells what a topic was remapped to, nor applies most wildcards of a parameter file.
+
+use std::path::PathBuf;
+
+use crate::settings::Value;
+use crate::settings::file::{ParameterFile, parse_assignment};
+use crate::{Error, Result};
+
+/// `from:=to`, perhaps for one node only.
+#[derive(Debug, Clone)]
+struct Rule {
+    node: Option<String>,
+    from: String,
+    to: String,
+}
+
+impl Rule {
+    fn parse(text: &str) -> Result<Self> {
+        let malformed = || Error::Usage(format!("`{text}` is not of the form `name:=value`"));
+        let (left, to) = text.split_once(":=").ok_or_else(malformed)?;
+        let left = left.replacen("rostopic://", "", 1);
+        let (node, from) =
+            left.split_once(':').map_or((None, &*left), |(node, from)| (Some(node.into()), from));
+        Ok(Self { node, from: from.into(), to: to.into() })
+    }
+
+    fn applies_to(&self, name: &str) -> bool {
+        self.node.as_ref().is_none_or(|node| node == name)
+    }
+}
+
+#[derive(Debug)]
+enum Source {
+    Assignment(Rule),
+    File(PathBuf, ParameterFile),
+}
+
+/// One parameter's value, and the file that it came from.
+pub(crate) struct Given {
+    pub name: String,
+    pub value: Value,
+    pub file: Option<PathBuf>,
+}
+
+/// A command line, split into what is for ROS and what is not.
+#[derive(Debug, Default)]
+pub(crate) struct Arguments {
+    /// What stands outside `--ros-args ... --`, the program's name first.
+    pub own: Vec<String>,
+    remaps: Vec<Rule>,
+    sources: Vec<Source>,
+}
+
+impl Arguments {
+    pub fn from_environment() -> Result<Self> {
+        let text = |word: std::ffi::OsString| {
+            word.into_string().map_err(|word| Error::Usage(format!("the argument {word:?} is not UTF-8")))
+        };
+        Self::parse(std::env::args_os().map(text).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn parse(words: impl IntoIterator<Item = String>) -> Result<Self> {
+        let (mut parsed, mut for_ros, mut words) = (Self::default(), false, words.into_iter());
+        while let Some(word) = words.next() {
+            let mut value = || words.next().ok_or_else(|| Error::Usage(format!("`{word}` needs a value")));
+            match (for_ros, word.as_str()) {
+                (_, "--ros-args") => for_ros = true,
+                (false, _) => parsed.own.push(word),
+                (true, "--") => for_ros = false,
+                (true, "-r" | "--remap") => parsed.remaps.push(Rule::parse(&value()?)?),
+                (true, "-p" | "--param") => parsed.sources.push(Source::Assignment(Rule::parse(&value()?)?)),
+                (true, "--params-file") => {
+                    let path = PathBuf::from(value()?);
+                    let file = ParameterFile::read(&path)?;
+                    parsed.sources.push(Source::File(path, file));
+                }
+                (true, "-e" | "--enclave" | "--log-level" | "--log-config-file" | "--log-file-name") => {
+                    drop(value()?)
+                }
+                (true, flag) if flag.starts_with("--enable-") || flag.starts_with("--disable-") => {}
+                (true, _) => {
+                    return Err(Error::Usage(format!(
+                        "`{word}` is not a ROS argument\n  each parameter needs its own -p, and each remapping its -r"
+                    )));
+                }
+            }
+        }
+        Ok(parsed)
+    }
+
+    /// The parameters for one node, in the order given.
+    pub fn parameters(&self, names: &Names) -> Result<Vec<Given>> {
+        let mut given = Vec::new();
+        for source in &self.sources {
+            let (parameters, file) = match source {
+                Source::Assignment(rule) if !rule.applies_to(&names.node) => continue,
+                Source::Assignment(rule) => (parse_assignment(&rule.from, &rule.to)?, None),
+                Source::File(path, file) => {
+                    (file.parameters_for(&names.expand("~"), path).into_iter().cloned().collect(), Some(path))
+                }
+            };
+            given.extend(parameters.into_iter().map(|(name, value)| Given {
+                name,
+                value,
+                file: file.cloned(),
+            }));
+        }
+        Ok(given)
+    }
+
+    /// The names of the node that ended up as `node` in `namespace`.
+    pub fn names(&self, node: String, namespace: &str) -> Names {
+        let remaps = self.remaps.iter().filter(|rule| rule.applies_to(&node)).cloned().collect();
+        Names { node, namespace: namespace.trim_end_matches('/').into(), remaps }
+    }
+}
+
+/// Turns topic names into the full names that rcl gives them.
+#[derive(Debug, Clone)]
+pub(crate) struct Names {
+    node: String,
+    /// Empty for the root.
+    namespace: String,
+    remaps: Vec<Rule>,
+}
+
+impl Names {
+    /// The full name, before remapping. `~` is the node's own.
+    pub fn expand(&self, name: &str) -> String {
+        let Self { node, namespace, .. } = self;
+        let name = name.replace("{node}", node).replace("{ns}", namespace).replace("{namespace}", namespace);
+        match name.strip_prefix('~') {
+            Some(rest) => format!("{namespace}/{node}{rest}"),
+            None if name.starts_with('/') => name,
+            None => format!("{namespace}/{name}"),
+        }
+    }
+
+    /// The full name, after remapping. The first rule that matches wins.
+    pub fn resolve(&self, name: &str) -> String {
+        let name = self.expand(name);
+        self.remaps
+            .iter()
+            .find(|rule| self.expand(&rule.from) == name)
+            .map_or(name, |rule| self.expand(&rule.to))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Arguments> {
+        Arguments::parse(line.split(' ').map(String::from))
+    }
+
+    #[test]
+    fn first_rule_for_this_node_wins() {
+        let line = "x --ros-args -r other:image:=/no -r detector:rostopic://image:=cam/rgb -r image:=/late \
+            -r rosservice://depth:=/no --remap /robot/info:=~/info -- a.jpg";
+        let arguments = parse(line).unwrap();
+        let names = arguments.names("detector".into(), "/robot");
+        assert_eq!(arguments.own, ["x", "a.jpg"]);
+        assert_eq!(
+            ["image", "depth", "info", "/image", "~/enable"].map(|name| names.resolve(name)),
+            ["/robot/cam/rgb", "/robot/depth", "/robot/detector/info", "/image", "/robot/detector/enable"]
+        );
+    }
+
+    #[test]
+    fn parameters_for_another_node_are_left_out() {
+        let arguments = parse("x --ros-args -p other:device:=1 -p detector:model:=hf://a/b").unwrap();
+        let given = arguments.parameters(&arguments.names("detector".into(), "/")).unwrap();
+        assert_eq!(given.iter().map(|given| given.value.to_string()).collect::<Vec<_>>(), ["hf://a/b"]);
+    }
+
+    #[test]
+    fn malformed_lines_are_refused_with_the_cause() {
+        for (line, cause) in [
+            ("x --ros-args -p model=a", "name:=value"),
+            ("x --ros-args -p", "needs a value"),
+            ("x --ros-args -p a:=1 b:=2", "its own -p"),
+            ("x --ros-args --params-file /nowhere.yaml", "/nowhere.yaml"),
+        ] {
+            let error = parse(line).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

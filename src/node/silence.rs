@@ -1,0 +1,191 @@
+//! Names the reason why a topic's frames do not arrive, from what the ROS graph says of it.
+
+use std::collections::VecDeque;
+
+/// One publisher of a topic.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Source {
+    pub node: String,
+    pub message_type: String,
+    pub best_effort: bool,
+    pub transient_local: bool,
+}
+
+/// Our subscription to a topic.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Listener<'a> {
+    pub topic: &'a str,
+    pub message_type: &'a str,
+    pub best_effort: bool,
+}
+
+pub(crate) const IMAGE: &str = "sensor_msgs/msg/Image";
+pub(crate) const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
+
+const SIMILAR_TOPICS_SHOWN: usize = 5;
+const PROFILE_ADVICE: &str = "make the publisher reliable, or start it with \
+    FASTRTPS_DEFAULT_PROFILES_FILE set to this package's config/fastdds_large_images.xml";
+
+/// Whether `reliability: auto` wants best effort. `None` while there is no publisher to follow.
+pub(crate) fn wants_best_effort(sources: &[Source], message_type: &str) -> Option<bool> {
+    let usable = sources.iter().filter(|source| source.message_type == message_type);
+    usable.map(|source| source.best_effort).reduce(|a, b| a || b)
+}
+
+/// Why nothing arrives, and what to do. `published` lists the names and types of other nodes' topics.
+pub(crate) fn explain(
+    listener: Listener<'_>,
+    sources: &[Source],
+    published: impl FnOnce() -> Vec<(String, String)>,
+) -> String {
+    let Listener { topic, message_type, .. } = listener;
+    let usable: Vec<_> = sources.iter().filter(|source| source.message_type == message_type).collect();
+    match (sources.first(), usable.first()) {
+        (None, _) => format!("no publisher on {topic}; {}", similar_topics(listener, published())),
+        (Some(other), None) => {
+            let advice = match (message_type, other.message_type.as_str()) {
+                (IMAGE, COMPRESSED_IMAGE) => {
+                    "set transport: compressed, and name the topic without /compressed"
+                }
+                (COMPRESSED_IMAGE, IMAGE) => "set transport: raw",
+                _ => "name another topic",
+            };
+            let Source { node, message_type: found, .. } = other;
+            format!("another type on {topic}: {node} publishes {found}, not {message_type}; {advice}")
+        }
+        (_, Some(first)) if !listener.best_effort && usable.iter().all(|source| source.best_effort) => {
+            format!(
+                "incompatible QoS on {topic}: {} publishes best effort, and reliability is reliable; \
+             set reliability: auto",
+                first.node
+            )
+        }
+        (_, Some(first)) if listener.best_effort => {
+            format!("{}; unless {} has stopped sending", losses(listener, sources), first.node)
+        }
+        (_, Some(first)) => format!("{} is connected on {topic}, but sends nothing", first.node),
+    }
+}
+
+/// What to do about a best-effort connection that loses frames.
+pub(crate) fn losses(listener: Listener<'_>, sources: &[Source]) -> String {
+    let (cause, advice) = match sources.iter().find(|source| source.best_effort) {
+        Some(source) => (format!("{} publishes best effort", source.node), PROFILE_ADVICE),
+        None => ("reliability is best effort".to_owned(), "set reliability: auto"),
+    };
+    format!("large frames are probably being lost on {}: {cause}; {advice}", listener.topic)
+}
+
+fn similar_topics(listener: Listener<'_>, mut published: Vec<(String, String)>) -> String {
+    let is_picture = |message_type: &str| [IMAGE, COMPRESSED_IMAGE].contains(&message_type);
+    published.retain(|(_, found)| {
+        found == listener.message_type || (is_picture(found) && is_picture(listener.message_type))
+    });
+    if published.is_empty() {
+        return "no similar topic exists: is the camera running, with the same ROS_DOMAIN_ID?".to_owned();
+    }
+    let likeness = |name: &str| strsim::sorensen_dice(name, listener.topic);
+    published.sort_by(|(a, _), (b, _)| likeness(b).total_cmp(&likeness(a)).then_with(|| a.cmp(b)));
+    let shown: Vec<_> = published
+        .iter()
+        .take(SIMILAR_TOPICS_SHOWN)
+        .map(|(name, found)| match found.as_str() {
+            found if found == listener.message_type => name.clone(),
+            IMAGE => format!("{name} (with transport: raw)"),
+            _ => format!("{name} (with transport: compressed)"),
+        })
+        .collect();
+    format!("similar topics: {}", shown.join(", "))
+}
+
+/// The steps between a topic's recent stamps. Frames lost in transport show only as holes in them.
+#[derive(Debug, Default)]
+pub(crate) struct Gaps {
+    last_ns: Option<i64>,
+    steps_ns: VecDeque<i64>,
+}
+
+impl Gaps {
+    const WINDOW: usize = 32;
+    /// Fewer holes than this are a pause of the camera.
+    const LEAST_HOLES: usize = 3;
+
+    pub fn push(&mut self, stamp_ns: i64) {
+        match self.last_ns.replace(stamp_ns).map(|last| stamp_ns.saturating_sub(last)) {
+            Some(step) if step > 0 => {
+                if self.steps_ns.len() == Self::WINDOW {
+                    self.steps_ns.pop_front();
+                }
+                self.steps_ns.push_back(step);
+            }
+            _ => self.steps_ns.clear(),
+        }
+    }
+
+    /// Whether steps much longer than the usual one cover a quarter of the time.
+    pub fn has_holes(&self) -> bool {
+        let mut steps: Vec<f64> = self.steps_ns.iter().map(|&step| step as f64).collect();
+        steps.sort_by(f64::total_cmp);
+        let Some(&usual) = steps.get(steps.len() / 5) else { return false };
+        let holes = &steps[steps.partition_point(|&step| step < 1.9 * usual)..];
+        holes.len() >= Self::LEAST_HOLES && holes.iter().sum::<f64>() > steps.iter().sum::<f64>() / 4.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RELIABLE: Listener<'_> =
+        Listener { topic: "/front/image", message_type: IMAGE, best_effort: false };
+
+    fn source(message_type: &str, best_effort: bool) -> Source {
+        Source {
+            node: "/driver".into(),
+            message_type: message_type.into(),
+            best_effort,
+            transient_local: false,
+        }
+    }
+
+    fn gaps(stamps_ms: impl IntoIterator<Item = i64>) -> Gaps {
+        let mut gaps = Gaps::default();
+        stamps_ms.into_iter().for_each(|stamp| gaps.push(stamp * 1_000_000));
+        gaps
+    }
+
+    #[test]
+    fn nearest_image_topic_is_listed_first() {
+        let topics = [("/rear/left", COMPRESSED_IMAGE), ("/front/image_raw", IMAGE), ("/front/imu", "Imu")];
+        assert_eq!(
+            explain(RELIABLE, &[], || topics.map(|(name, kind)| (name.into(), kind.into())).to_vec()),
+            "no publisher on /front/image; similar topics: /front/image_raw, \
+             /rear/left (with transport: compressed)"
+        );
+    }
+
+    #[test]
+    fn reliable_publisher_that_is_idle_is_not_blamed_on_qos() {
+        let text = explain(RELIABLE, &[source(IMAGE, true), source(IMAGE, false)], Vec::new);
+        assert!(text.ends_with("sends nothing"), "{text}");
+    }
+
+    #[test]
+    fn auto_follows_only_publishers_of_our_type() {
+        assert_eq!(wants_best_effort(&[source(COMPRESSED_IMAGE, true)], IMAGE), None);
+        assert_eq!(wants_best_effort(&[source(IMAGE, false)], IMAGE), Some(false));
+        assert_eq!(wants_best_effort(&[source(IMAGE, false), source(IMAGE, true)], IMAGE), Some(true));
+    }
+
+    #[test]
+    fn jitter_and_one_pause_are_not_holes() {
+        assert!(!gaps((0..40).map(|frame| frame * 33 + [0, 6, -5][frame as usize % 3])).has_holes());
+        assert!(!gaps((0..20).chain(500..510).map(|frame| frame * 33)).has_holes());
+        assert!(!gaps([0; 40]).has_holes());
+    }
+
+    #[test]
+    fn scattered_survivors_are_holes() {
+        assert!(gaps([0, 3, 4, 15, 17, 29, 30, 52, 55].map(|frame| frame * 33)).has_holes());
+    }
+}
