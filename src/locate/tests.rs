@@ -59,7 +59,7 @@ fn points_projected_by_opencv_come_back_in_both_modes() {
 
             let pitch = 0.5f64;
             let down = Vector3::new(0.0, pitch.cos(), pitch.sin());
-            let mounting = Mounting::new(down.dot(&point.into()), pitch).unwrap();
+            let mounting = Mounting::new(down.dot(&Vector3::from(point)), pitch).unwrap();
             let standing = camera.locate_on_ground(&around([x, y - 20.0]), &mounting).unwrap();
             assert_near(Vector3::from(standing.centre) + down * standing.height / 2.0, point);
             assert!(Matrix3::from(standing.covariance).cholesky().is_some());
