@@ -1,16 +1,65 @@
-//! `trt_detector replay`.
+//! `trt_detector replay`: every frame of a bag's cameras, to an MCAP file with the node's topics.
+
+use std::path::PathBuf;
 
 use super::flags::SettingsFlags;
-use crate::terminal::Outcome;
-use crate::{Error, Result};
+use crate::bag::{self, Writer};
+use crate::media::{Media, Selection};
+use crate::pipeline::{self, Options, Recorder};
+use crate::terminal::{self, Outcome};
+use crate::{Error, Result, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// A rosbag2 folder, or an .mcap or .db3 file
+    bag: PathBuf,
+    /// The MCAP file to write
+    #[arg(long, value_name = "OUT.mcap")]
+    output: PathBuf,
+    /// Replace the output if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    selection: Selection,
+    /// For --locate: the CameraInfo topic, absolute or relative to each camera [default: camera_info]
+    #[arg(long, value_name = "TOPIC")]
+    camera_info_topic: Option<String>,
+    /// For --locate depth: the aligned depth topic, absolute or relative to each camera [default: depth]
+    #[arg(long, value_name = "TOPIC")]
+    depth_topic: Option<String>,
     #[command(flatten)]
     settings: SettingsFlags,
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    args.settings.settings()?;
-    Err(Error::Usage("`replay` is not available".into()))
+    let mut settings = args.settings.settings()?;
+    settings.camera_info_topic = args.camera_info_topic.unwrap_or(settings.camera_info_topic);
+    settings.depth_topic = args.depth_topic.unwrap_or(settings.depth_topic);
+    files::check_replaceable(&args.output, args.force)?;
+
+    let not_a_bag = || Error::file(&args.bag, "is not a bag\n  `detect` reads pictures and videos");
+    if args.bag.exists() && !bag::is_bag(&args.bag) {
+        return Err(not_a_bag());
+    }
+    let media = Media::open(std::slice::from_ref(&args.bag), &args.selection)?;
+    let bag = media.sequences().first().and_then(|sequence| sequence.bag.clone()).ok_or_else(not_a_bag)?;
+    if let Ok(output) = args.output.canonicalize()
+        && bag.files().any(|file| file.canonicalize().is_ok_and(|file| file == output))
+    {
+        return Err(Error::file(&args.output, "is the bag itself, which is never replaced"));
+    }
+    let cameras: Vec<_> = media.sequences().iter().filter_map(|sequence| sequence.topic.clone()).collect();
+
+    // All that can be refused is, before the minutes that an engine may take to build.
+    let mut recorder = Recorder::new(bag, &cameras, &settings, Writer::create(&args.output)?)?;
+    let mut detector = pipeline::open_detector(&settings)?;
+    recorder.describe(&detector, &settings);
+    let options = Options::interruptible()?;
+    let tally = pipeline::run_with(&mut detector, &settings, media, &options, |done| recorder.add(&done))?;
+    let tally = recorder.finish(tally)?;
+    if tally.interrupted {
+        tracing::warn!("{} holds the frames so far, and is marked as partial", args.output.display());
+    }
+    terminal::print(args.output.display())?;
+    Ok(tally.outcome())
 }

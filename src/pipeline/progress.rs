@@ -1,0 +1,68 @@
+//! Counts frames, and shows how far a run is: as a bar on a terminal, else as a line now and then.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use super::Tally;
+use crate::Error;
+
+const LINE_PERIOD: Duration = Duration::from_secs(10);
+/// A camera whose every frame is bad would bury all else.
+const MAX_WARNINGS: u64 = 100;
+
+/// Logs the rejection with this `number`, counted from 1.
+pub(super) fn warn_of_rejection(number: u64, error: &Error) {
+    match number {
+        ..MAX_WARNINGS => tracing::warn!("{error}"),
+        MAX_WARNINGS => tracing::warn!("{error}\n  further ones are shown with TRT_DETECTOR_LOG=debug"),
+        _ => tracing::debug!("{error}"),
+    }
+}
+
+pub(super) struct Progress {
+    tally: Tally,
+    bar: ProgressBar,
+    last_line: Instant,
+}
+
+impl Progress {
+    pub fn new(total: Option<u64>, no_bar: bool) -> Self {
+        let target = if no_bar { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+        let template = match total {
+            Some(_) => "{wide_bar} {pos}/{len} frames, {per_sec:0}, {eta} left",
+            None => "{spinner} {pos} frames, {per_sec:0}",
+        };
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::with_draw_target(total, target)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
+        Self { tally: Tally::default(), bar, last_line: Instant::now() }
+    }
+
+    pub fn advance(&mut self) {
+        self.tally.processed += 1;
+        self.bar.inc(1);
+        if self.bar.is_hidden() && self.last_line.elapsed() >= LINE_PERIOD {
+            self.last_line = Instant::now();
+            let total = self.bar.length().map(|total| format!(" of {total}")).unwrap_or_default();
+            tracing::info!("{}{total} frames so far", self.tally.processed);
+        }
+    }
+
+    pub fn reject(&mut self, error: &Error) {
+        self.tally.rejected += 1;
+        self.bar.suspend(|| warn_of_rejection(self.tally.rejected, error));
+    }
+
+    pub fn finish(self, interrupted: bool) -> Tally {
+        let (Tally { processed, rejected, .. }, seconds) = (self.tally, self.bar.elapsed().as_secs_f64());
+        self.bar.finish_and_clear();
+        tracing::info!(
+            "{processed} processed, {rejected} rejected, in {seconds:.3} s ({:.1} frames/s){}",
+            processed as f64 / seconds,
+            if interrupted { ": interrupted" } else { "" }
+        );
+        Tally { interrupted, ..self.tally }
+    }
+}
