@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import os
+import re
 from pathlib import Path
 
 from support import REPO
@@ -47,3 +48,11 @@ def why_no_tensorrt() -> str | None:
     if ["missing", "TensorRT"] in [words[:2] for words in lines]:
         return "needs TensorRT and its bridge: trt_detector setup"
     return None
+
+
+def compiled(name):
+    """The path of the "bridge" or the "plugins" library that belongs to these binaries."""
+    report = run(BINARIES / "trt_detector", "doctor").stdout
+    found = re.search(rf"/\S*/libtrt_detector_{name}\.\w+\.so", report)
+    assert found, report
+    return Path(found[0])
