@@ -1,3 +1,5 @@
-//! `camera_player`.
+//! Publishes pictures, a video or a bag's cameras.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    trt_detector::node::player::main()
+}

@@ -1,3 +1,5 @@
-//! `detector_node`.
+//! The ROS 2 node.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    trt_detector::node::lifecycle::main()
+}

@@ -1,7 +1,38 @@
-//! The ROS 2 node and the camera player. What decides anything has no I/O, and builds without ROS.
+//! The ROS 2 node and the camera player.
+//!
+//! A frame changes threads once: `receive` takes it from the middleware and gives it to the `scheduler`, and
+//! `infer` runs it and publishes the result. Decoding, drawing and 3D positions have threads of their own,
+//! and the main thread answers services and reports. What decides anything has no I/O, and builds without ROS.
 
 #![cfg_attr(not(feature = "ros"), allow(dead_code))]
 
 mod arguments;
+mod cameras;
+mod health;
 mod scheduler;
 mod silence;
+
+#[cfg(feature = "ros")]
+mod annotate;
+#[cfg(feature = "ros")]
+mod diagnostics;
+#[cfg(feature = "ros")]
+mod hub;
+#[cfg(feature = "ros")]
+mod inbox;
+#[cfg(feature = "ros")]
+mod infer;
+#[cfg(feature = "ros")]
+pub mod lifecycle;
+#[cfg(feature = "ros")]
+mod parameters;
+#[cfg(feature = "ros")]
+pub mod player;
+#[cfg(feature = "ros")]
+mod positions;
+#[cfg(feature = "ros")]
+mod receive;
+#[cfg(feature = "ros")]
+mod received;
+#[cfg(feature = "ros")]
+mod ros;

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::messages::{self, Message};
+
 /// One publisher of a topic.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Source {
@@ -19,8 +21,8 @@ pub(crate) struct Listener<'a> {
     pub best_effort: bool,
 }
 
-pub(crate) const IMAGE: &str = "sensor_msgs/msg/Image";
-pub(crate) const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
+pub(crate) const IMAGE: &str = messages::Image::TYPE;
+pub(crate) const COMPRESSED_IMAGE: &str = messages::CompressedImage::TYPE;
 
 const SIMILAR_TOPICS_SHOWN: usize = 5;
 const PROFILE_ADVICE: &str = "make the publisher reliable, or start it with \

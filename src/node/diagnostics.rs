@@ -1,0 +1,111 @@
+//! Publishes `/diagnostics`: one status for the detector, and one for each camera.
+
+use std::time::Instant;
+
+use r2r::diagnostic_msgs::msg::{DiagnosticArray, DiagnosticStatus, KeyValue};
+use r2r::std_msgs::msg::Header;
+
+use super::health::{Level, Trouble};
+use super::hub::{Board, Hub};
+use super::ros::{Clock, failed, keep_last};
+use crate::{Error, Result};
+
+pub(super) struct Reporter {
+    publisher: r2r::Publisher<DiagnosticArray>,
+    clock: Clock,
+    /// The node's full name, which begins each status's name.
+    node_name: String,
+}
+
+/// A status's level, message and values.
+type Report = (Level, String, Vec<(&'static str, String)>);
+
+impl Reporter {
+    pub fn new(node: &mut r2r::Node) -> Result<Self> {
+        let node_name = node.fully_qualified_name().map_err(failed("name the node"))?;
+        Ok(Self {
+            publisher: node
+                .create_publisher("/diagnostics", keep_last(10))
+                .map_err(failed("advertise /diagnostics"))?,
+            clock: Clock::of(node),
+            node_name: node_name.trim_start_matches('/').into(),
+        })
+    }
+
+    /// Says how things stand. `fault` is what the node is about to exit for.
+    pub fn publish(&self, hub: &Hub, fault: Option<&Error>) {
+        let board = hub.board();
+        let mut reports = vec![("state".to_owned(), detector(&board, fault))];
+        reports.extend(
+            hub.cameras.iter().enumerate().map(|(index, own)| (own.title(), camera(hub, &board, index))),
+        );
+        let hardware_id = board.ready.as_ref().map_or("none", |ready| &ready.description).to_owned();
+        drop(board);
+        // r2r panics on a NUL, which a file or a message can put into a text.
+        let clean = |text: String| text.replace('\0', "\\0");
+        let status = reports.into_iter().map(|(title, (level, message, values))| DiagnosticStatus {
+            level: level as u8,
+            name: format!("{}: {title}", self.node_name),
+            message: clean(message),
+            hardware_id: hardware_id.clone(),
+            values: values
+                .into_iter()
+                .map(|(key, value)| KeyValue { key: key.into(), value: clean(value) })
+                .collect(),
+        });
+        let header = Header { stamp: self.clock.now(), frame_id: String::new() };
+        if let Err(error) = self.publisher.publish(&DiagnosticArray { header, status: status.collect() }) {
+            tracing::warn!("cannot publish on /diagnostics: {error}");
+        }
+    }
+}
+
+fn detector(board: &Board, fault: Option<&Error>) -> Report {
+    let model = board.settings.model.display();
+    let (level, state, detail) = match (fault, &board.progress) {
+        (Some(fault), _) => (Level::Error, "failed", fault.to_string()),
+        (_, None) => (Level::Warn, "loading", model.to_string()),
+        (_, Some(progress)) if !board.subscribed => (Level::Warn, "building", progress.clone()),
+        _ if !board.scheduler.enabled() => {
+            (Level::Ok, "disabled", "frames are dropped until ~/enable is called".into())
+        }
+        _ => (Level::Ok, "running", String::new()),
+    };
+    let mut values = vec![("state", state.to_owned()), ("model", model.to_string())];
+    let mut message = if detail.is_empty() { state.into() } else { format!("{state}: {detail}") };
+    if let Some(ready) = &board.ready {
+        values.push(("backend", ready.backend.to_string()));
+        values.push(("max_batch", ready.max_batch.to_string()));
+        values.push(("batches", board.batches[1].to_string()));
+        values.push(("fallbacks", ready.fallbacks.join(" | ")));
+        if state == "running" {
+            message = format!("running on {}", ready.backend);
+        }
+    }
+    (level, message, values)
+}
+
+fn camera(hub: &Hub, board: &Board, index: usize) -> Report {
+    let (counts, health) = (board.scheduler.counts(index), &board.health[index]);
+    let mut values = vec![
+        ("topic", hub.cameras[index].image.resolved.clone()),
+        ("received", counts.received.to_string()),
+        ("processed", counts.processed.to_string()),
+        ("dropped", counts.dropped.to_string()),
+        ("rejected", counts.rejected.to_string()),
+        ("pending", board.scheduler.pending(index).to_string()),
+    ];
+    values.extend(health.reliability.map(|reliability| ("reliability", reliability.to_string())));
+    let latencies =
+        ["latency_p50_ms", "latency_p99_ms"].into_iter().zip(health.percentiles().into_iter().flatten());
+    values.extend(latencies.map(|(key, latency)| (key, format!("{:.3}", latency.as_secs_f64() * 1e3))));
+    values.extend(health.latest(Trouble::Rejected).map(|text| ("last_rejection", text.to_owned())));
+    let (level, troubles) = health.verdict(Instant::now());
+    let message = match level {
+        Level::Ok if !board.subscribed => "waiting for the detector".into(),
+        Level::Ok if counts.received == 0 => "waiting for the first frame".into(),
+        Level::Ok => "receiving".into(),
+        _ => troubles,
+    };
+    (level, message, values)
+}

@@ -1,0 +1,227 @@
+//! A subscription that follows its publishers' QoS, and knows why it is silent.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use futures::{FutureExt, Stream, StreamExt};
+use r2r::NativeMsg;
+use r2r::qos::{DurabilityPolicy, ReliabilityPolicy};
+
+use super::cameras::Topic;
+use super::received::{Received, Subscribed};
+use super::ros::{failed, keep_last};
+use super::silence::{self, Gaps, Listener, Source};
+use crate::Result;
+use crate::settings::Reliability;
+
+/// How many stamps are kept to tell a message that both subscriptions deliver.
+const OVERLAP: usize = 64;
+/// Listing a robot's topics is slow, so an explanation is kept this long.
+const EXPLAINED_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Terms {
+    best_effort: bool,
+    transient_local: bool,
+}
+
+/// One rcl subscription. Dropping it makes r2r remove it, at its next message.
+struct Tap<T: Subscribed> {
+    terms: Terms,
+    messages: Box<dyn Stream<Item = NativeMsg<T>> + Unpin>,
+}
+
+impl<T: Subscribed> Tap<T> {
+    fn open(node: &mut r2r::Node, topic: &Topic, depth: usize, terms: Terms) -> Result<Self> {
+        let qos = if terms.best_effort { keep_last(depth).best_effort() } else { keep_last(depth) };
+        let qos = if terms.transient_local { qos.transient_local() } else { qos };
+        let messages = node.subscribe_native::<T>(&topic.name, qos);
+        Ok(Self {
+            terms,
+            messages: Box::new(messages.map_err(failed(format_args!("subscribe to {}", topic.resolved)))?),
+        })
+    }
+
+    fn take(&mut self) -> Option<Received<T>> {
+        self.messages.next().now_or_never().flatten().map(Received)
+    }
+}
+
+/// What a topic's messages are to the node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content {
+    /// Only new ones count.
+    Frames,
+    /// One that was published before the node started counts too.
+    Calibration,
+}
+
+pub(super) struct Inbox<T: Subscribed> {
+    topic: Topic,
+    content: Content,
+    reliability: Reliability,
+    depth: usize,
+    current: Tap<T>,
+    /// After a change of QoS, the old subscription serves until the new one has spoken.
+    previous: Option<Tap<T>>,
+    delivered_by_previous: VecDeque<i64>,
+    sources: Vec<Source>,
+    gaps: Gaps,
+    /// When the last message came, or else when we subscribed.
+    heard: Instant,
+    has_spoken: bool,
+    explanation: Option<(Instant, String)>,
+}
+
+impl<T: Subscribed> Inbox<T> {
+    pub fn open(
+        node: &mut r2r::Node,
+        topic: &Topic,
+        content: Content,
+        reliability: Reliability,
+        depth: usize,
+    ) -> Result<Self> {
+        let sources = sources(node, &topic.resolved);
+        let unless_told =
+            Terms { best_effort: reliability == Reliability::BestEffort, transient_local: false };
+        let terms = Self::wanted(&sources, content, reliability).unwrap_or(unless_told);
+        Ok(Self {
+            current: Tap::open(node, topic, depth, terms)?,
+            topic: topic.clone(),
+            content,
+            reliability,
+            depth,
+            previous: None,
+            delivered_by_previous: VecDeque::new(),
+            sources,
+            gaps: Gaps::default(),
+            heard: Instant::now(),
+            has_spoken: false,
+            explanation: None,
+        })
+    }
+
+    /// The terms that suit these publishers, if there are any.
+    fn wanted(sources: &[Source], content: Content, reliability: Reliability) -> Option<Terms> {
+        let followed = silence::wants_best_effort(sources, T::TYPE)?;
+        Some(Terms {
+            best_effort: if reliability == Reliability::Auto {
+                followed
+            } else {
+                reliability == Reliability::BestEffort
+            },
+            transient_local: content == Content::Calibration
+                && sources.iter().all(|source| source.transient_local),
+        })
+    }
+
+    /// The next message that has been taken from the middleware.
+    pub fn take(&mut self) -> Option<Received<T>> {
+        let message = self.take_once()?;
+        (self.heard, self.has_spoken, self.explanation) = (Instant::now(), true, None);
+        self.gaps.push(message.stamp().ns());
+        Some(message)
+    }
+
+    fn take_once(&mut self) -> Option<Received<T>> {
+        if let Some(message) = self.previous.as_mut().and_then(Tap::take) {
+            if self.delivered_by_previous.len() == OVERLAP {
+                self.delivered_by_previous.pop_front();
+            }
+            self.delivered_by_previous.push_back(message.stamp().ns());
+            return Some(message);
+        }
+        loop {
+            let message = self.current.take()?;
+            self.previous = None;
+            let Some(twin) =
+                self.delivered_by_previous.iter().position(|&stamp| stamp == message.stamp().ns())
+            else {
+                self.delivered_by_previous.clear();
+                return Some(message);
+            };
+            self.delivered_by_previous.drain(..=twin);
+        }
+    }
+
+    /// Looks at the publishers, and subscribes anew if they need other terms.
+    pub fn follow(&mut self, node: &mut r2r::Node) -> Result<()> {
+        let sources = sources(node, &self.topic.resolved);
+        if sources == self.sources {
+            return Ok(());
+        }
+        // A publisher that has just come gets its time, before it is blamed for the silence.
+        if sources.len() > self.sources.len() {
+            self.heard = Instant::now();
+        }
+        (self.sources, self.gaps, self.explanation) = (sources, Gaps::default(), None);
+        let wanted = Self::wanted(&self.sources, self.content, self.reliability);
+        if let Some(terms) = wanted.filter(|terms| *terms != self.current.terms) {
+            let tap = match self.previous.take().filter(|tap| tap.terms == terms) {
+                Some(tap) => tap,
+                None => Tap::open(node, &self.topic, self.depth, terms)?,
+            };
+            self.previous = Some(std::mem::replace(&mut self.current, tap));
+            tracing::info!(
+                "{}: following its publishers, the subscription is now {}",
+                self.topic.resolved,
+                self.reliability()
+            );
+        }
+        Ok(())
+    }
+
+    pub fn reliability(&self) -> Reliability {
+        if self.current.terms.best_effort { Reliability::BestEffort } else { Reliability::Reliable }
+    }
+
+    fn listener(&self) -> Listener<'_> {
+        Listener {
+            topic: &self.topic.resolved,
+            message_type: T::TYPE,
+            best_effort: self.current.terms.best_effort,
+        }
+    }
+
+    /// Why nothing has come for `timeout`, if that is so.
+    pub fn silence(&mut self, node: &r2r::Node, timeout: Duration) -> Option<String> {
+        // One calibration is enough.
+        if self.heard.elapsed() < timeout || (self.content == Content::Calibration && self.has_spoken) {
+            return None;
+        }
+        if self.explanation.as_ref().is_none_or(|(when, _)| when.elapsed() > EXPLAINED_FOR) {
+            let text = silence::explain(self.listener(), &self.sources, || published_topics(node));
+            self.explanation = Some((Instant::now(), text));
+        }
+        self.explanation.as_ref().map(|(_, text)| text.clone())
+    }
+
+    /// What to do, if a best-effort connection lets only some frames through.
+    pub fn losses(&self) -> Option<String> {
+        (self.current.terms.best_effort && self.gaps.has_holes())
+            .then(|| silence::losses(self.listener(), &self.sources))
+    }
+}
+
+fn sources(node: &r2r::Node, topic: &str) -> Vec<Source> {
+    let publishers = node.get_publishers_info_by_topic(topic, false).unwrap_or_default();
+    let sources = publishers.into_iter().map(|publisher| Source {
+        node: format!("{}/{}", publisher.node_namespace.trim_end_matches('/'), publisher.node_name),
+        message_type: publisher.topic_type,
+        best_effort: publisher.qos_profile.reliability == ReliabilityPolicy::BestEffort,
+        transient_local: publisher.qos_profile.durability == DurabilityPolicy::TransientLocal,
+    });
+    sources.collect()
+}
+
+/// The name and type of each sensor topic that some other node publishes.
+fn published_topics(node: &r2r::Node) -> Vec<(String, String)> {
+    let own_name = node.fully_qualified_name().unwrap_or_default();
+    let topics = node.get_topic_names_and_types().unwrap_or_default().into_iter();
+    let sensors = topics.filter(|(_, types)| types.iter().any(|name| name.starts_with("sensor_msgs/")));
+    let published = |(topic, _): (String, _)| {
+        let source = sources(node, &topic).into_iter().find(|source| source.node != own_name)?;
+        Some((topic, source.message_type))
+    };
+    sensors.filter_map(published).collect()
+}

@@ -1,0 +1,121 @@
+//! Messages in the buffers that the middleware filled, so that their pixels are never copied again.
+
+use std::time::Instant;
+
+use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image};
+use r2r::{NativeMsg, WrappedTypesupport, std_msgs};
+
+use crate::messages::{self, Header, Message, Time};
+use crate::{Error, Frame, Result};
+
+/// A type of message that the node subscribes to.
+pub(super) trait Subscribed: WrappedTypesupport + 'static {
+    const TYPE: &'static str;
+
+    fn header(native: &Self::CStruct) -> &<std_msgs::msg::Header as WrappedTypesupport>::CStruct;
+}
+
+macro_rules! subscribed {
+    ($($message:ident),*) => {$(
+        impl Subscribed for $message {
+            const TYPE: &'static str = <messages::$message as Message>::TYPE;
+
+            fn header(native: &Self::CStruct) -> &<std_msgs::msg::Header as WrappedTypesupport>::CStruct {
+                &native.header
+            }
+        }
+    )*};
+}
+
+subscribed!(Image, CompressedImage, CameraInfo);
+
+/// A message as rcl delivered it.
+pub(super) struct Received<T: Subscribed>(pub NativeMsg<T>);
+
+// SAFETY: these messages have no fixed size, so they are never loaned: each is plain heap memory that
+// any thread may free.
+unsafe impl<T: Subscribed> Send for Received<T> {}
+// SAFETY: nothing changes a message once it is taken.
+unsafe impl<T: Subscribed> Sync for Received<T> {}
+
+impl<T: Subscribed> Received<T> {
+    pub fn stamp(&self) -> Time {
+        let stamp = &T::header(&self.0).stamp;
+        Time { sec: stamp.sec, nanosec: stamp.nanosec }
+    }
+
+    pub fn header(&self) -> Header {
+        Header { stamp: self.stamp(), frame_id: T::header(&self.0).frame_id.to_str().into() }
+    }
+
+    /// # Safety
+    /// `data` and `size` must be those of one of this message's sequences.
+    unsafe fn bytes(&self, data: *const u8, size: usize) -> &[u8] {
+        // SAFETY: the message owns the sequence, whose pointer is null only when it is empty.
+        if data.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(data, size) } }
+    }
+}
+
+impl Received<Image> {
+    pub fn view(&self) -> messages::Image<'_> {
+        let native = &self.0;
+        messages::Image {
+            header: self.header(),
+            height: native.height,
+            width: native.width,
+            encoding: native.encoding.to_str().into(),
+            is_bigendian: native.is_bigendian,
+            step: native.step,
+            // SAFETY: it is this message's sequence.
+            data: unsafe { self.bytes(native.data.data, native.data.size) },
+        }
+    }
+}
+
+impl Received<CompressedImage> {
+    pub fn view(&self) -> messages::CompressedImage<'_> {
+        let native = &self.0;
+        // SAFETY: it is this message's sequence.
+        let data = unsafe { self.bytes(native.data.data, native.data.size) };
+        messages::CompressedImage { header: self.header(), format: native.format.to_str().into(), data }
+    }
+}
+
+impl Received<CameraInfo> {
+    pub fn to_message(&self) -> Result<messages::CameraInfo> {
+        let bytes = CameraInfo::from_native(&self.0).to_serialized_bytes();
+        messages::decode(&bytes.map_err(super::ros::failed("read a CameraInfo"))?)
+    }
+}
+
+pub(super) enum Picture {
+    Raw(Received<Image>),
+    Compressed(Received<CompressedImage>, Option<crate::Image>),
+}
+
+/// One frame of a camera on its way through the node.
+pub(super) struct Shot {
+    pub header: Header,
+    pub arrived: Instant,
+    pub picture: Picture,
+}
+
+impl Shot {
+    pub fn frame(&self) -> Result<Frame<'_>> {
+        match &self.picture {
+            Picture::Raw(message) => message.view().frame(),
+            Picture::Compressed(_, Some(decoded)) => Ok(decoded.frame()),
+            Picture::Compressed(_, None) => Err(Error::Frame("the frame has not been decoded".into())),
+        }
+    }
+
+    /// A copy to draw on. A picture that was decoded onto the GPU is decoded again.
+    pub fn to_rgb(&self) -> Result<image::RgbImage> {
+        match (self.frame()?.to_rgb(), &self.picture) {
+            (Err(_), Picture::Compressed(message, _)) => {
+                crate::Image::decode(message.view().data)?.frame().to_rgb()
+            }
+            (rgb, _) => rgb,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The few r2r calls that the node and the player share, with our errors and messages.
+
+use std::panic;
+use std::sync::{Arc, Mutex};
+
+use r2r::QosProfile;
+
+use super::hub::lock;
+use crate::messages::{self, Header, Message, Time};
+use crate::{Error, Result};
+
+/// For `map_err` on an r2r call.
+pub(super) fn failed(action: impl std::fmt::Display) -> impl FnOnce(r2r::Error) -> Error {
+    move |error| Error::Invalid(format!("ROS cannot {action}: {error}"))
+}
+
+/// The text that a panic carries.
+pub(super) fn panic_text(payload: &(dyn std::any::Any + Send)) -> &str {
+    let owned = payload.downcast_ref::<String>().map(String::as_str);
+    owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
+}
+
+/// Creates the process's node. Call it before any other thread starts.
+pub(super) fn create_node(name: &str) -> Result<r2r::Node> {
+    // r2r panics, with rcl's words, on a command line or an environment that rcl refuses.
+    let usual_hook = panic::take_hook();
+    panic::set_hook(Box::new(|_| ()));
+    let context = panic::catch_unwind(r2r::Context::create);
+    panic::set_hook(usual_hook);
+    let context =
+        context.map_err(|payload| Error::Usage(format!("ROS cannot start: {}", panic_text(&*payload))))?;
+    r2r::Node::create(context.map_err(failed("start"))?, name, "").map_err(failed("create the node"))
+}
+
+/// Reliable, and keeping only the last `depth` messages, so that no subscriber can hold a publisher up.
+pub(super) fn keep_last(depth: usize) -> QosProfile {
+    QosProfile::default().keep_last(depth)
+}
+
+/// A publisher of the layouts in [`crate::messages`].
+#[derive(Clone)]
+pub(super) struct Outlet {
+    publisher: r2r::PublisherUntyped,
+    topic: String,
+}
+
+impl Outlet {
+    pub fn new<M: Message>(node: &mut r2r::Node, topic: &str, qos: QosProfile) -> Result<Self> {
+        let publisher = node.create_publisher_untyped(topic, M::TYPE, qos);
+        let publisher = publisher.map_err(failed(format_args!("advertise {topic}")))?;
+        Ok(Self { publisher, topic: topic.into() })
+    }
+
+    /// `message` must be of the type that the outlet was made for.
+    pub fn publish(&self, message: &impl Message) -> Result<()> {
+        self.publisher
+            .publish_raw(&messages::encode(message))
+            .map_err(failed(format_args!("publish on {}", self.topic)))
+    }
+
+    pub fn has_subscribers(&self) -> bool {
+        self.publisher.get_inter_process_subscription_count().is_ok_and(|count| count > 0)
+    }
+}
+
+/// The node's clock, which follows `/clock` with `use_sim_time`.
+#[derive(Clone)]
+pub(super) struct Clock(Arc<Mutex<r2r::Clock>>);
+
+impl Clock {
+    pub fn of(node: &r2r::Node) -> Self {
+        Self(node.get_ros_clock())
+    }
+
+    pub fn now(&self) -> r2r::builtin_interfaces::msg::Time {
+        r2r::Clock::to_builtin_time(&lock(&self.0).get_now().unwrap_or_default())
+    }
+
+    /// A header with the present time.
+    pub fn header(&self, frame_id: &str) -> Header {
+        let now = self.now();
+        Header { stamp: Time { sec: now.sec, nanosec: now.nanosec }, frame_id: frame_id.into() }
+    }
+}
