@@ -1,19 +1,45 @@
 //! Turns model files of every format into one form: a network, its preprocessing, its head and its labels.
+//!
+//! An importer gives a network, and states what its format tells in the terms of a manifest. The user's manifest
+//! and settings override that. What nobody states is recognised from the network, with a note on why.
 
+mod darknet;
+mod detr;
+mod engine;
 mod graph;
 pub(crate) mod head;
+mod heads;
+mod hub;
+mod input;
+mod kind;
+mod labels;
+mod manifest;
+mod open;
 pub(crate) mod plugins;
 pub(crate) mod preprocess;
+mod report;
 pub(crate) mod tensor;
+mod tflite;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::Result;
 pub(crate) use graph::Graph;
 use head::Head;
+use manifest::Manifest;
 use plugins::PluginStage;
 use preprocess::Preprocess;
 use tensor::Signature;
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(test, allow(unused_imports))]
+pub(crate) use {
+    darknet::{fuzz_cfg, fuzz_weights},
+    labels::fuzz_labels,
+    manifest::fuzz_manifest,
+    open::fuzz_onnx,
+    tflite::fuzz_tflite,
+};
 
 /// A detection network with all that is needed to feed it and to read its answer.
 #[derive(Debug, Clone)]
@@ -27,6 +53,10 @@ pub struct Model {
     pub(crate) plugins: Option<PluginStage>,
     /// One for each class.
     pub(crate) labels: Vec<String>,
+    /// All of the above as a manifest that leaves nothing to be recognised.
+    resolved: Manifest,
+    /// What was taken and why, a line for each topic.
+    notes: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -57,10 +87,31 @@ pub(crate) struct Options<'a> {
     pub read_engine: &'a dyn Fn(&[u8]) -> Result<Signature>,
 }
 
+/// What an importer makes of a file.
+struct Imported {
+    network: Network,
+    /// An engine's inputs and outputs. A graph knows its own.
+    signature: Signature,
+    /// What the file says of itself.
+    stated: Manifest,
+    /// The exporter's notes, as Ultralytics writes them.
+    metadata: BTreeMap<String, String>,
+    notes: Vec<String>,
+}
+
+impl Imported {
+    fn new(graph: Graph, stated: Manifest, format: String) -> Self {
+        let (metadata, notes) = (graph.metadata(), vec![format!("format: {format}; {}", graph.summary())]);
+        Self { network: Network::Graph(graph), signature: Signature::default(), stated, metadata, notes }
+    }
+}
+
 impl Model {
     /// Logs what was taken for the model, and why.
-    pub(crate) fn load(source: &Path, _options: &Options<'_>) -> Result<Self> {
-        Err(Error::file(source, "unknown kind of model"))
+    pub(crate) fn load(source: &Path, options: &Options<'_>) -> Result<Self> {
+        let model = open::open(source, options)?;
+        tracing::info!("model {}\n  {}", model.source, model.notes.join("\n  "));
+        Ok(model)
     }
 
     /// The name of each class, by its index.
@@ -74,7 +125,7 @@ impl Model {
     }
 
     /// The text of a manifest that describes this model for the engine or graph file `file_name` beside it.
-    pub(crate) fn manifest_for(&self, _file_name: &str) -> Result<String> {
-        Err(Error::Invalid("no manifest".into()))
+    pub(crate) fn manifest_for(&self, file_name: &str) -> Result<String> {
+        Manifest { model: Some(file_name.into()), ..self.resolved.clone() }.to_text()
     }
 }

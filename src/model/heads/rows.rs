@@ -1,0 +1,90 @@
+//! The families whose one output is a table of boxes: the YOLOs exported from PyTorch.
+
+use super::{Evidence, Family, at_most};
+use crate::model::head::{Activation, Axes, Coding, Growth, Head, Part, Prior, Scores, View};
+use crate::model::manifest::{Manifest, Numbers};
+use crate::{Error, Result, limits};
+
+pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<Head> {
+    let leading = if matches!(family, Family::Yolov8 | Family::RtDetrUltralytics) { 4 } else { 5 };
+    let misfit = || {
+        evidence.misfit(family, &format!("one output of three axes, with more than {leading} numbers a box"))
+    };
+    let output = evidence
+        .pick("boxes", manifest.outputs.boxes.as_ref(), |output| output.shape.len() == 3)?
+        .ok_or_else(misfit)?;
+    let [_, rows, columns] = output.shape[..] else { return Err(misfit()) };
+    let classes = manifest.classes.or(evidence.named);
+    let is_labelled = match family {
+        Family::RtDetrUltralytics if columns == 6 && classes == Some(2) => evidence.tail_has(output, "Cast"),
+        Family::RtDetrUltralytics => columns == 6,
+        _ => family == Family::EndToEnd,
+    };
+    if columns < 1 || (rows < 1 && !is_labelled) {
+        return Err(misfit());
+    }
+    let (rows, columns) = (at_most(rows), columns as usize);
+    let fits = |fields: usize| classes.is_some() && classes == fields.checked_sub(leading);
+    let is_grid = |count| evidence.strides_with(count).is_some();
+    let in_planes = match family {
+        Family::Yolov8 => [(fits(rows), fits(columns)), (is_grid(columns), is_grid(rows))]
+            .into_iter()
+            .find_map(|(planes, rows)| (planes != rows).then_some(planes))
+            .unwrap_or(rows <= columns),
+        _ => false,
+    };
+    let (count, fields, boxes) = if in_planes {
+        (columns, rows, View::planes(&output.name, rows, columns))
+    } else {
+        (rows, columns, View::rows(&output.name, columns))
+    };
+    if fields <= leading {
+        return Err(misfit());
+    }
+    limits::BOXES.check(count)?;
+    let coding = match family {
+        Family::EndToEnd => Coding::Corners { scale: [1.0; 2], axes: Axes::Xy },
+        Family::RtDetrUltralytics => Coding::Centre { scale: evidence.scale() },
+        Family::Yolox => yolox(evidence, count, manifest)?,
+        _ => Coding::Centre { scale: [1.0; 2] },
+    };
+    let (classes, scores) = if is_labelled {
+        let shift = manifest.first_class.unwrap_or(0).saturating_neg();
+        (0, Scores::Labelled { score: boxes.skip(4), class: boxes.skip(5), shift })
+    } else {
+        // Fewer classes may be stated, where keypoints or mask weights follow the scores.
+        let classes = manifest.classes.unwrap_or(usize::MAX).min(fields - leading);
+        (classes, Scores::PerClass(boxes.skip(leading), Activation::None))
+    };
+    let objectness = (leading == 5 && !is_labelled).then(|| (boxes.skip(4), Activation::None));
+    let needs_nms = !matches!(family, Family::EndToEnd | Family::RtDetrUltralytics);
+    Ok(Head {
+        classes,
+        needs_nms,
+        parts: vec![Part { count, boxes, coding, objectness, scores, valid: None }],
+    })
+}
+
+/// Centre = (xy + cell) * stride, and size = exp(wh) * stride.
+fn yolox(evidence: &Evidence<'_>, count: usize, manifest: &mut Manifest) -> Result<Coding> {
+    let usual = evidence.strides_with(count).unwrap_or(&[8, 16, 32]);
+    let stated =
+        manifest.strides.get_or_insert_with(|| Numbers(usual.iter().map(|&stride| stride as f32).collect()));
+    let strides: Vec<u32> = stated.0.iter().map(|&stride| (stride as u32).max(1)).collect();
+    if evidence.cells(&strides) != count {
+        let cells = evidence.cells(&strides);
+        return Err(Error::Invalid(format!(
+            "the strides {strides:?} give {cells} cells, but the output has {count}\n  state its `strides`"
+        )));
+    }
+    let cells = |&stride: &u32| {
+        let ([width, height], step) = (evidence.grid(stride), [stride as f32; 2]);
+        (0..width * height).map(move |cell| Prior {
+            origin: [(cell % width) as f32 * step[0], (cell / width) as f32 * step[1]],
+            gain: step,
+            size: step,
+        })
+    };
+    let priors = strides.iter().flat_map(cells).collect();
+    Ok(Coding::Priors { priors, centre: Activation::None, size: Growth::Exp([1.0; 2]), axes: Axes::Xy })
+}

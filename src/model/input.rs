@@ -1,0 +1,191 @@
+//! Finds a network's image input, settles its size, and chooses how pictures are prepared for it.
+
+use std::collections::BTreeMap;
+
+use super::Graph;
+use super::heads::Family;
+use super::manifest::{Input, Numbers, from_yaml};
+use super::preprocess::{Layout, Order, Preprocess, Resize};
+use super::tensor::{DataType, Signature, TensorInfo};
+use crate::{Error, Result, limits};
+
+/// The side of a dynamic input about which nothing is stated.
+const USUAL_SIDE: u32 = 640;
+const IMAGENET: [[f32; 3]; 2] = [[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]];
+
+pub(super) struct Image {
+    name: String,
+    data_type: DataType,
+    layout: Layout,
+    channels: usize,
+    /// Width and height.
+    pub size: [u32; 2],
+    pub size_input: Option<String>,
+    is_dynamic: bool,
+}
+
+/// `` `name` f32 [1, 3, ?, ?] ``
+pub(super) fn describe(tensor: &TensorInfo) -> String {
+    format!("`{}` {} {}", tensor.name, tensor.data_type, format!("{:?}", tensor.shape).replace("-1", "?"))
+}
+
+pub(super) fn describe_all(tensors: &[TensorInfo]) -> String {
+    tensors.iter().take(12).map(describe).collect::<Vec<_>>().join(", ")
+}
+
+impl Image {
+    pub(super) fn find(
+        signature: &Signature,
+        stated: &Input,
+        metadata: &BTreeMap<String, String>,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let is_size = |input: &TensorInfo| {
+            matches!(input.shape[..], [_, 2]) && input.name.to_lowercase().contains("size")
+        };
+        let (sizes, images): (Vec<_>, Vec<_>) = signature.inputs.iter().partition(|input| is_size(input));
+        let found = match (&images[..], sizes.len()) {
+            ([image], ..=1) => <[i64; 4]>::try_from(&image.shape[..]).ok().map(|shape| (*image, shape)),
+            _ => None,
+        };
+        let Some((image, [batch, a, b, c])) = found else {
+            return Err(Error::Invalid(format!(
+                "the inputs are not those of a detector: {}\n  expected one image of four axes, and perhaps \
+                 `orig_target_sizes`",
+                describe_all(&signature.inputs)
+            )));
+        };
+        limits::BATCH.check(batch.max(1))?;
+        let channels_last = !matches!(a, 1 | 3) && matches!(c, 1 | 3);
+        let layout = stated.layout.unwrap_or(if channels_last { Layout::Nhwc } else { Layout::Nchw });
+        let (channels, own) = if layout == Layout::Nhwc { (c, [b, a]) } else { (a, [c, b]) };
+        let channels = match channels {
+            1 | 3 => channels as usize,
+            -1 if stated.order == Some(Order::Luma) => 1,
+            -1 => 3,
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "{} as {layout} has {channels} channels; a picture gives 1 or 3",
+                    describe(image)
+                )));
+            }
+        };
+        limits::INPUT_SIDE.check(own[0].max(own[1]).max(1))?;
+
+        let asked = stated.size.as_ref().map(Numbers::size).transpose()?;
+        let exported = metadata.get("imgsz").and_then(|text| from_yaml::<Numbers>(text).ok()?.size().ok());
+        let (chosen, why) = match (asked, exported) {
+            (Some(size), _) => (size, "as stated"),
+            (None, Some([height, width])) => ([width, height], "as exported; `input_size` changes it"),
+            (None, None) => ([USUAL_SIDE; 2], "by default; `input_size` changes it"),
+        };
+        let size = [0, 1].map(|axis| if own[axis] > 0 { own[axis] as u32 } else { chosen[axis] });
+        if let Some([width, height]) = asked.filter(|&asked| asked != size) {
+            return Err(Error::Invalid(format!(
+                "the input is fixed at {}x{}, and {width}x{height} is asked for\n  leave `input_size` out, or export \
+                 the model at that size or with dynamic axes",
+                size[0], size[1]
+            )));
+        }
+        let is_dynamic = own.iter().any(|&side| side <= 0);
+        notes
+            .extend(is_dynamic.then(|| format!("size: the axes are dynamic; {}x{} {why}", size[0], size[1])));
+        let size_input = sizes.first().map(|input| input.name.clone());
+        Ok(Self {
+            name: image.name.clone(),
+            data_type: image.data_type,
+            layout,
+            channels,
+            size,
+            size_input,
+            is_dynamic,
+        })
+    }
+
+    /// Fixes the graph's input at this size, and works out its outputs.
+    pub(super) fn fix(&self, graph: &mut Graph) -> Result<()> {
+        let ([width, height], channels) = (self.size.map(i64::from), self.channels as i64);
+        let shape = if self.layout == Layout::Nhwc {
+            [1, height, width, channels]
+        } else {
+            [1, channels, height, width]
+        };
+        graph.fix_input(&self.name, &shape);
+        graph.settle()?;
+        match graph.misfit().filter(|_| self.is_dynamic) {
+            Some(node) => Err(Error::Invalid(format!(
+                "an input of {width}x{height} does not fit: the shapes that meet at `{node}` differ\n  the width and \
+                 height must be multiples of the largest stride, usually 32"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// What `stated` says, and for the rest what the family is usually trained with. Completes `stated`.
+    pub(super) fn recipe(
+        self,
+        family: Family,
+        stated: &mut Input,
+        notes: &mut Vec<String>,
+    ) -> Result<Preprocess> {
+        let (resize, order) = match family {
+            Family::Yolox | Family::YoloxDecoded => (Resize::LetterboxTopLeft, Order::Bgr),
+            Family::Yolov5 | Family::Yolov8 | Family::EndToEnd | Family::EfficientNms => {
+                (Resize::Letterbox, Order::Rgb)
+            }
+            _ => (Resize::Stretch, Order::Rgb),
+        };
+        // A network that takes whole numbers scales them itself.
+        let [mean, std] = match (self.data_type, family) {
+            (DataType::I8, _) => [[128.0; 3], [1.0; 3]],
+            (DataType::U8 | DataType::I32 | DataType::I64, _) | (_, Family::Yolox | Family::YoloxDecoded) => {
+                [[0.0; 3], [1.0; 3]]
+            }
+            (_, Family::Ssd | Family::SsdRaw) => [[127.5; 3]; 2],
+            (_, Family::Detr) => IMAGENET,
+            _ => [[0.0; 3], [255.0; 3]],
+        };
+        let is_complete = stated.resize.is_some()
+            && stated.order.is_some()
+            && stated.mean.is_some()
+            && stated.std.is_some();
+        let order = *stated.order.get_or_insert(if self.channels == 1 { Order::Luma } else { order });
+        if (order == Order::Luma) != (self.channels == 1) {
+            return Err(Error::Invalid(format!(
+                "`order` is {order}, but the input has {} channels",
+                self.channels
+            )));
+        }
+        let triple = |key, stated: &mut Option<Numbers>, usual: [f32; 3]| {
+            let values = stated.get_or_insert_with(|| Numbers(usual.into())).each(key, 3)?;
+            Ok::<_, Error>([values[0], values[1], values[2]])
+        };
+        let (mean, std) = (triple("mean", &mut stated.mean, mean)?, triple("std", &mut stated.std, std)?);
+        if std.iter().any(|&std| std <= 0.0) {
+            return Err(Error::Invalid(format!("`std` is {std:?}, and must be above 0")));
+        }
+        if std.iter().chain(&mean).all(|&value| value < 1.0) {
+            return Err(Error::Invalid(format!(
+                "`mean` is {mean:?} and `std` {std:?}, but they apply to pixels of 0 to 255\n  multiply both by 255"
+            )));
+        }
+        let (resize, pad) = (*stated.resize.get_or_insert(resize), *stated.pad.get_or_insert(114.0));
+        if !(0.0..=255.0).contains(&pad) {
+            return Err(Error::Invalid(format!("`pad` is {pad}, and must be 0 to 255")));
+        }
+        let [width, height] = self.size;
+        (stated.size, stated.layout) = (Some(Numbers(vec![width as f32, height as f32])), Some(self.layout));
+        let padding = if resize == Resize::Stretch { String::new() } else { format!(" with pad {pad}") };
+        let why = if is_complete {
+            "as stated".into()
+        } else {
+            format!("what is not stated is as usual for {family}")
+        };
+        notes.push(format!(
+            "input: {width}x{height} {} {}, {resize}{padding}, {order}, (pixel - {mean:?}) / {std:?}; {why}",
+            self.data_type, self.layout
+        ));
+        let Self { name: input, size_input, layout, .. } = self;
+        Ok(Preprocess { input, size_input, width, height, resize, pad, order, layout, mean, std })
+    }
+}

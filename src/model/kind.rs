@@ -1,0 +1,163 @@
+//! Tells what kind of file a model is, and says what to do with the kinds that are not read.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result, files, limits};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Manifest,
+    Cfg,
+    Weights,
+    Onnx,
+    Tflite,
+    Engine,
+    /// A Hugging Face folder, or a file in one.
+    Transformers,
+}
+
+const KNOWN: &str = "a model is a Darknet .cfg or .weights, an .onnx, a .tflite, an .engine or .plan, a .yaml \
+                     manifest, a Hugging Face folder, or hf://owner/name";
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+impl Kind {
+    /// By the first bytes where they settle it, else by the extension.
+    pub(super) fn of(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return match () {
+                () if path.join("config.json").exists() => Ok(Self::Transformers),
+                () if path.join("saved_model.pb").exists() => {
+                    Err(convert(&path.join("saved_model.pb"), "pb"))
+                }
+                () => Err(Error::file(path, format!("this folder has no config.json\n  {KNOWN}"))),
+            };
+        }
+        if !path.exists() && path.extension().is_none() && path.is_relative() && path.iter().count() == 2 {
+            let name = path.display();
+            return Err(Error::file(
+                path,
+                format!("no such file or folder\n  for a model on the hub, write hf://{name}"),
+            ));
+        }
+        let mut start = Vec::new();
+        let file = File::open(path).map_err(Error::io("open", path))?;
+        file.take(256).read_to_end(&mut start).map_err(Error::io("read", path))?;
+        if let Some(problem) = files::failed_download(&start) {
+            return Err(Error::file(path, problem));
+        }
+        let extension = extension(path);
+        if !matches!(extension.as_str(), "pt" | "pth" | "torchscript" | "ckpt") {
+            refuse_impostor(&start).map_err(|error| error.in_file(path))?;
+        }
+        Ok(match extension.as_str() {
+            _ if start.get(4..8) == Some(b"TFL3") => Self::Tflite,
+            "yaml" | "yml" => Self::Manifest,
+            "cfg" => Self::Cfg,
+            "weights" => Self::Weights,
+            "onnx" => Self::Onnx,
+            "tflite" | "lite" => Self::Tflite,
+            "engine" | "plan" | "trt" => Self::Engine,
+            "safetensors" | "json" if path.with_file_name("config.json").exists() => Self::Transformers,
+            "pt" | "pth" | "torchscript" | "ckpt" | "pb" | "uff" => return Err(convert(path, &extension)),
+            _ if start.starts_with(b"ftrt") => Self::Engine,
+            // The version of the format, then the producer's name or the graph.
+            _ if matches!(start[..], [0x08, 3..=20, 0x12 | 0x3a, ..]) => Self::Onnx,
+            _ => {
+                return Err(Error::file(
+                    path,
+                    format!("this is not a kind of model that can be read\n  {KNOWN}"),
+                ));
+            }
+        })
+    }
+}
+
+fn convert(path: &Path, extension: &str) -> Error {
+    let (name, onnx) = (path.display(), path.with_extension("onnx"));
+    let tf2onnx = "python -m tf2onnx.convert --opset 17";
+    let frozen = "--inputs image_tensor:0 --outputs detection_boxes:0,detection_classes:0,detection_scores:0,num_detections:0";
+    let problem = match extension {
+        "pb" if path.ends_with("saved_model.pb") => {
+            let folder =
+                path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new(".")).display();
+            format!(
+                "a TensorFlow model must be converted to ONNX\n  {tf2onnx} --saved-model {folder} --output model.onnx"
+            )
+        }
+        "pb" => format!(
+            "a TensorFlow graph must be converted to ONNX\n  {tf2onnx} --graphdef {name} {frozen} --output {}",
+            onnx.display()
+        ),
+        "uff" => format!(
+            "TensorRT no longer reads UFF; convert the TensorFlow graph that it was made from to ONNX\n  {tf2onnx} \
+             --graphdef frozen_inference_graph.pb {frozen} --output {}",
+            onnx.display()
+        ),
+        _ => format!(
+            "a PyTorch file must be exported to ONNX\n  Ultralytics: yolo export model={name} format=onnx\n  YOLOv5: \
+             python export.py --weights {name} --include onnx\n  any other: its project's export script, or torch.onnx.export"
+        ),
+    };
+    Error::file(path, problem)
+}
+
+/// Refuses bytes that are plainly something else than a model's file.
+pub(super) fn refuse_impostor(bytes: &[u8]) -> Result<()> {
+    const SIGNS: [(&[u8], &str); 4] = [
+        (b"PK\x03\x04", "this is a zip archive or a PyTorch file\n  unpack it, or export it to ONNX"),
+        (b"\x1f\x8b\x08", "this is a gzip archive\n  unpack it first"),
+        (b"\xff\xd8\xff", "this is a JPEG picture"),
+        (b"\x89PNG", "this is a PNG picture"),
+    ];
+    let known = SIGNS.iter().find(|(sign, _)| bytes.starts_with(sign)).map(|(_, what)| *what);
+    files::failed_download(bytes).or(known).map_or(Ok(()), |what| Err(Error::Invalid(what.into())))
+}
+
+/// The text of a cfg, a manifest or a file of labels.
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    let text = files::read_text(path, limits::TEXT_BYTES)?;
+    refuse_impostor(text.as_bytes()).map_err(|error| error.in_file(path))?;
+    Ok(text)
+}
+
+/// The files beside `path` that have this extension, in any letter case, in name order.
+fn neighbours(path: &Path, wanted: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten();
+    let mut found: Vec<_> = entries.map(|entry| path.with_file_name(entry.file_name())).collect();
+    found.retain(|other| extension(other) == wanted);
+    found.sort();
+    found
+}
+
+/// The file with the name of `path` and another extension.
+pub(super) fn namesake(path: &Path, extension: &str) -> Option<PathBuf> {
+    let exact = Some(path.with_extension(extension)).filter(|exact| exact.exists());
+    exact.or_else(|| {
+        neighbours(path, extension).into_iter().find(|other| other.file_stem() == path.file_stem())
+    })
+}
+
+/// The cfg of Darknet weights, or the weights of a cfg.
+pub(super) fn partner(path: &Path, extension: &str) -> Result<PathBuf> {
+    // Training saves `name_best.weights`, `name_last.weights` and `name_4000.weights` for `name.cfg`.
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let is_checkpoint =
+        |end: &str| matches!(end, "best" | "last" | "final" | "ema") || end.parse::<u32>().is_ok();
+    let trained = stem.rsplit_once('_').filter(|(_, end)| extension == "cfg" && is_checkpoint(end));
+    let trained =
+        trained.and_then(|(name, _)| namesake(&path.with_file_name(format!("{name}.weights")), extension));
+    namesake(path, extension).or(trained).ok_or_else(|| {
+        let others: Vec<_> = neighbours(path, extension).iter().take(5).map(|other| other.display().to_string()).collect();
+        let others = if others.is_empty() { String::new() } else { format!("\n  in that folder: {}", others.join(", ")) };
+        Error::file(path, format!(
+            "its partner {} is missing{others}\n  give both files one name, or write a manifest with `model: NAME.cfg` \
+             and `weights: OTHER.weights`",
+            path.with_extension(extension).display()
+        ))
+    })
+}

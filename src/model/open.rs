@@ -1,0 +1,210 @@
+//! From a path to a model: picks the importer, lays the manifest and the settings over what it states, and
+//! settles the rest.
+
+use std::path::{Path, PathBuf};
+
+use super::heads::{self, Evidence, Family};
+use super::hub::{self, Repository};
+use super::input::Image;
+use super::kind::{self, Kind};
+use super::labels::{self, Labels};
+use super::manifest::{Manifest, Numbers};
+use super::{Graph, Imported, Model, Network, Options, darknet, detr, engine, tflite};
+use crate::{Error, Result, files, limits};
+
+pub(super) fn open(source: &Path, options: &Options<'_>) -> Result<Model> {
+    let mut found = None;
+    if !hub::is_hub_name(source) {
+        found = match Kind::of(source)? {
+            Kind::Manifest => Some((source.to_owned(), Manifest::read(source)?)),
+            _ => Manifest::find_beside(source)?,
+        };
+    }
+    let (manifest_path, mut given) = found.unzip();
+    let mut given = given.take().unwrap_or_default();
+    let path = given.model.take().unwrap_or_else(|| source.into());
+    if let Some(size) = options.input_size {
+        given.input.size = Some(Numbers(size.map(|side| side as f32).into()));
+    }
+    given.labels = options.labels.clone().map(Labels::File).or(given.labels);
+
+    let blamed = manifest_path.as_deref().unwrap_or(source);
+    let (mut imported, file) = import(&path, &given, options).map_err(|error| error.in_file(blamed))?;
+    imported.notes.extend(manifest_path.iter().map(|path| format!("manifest: {}", path.display())));
+    let model = imported.finish(given, Some(&file)).map_err(|error| error.in_file(blamed))?;
+    Ok(Model { source: source.display().to_string(), ..model })
+}
+
+/// The network, and the local file that it came from.
+fn import(path: &Path, given: &Manifest, options: &Options<'_>) -> Result<(Imported, PathBuf)> {
+    let size = given.input.size.as_ref().map(Numbers::size).transpose()?;
+    if hub::is_hub_name(path) {
+        let repository = Repository::new(path)?;
+        let Some(file) = &repository.file else {
+            return Ok((detr::fetch(&repository, path, size)?, path.into()));
+        };
+        let local = repository.get(file)?.ok_or_else(|| Error::file(path, "the hub has no such file"))?;
+        return import(&local, given, options);
+    }
+    let weights = || given.weights.clone().map_or_else(|| kind::partner(path, "weights"), Ok);
+    let imported = match Kind::of(path)? {
+        Kind::Manifest => {
+            Err(Error::Invalid("`model` names a manifest; it must name the model's own file".into()))
+        }
+        Kind::Cfg => darknet::import(path, &weights()?, size),
+        Kind::Weights => darknet::import(&kind::partner(path, "cfg")?, path, size),
+        Kind::Engine => engine::import(path, options),
+        Kind::Transformers if path.is_dir() => detr::import(path, size),
+        Kind::Transformers => detr::import(&path.with_file_name("."), size),
+        Kind::Tflite => {
+            tflite::import(&files::read(path, limits::MODEL_BYTES)?).map_err(|error| error.in_file(path))
+        }
+        Kind::Onnx => import_onnx(Graph::open(path)?, given).map_err(|error| error.in_file(path)),
+    };
+    Ok((imported?, path.into()))
+}
+
+fn import_onnx(mut graph: Graph, given: &Manifest) -> Result<Imported> {
+    let layers = graph.remove_plugins(given.priors.is_some())?;
+    let mut imported = Imported::new(graph, heads::anchored::state_plugins(&layers), "an ONNX file".into());
+    if let Some(layer) = layers.first() {
+        let name = layer.plugin.identity().0;
+        imported.notes.push(format!("the graph ends in {name}; the CPU reads the tensors before it"));
+    }
+    Ok(imported)
+}
+
+impl Imported {
+    /// Settles all that is not `given`. Labels and anchors may come from files beside `file`.
+    fn finish(self, given: Manifest, file: Option<&Path>) -> Result<Model> {
+        let Self { mut network, mut signature, stated, metadata, mut notes } = self;
+        let own_labels = stated.labels.is_some() && given.labels.is_none();
+        let mut manifest = given.or(stated);
+
+        if let Network::Graph(graph) = &network {
+            signature = graph.signature()?;
+        }
+        let image = Image::find(&signature, &manifest.input, &metadata, &mut notes)?;
+        if let Network::Graph(graph) = &mut network {
+            image.fix(graph)?;
+            signature = graph.signature()?;
+        }
+        let beside = |extension| kind::namesake(file?, extension);
+        if manifest.anchors.is_none()
+            && heads::anchored::looks_raw(&signature.outputs)
+            && let Some(cfg) = beside("cfg")
+        {
+            manifest = manifest.or(darknet::describe_outputs(&cfg, image.size, &signature.outputs)?);
+            notes.push(format!("anchors: from {}", cfg.display()));
+        }
+
+        let label_file = || beside("names").or_else(|| beside("labels.txt")).map(Labels::File);
+        let names = match (manifest.labels.take(), metadata.get("names")) {
+            (Some(labels), _) => {
+                Some(Names::new(labels, if own_labels { "the model" } else { "the manifest" })?)
+            }
+            (None, Some(text)) => {
+                let unreadable =
+                    |error| Error::Invalid(format!("the `names` in its metadata: {error}\n  give `labels`"));
+                Some(Names::new(
+                    Labels::Names(labels::from_metadata(text).map_err(unreadable)?),
+                    "the model's metadata",
+                )?)
+            }
+            (None, None) => label_file().map(|labels| Names::new(labels, "")).transpose()?,
+        };
+
+        let graph = if let Network::Graph(graph) = &network { Some(graph) } else { None };
+        let evidence = Evidence {
+            outputs: &signature.outputs,
+            flow: graph.map(Graph::flow),
+            size: image.size,
+            takes_size: image.size_input.is_some(),
+            named: names
+                .as_ref()
+                .and_then(|names| labels::fit(&names.list, None).ok())
+                .map(|names| names.len()),
+            metadata: &metadata,
+            file_name: file
+                .and_then(Path::file_name)
+                .map_or("model.onnx".into(), |name| name.to_string_lossy()),
+        };
+        let reading = heads::read(&evidence, &mut manifest)?;
+        let (family, mut head, mut plugins) = (reading.family, reading.head, reading.plugins);
+        let nms = if head.needs_nms { "with" } else { "no" };
+        notes.push(format!("head: {family}, {}; {} boxes, {nms} NMS", reading.why, head.boxes()));
+
+        let (labels, origin) = choose_labels(names, manifest.classes, family)?;
+        notes.push(format!("labels: {}, {origin}", labels.len()));
+        for head in plugins.iter_mut().map(|stage| &mut stage.head).chain([&mut head]) {
+            head.classes = labels.len();
+        }
+        let preprocess = image.recipe(family, &mut manifest.input, &mut notes)?;
+        match &mut network {
+            Network::Graph(graph) => graph.keep_outputs(&head.outputs()),
+            Network::Engine(_) => plugins = None,
+        }
+        let resolved = Manifest { labels: Some(Labels::Names(labels.clone())), weights: None, ..manifest };
+        Ok(Model { source: String::new(), network, preprocess, head, plugins, labels, resolved, notes })
+    }
+
+    /// With no manifest, and no file read.
+    #[cfg(any(test, fuzzing))]
+    pub(super) fn finish_alone(self) -> Result<Model> {
+        self.finish(Manifest::default(), None)
+    }
+}
+
+/// Class names that are not yet checked against the model, and where they are from.
+struct Names {
+    list: Vec<String>,
+    origin: String,
+}
+
+impl Names {
+    fn new(labels: Labels, origin: &str) -> Result<Self> {
+        Ok(match labels {
+            Labels::Names(list) => Self { list, origin: origin.into() },
+            Labels::File(path) => Self { list: labels::read(&path)?, origin: path.display().to_string() },
+        })
+    }
+}
+
+/// One name for each class, and why these. `classes` is `None` where the network does not show their number.
+fn choose_labels(
+    names: Option<Names>,
+    classes: Option<usize>,
+    family: Family,
+) -> Result<(Vec<String>, String)> {
+    if let Some(Names { list, origin }) = names {
+        let fitted =
+            labels::fit(&list, classes).map_err(|error| Error::Invalid(format!("{origin}: {error}")))?;
+        return Ok((fitted, format!("from {origin}")));
+    }
+    let count = classes.unwrap_or(if family == Family::Ssd { 90 } else { 80 });
+    if classes.is_none() {
+        tracing::warn!(
+            "the model does not show its number of classes, so COCO's names are assumed; give `labels` if they are wrong"
+        );
+    }
+    Ok(match labels::coco(count) {
+        Some(names) if classes.is_none() => (names, "COCO's, assumed".into()),
+        Some(names) => (names, "COCO's, since the count fits".into()),
+        None => (
+            (0..count).map(|index| index.to_string()).collect(),
+            "numbers, since no `labels` are given".into(),
+        ),
+    })
+}
+
+/// Reads `data` as an ONNX file, and rewrites it in each way that the back ends do.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz_onnx(data: &[u8]) {
+    use super::tensor::Precision;
+
+    let Ok(graph) = Graph::parse(data) else { return };
+    let _ = [Precision::Fp16, Precision::Fp32].map(|precision| graph.to_precision(precision));
+    let _ = (graph.single(), graph.batchable());
+    let _ =
+        import_onnx(graph, &Manifest::default()).and_then(Imported::finish_alone).map(|model| model.report());
+}

@@ -1,0 +1,153 @@
+//! Imports a TFLite SSD, float or quantised. Our own head replaces its post-processing operator.
+
+mod operators;
+mod schema;
+
+use super::Imported;
+use super::head::Activation;
+use super::heads::Family;
+use super::labels::{self, Labels};
+use super::manifest::{Manifest, Numbers};
+use super::tensor::DataType;
+use crate::{Error, Result, files, limits};
+use operators::{CONCATENATION, Converter, DEQUANTIZE, LOGISTIC, QUANTIZE, RESHAPE, SQUEEZE};
+use schema::{Network, Operator};
+
+const POST_PROCESS: &[u8] = b"TFLite_Detection_PostProcess";
+
+pub(super) fn import(bytes: &[u8]) -> Result<Imported> {
+    let network = Network::parse(bytes)?;
+    let Some(last) = network.operators.iter().position(|operator| operator.custom_name == POST_PROCESS)
+    else {
+        return Err(Error::Invalid(
+            "this TFLite file is not an SSD: it has no TFLite_Detection_PostProcess\n  export a YOLO as ONNX; convert \
+             any other with `python -m tf2onnx.convert --tflite MODEL.tflite --output MODEL.onnx`"
+                .into(),
+        ));
+    };
+    let (input, post_process) = (network.tensor(&network.inputs, 0)?, &network.operators[last]);
+    let (&[1, height @ 1..=i64::MAX, width @ 1..=i64::MAX, channels], 1) =
+        (&input.shape[..], network.inputs.len())
+    else {
+        return Err(Error::Invalid(format!(
+            "expected one input of [1, height, width, channels], found {:?}",
+            input.shape
+        )));
+    };
+    let mut converter = Converter::new(&network, [channels, height, width])?;
+    for (index, operator) in network.operators[..last].iter().enumerate() {
+        let name = String::from_utf8_lossy(operator.custom_name);
+        let name = if name.is_empty() {
+            format!("built-in code {}", operator.code)
+        } else {
+            name.chars().take(80).collect()
+        };
+        converter
+            .convert(operator)
+            .map_err(|error| Error::Invalid(format!("operator {index} ({name}): {error}")))?;
+    }
+
+    let mut stated = read_options(post_process.custom_options)?;
+    let priors = converter.constant(&post_process.inputs, 2)?.floats()?;
+    limits::BOXES.check(priors.len() / 4)?;
+    stated.priors = Some(priors.chunks(4).map(|prior| Numbers(prior.into())).collect());
+    let [mut boxes, mut scores] = [0, 1]
+        .map(|place| Trail::back_from(&network.operators[..last], post_process.inputs[place], place == 1));
+    if boxes.parts.len() != scores.parts.len() {
+        (boxes.parts, scores.parts) = (vec![boxes.joined], vec![scores.joined]);
+    }
+    for (trail, name) in [(&boxes, "boxes"), (&scores, "scores")] {
+        for place in 0..trail.parts.len() {
+            let value = converter.read(&trail.parts, place, false)?;
+            converter.graph.output(&value, &format!("{name}_{place}"));
+        }
+    }
+    stated.score_activation = Some(if scores.has_sigmoid { Activation::Sigmoid } else { Activation::None });
+    let quantisation = input.quantisation(0);
+    if let Some((scale, zero)) = quantisation {
+        // An int8 input holds pixel - 128.
+        let mean = zero + if input.data_type == Some(DataType::I8) { 128.0 } else { 0.0 };
+        (stated.input.mean, stated.input.std) = (Some(Numbers(vec![mean])), Some(Numbers(vec![1.0 / scale])));
+    }
+    stated.labels = packed_labels(bytes).map(Labels::Names);
+    let format = format!(
+        "TFLite SSD, {}",
+        if quantisation.is_some() { "quantised, run in float" } else { "in float" }
+    );
+    let mut imported = Imported::new(converter.graph.finish()?, stated, format);
+    imported.notes.push(
+        "the file's NMS options are replaced by score_threshold, iou_threshold and max_detections".into(),
+    );
+    Ok(imported)
+}
+
+fn read_options(options: &[u8]) -> Result<Manifest> {
+    let map = flexbuffers::Reader::get_root(options).and_then(|root| root.get_map());
+    let number = |key: &str| {
+        let value = map.as_ref().ok().and_then(|map| map.index(key).ok()).map(|value| value.as_f32());
+        value
+            .filter(|value| *value > 0.0 && value.is_finite())
+            .ok_or_else(|| Error::Invalid(format!("TFLite_Detection_PostProcess lacks its option `{key}`")))
+    };
+    Ok(Manifest {
+        head: Some(Family::SsdRaw),
+        classes: Some(number("num_classes")? as usize),
+        box_scales: Some(Numbers(
+            ["y_scale", "x_scale", "h_scale", "w_scale"].into_iter().map(number).collect::<Result<_>>()?,
+        )),
+        ..Manifest::default()
+    })
+}
+
+/// The way back from an input of the post-processing to the heads of the scales.
+struct Trail {
+    parts: Vec<i64>,
+    /// The parts after they are joined.
+    joined: i64,
+    has_sigmoid: bool,
+}
+
+impl Trail {
+    fn back_from(operators: &[Operator<'_>], mut joined: i64, may_have_sigmoid: bool) -> Self {
+        let mut has_sigmoid = false;
+        for operator in operators.iter().rev() {
+            match (operator.code, operator.inputs.first()) {
+                _ if operator.outputs.first() != Some(&joined) => {}
+                (RESHAPE | SQUEEZE | QUANTIZE | DEQUANTIZE, Some(&source)) => joined = source,
+                (LOGISTIC, Some(&source)) if may_have_sigmoid && !has_sigmoid => {
+                    (joined, has_sigmoid) = (source, true)
+                }
+                (CONCATENATION, _) if operator.option::<i32>(0, 0).is_ok_and(|axis| axis == 1) => {
+                    return Self { parts: operator.inputs.clone(), joined, has_sigmoid };
+                }
+                _ => break,
+            }
+        }
+        Self { parts: vec![joined], joined, has_sigmoid }
+    }
+}
+
+/// The labels that TFLite's metadata writer appends to a file, as the first entry of an uncompressed zip archive.
+fn packed_labels(bytes: &[u8]) -> Option<Vec<String>> {
+    let number = |bytes: &[u8], at: usize, width: usize| {
+        Some(bytes.get(at..at + width)?.iter().rev().fold(0, |all, &byte| all << 8 | usize::from(byte)))
+    };
+    let end = bytes.last_chunk::<22>().filter(|end| end.starts_with(b"PK\x05\x06"))?;
+    let directory = (bytes.len() - end.len()).checked_sub(number(end, 12, 4)?)?;
+    // Offsets count from the start of the file or from that of the archive.
+    let start = directory.checked_sub(number(end, 16, 4)?)? + number(bytes, directory + 42, 4)?;
+    let entry = bytes
+        .get(start..)
+        .filter(|entry| entry.starts_with(b"PK\x03\x04") && number(entry, 8, 2) == Some(0))?;
+    let text = entry
+        .get(30 + number(entry, 26, 2)? + number(entry, 28, 2)?..)?
+        .get(..number(bytes, directory + 20, 4)?)?;
+    limits::TEXT_BYTES.check(text.len()).ok()?;
+    labels::parse(&files::decode_text(text)).ok()
+}
+
+/// Reads `data` as a TFLite file.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz_tflite(data: &[u8]) {
+    let _ = import(data).and_then(Imported::finish_alone);
+}

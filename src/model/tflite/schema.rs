@@ -1,0 +1,237 @@
+//! The few tables of TFLite's FlatBuffers schema that a detector uses. Each field is verified as it is read.
+
+use flatbuffers::{
+    Follow, ForwardsUOffset, InvalidFlatbuffer, Vector, Verifiable, Verifier, VerifierOptions,
+};
+
+use crate::model::graph::parts::volume;
+use crate::model::tensor::DataType;
+use crate::{Error, Result, limits};
+
+fn damaged(error: impl std::fmt::Display) -> Error {
+    let cause = error.to_string();
+    Error::Invalid(format!(
+        "the TFLite file is truncated or damaged ({})",
+        cause.lines().next().unwrap_or_default().trim()
+    ))
+}
+
+/// A table whose fields are known by their place in the schema.
+#[derive(Clone, Copy)]
+pub(super) struct Table<'a> {
+    bytes: &'a [u8],
+    position: usize,
+}
+
+impl<'a> Follow<'a> for Table<'a> {
+    type Inner = Self;
+
+    unsafe fn follow(bytes: &'a [u8], position: usize) -> Self {
+        Self { bytes, position }
+    }
+}
+
+impl Verifiable for Table<'_> {
+    fn run_verifier(verifier: &mut Verifier<'_, '_>, position: usize) -> Result<(), InvalidFlatbuffer> {
+        verifier.visit_table(position).map(|table| _ = table.finish())
+    }
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn get<T: Follow<'a> + Verifiable + 'a>(self, place: u16) -> Result<Option<T::Inner>> {
+        let (options, slot) = (VerifierOptions::default(), flatbuffers::field_index_to_field_offset(place));
+        let mut verifier = Verifier::new(&options, self.bytes);
+        verifier
+            .visit_table(self.position)
+            .and_then(|table| table.visit_field::<T>("", slot, false))
+            .map_err(damaged)?;
+        // SAFETY: the table, and this field as a `T`, have just been verified.
+        Ok(unsafe { flatbuffers::Table::new(self.bytes, self.position).get::<T>(slot, None) })
+    }
+
+    fn table(self, place: u16) -> Result<Option<Self>> {
+        self.get::<ForwardsUOffset<Self>>(place)
+    }
+
+    fn tables(self, place: u16) -> Result<Vec<Self>> {
+        let tables =
+            self.get::<ForwardsUOffset<Vector<'a, ForwardsUOffset<Self>>>>(place)?.unwrap_or_default();
+        limits::LAYERS.check(tables.len())?;
+        Ok(tables.iter().collect())
+    }
+
+    /// The bytes of a list whose items have `width` bytes each. Old files do not align such lists.
+    fn list(self, place: u16, width: usize) -> Result<&'a [u8]> {
+        let Some(start) = self.get::<ForwardsUOffset<Vector<'a, u8>>>(place)? else { return Ok(&[]) };
+        let offset = start.bytes().as_ptr().addr() - self.bytes.as_ptr().addr();
+        self.bytes
+            .get(offset..offset + start.len() * width)
+            .ok_or_else(|| damaged("a list runs past the end"))
+    }
+
+    /// A shape, or the tensors of one operator.
+    fn ints(self, place: u16) -> Result<Vec<i64>> {
+        let ints = self.list(place, 4)?.as_chunks().0;
+        limits::BATCH
+            .check(ints.len())
+            .map_err(|_| damaged("a shape or an operator has too many entries"))?;
+        Ok(ints.iter().map(|&int| i32::from_le_bytes(int).into()).collect())
+    }
+}
+
+pub(super) struct Tensor<'a> {
+    pub shape: Vec<i64>,
+    /// `None` for a type that no detector uses.
+    pub data_type: Option<DataType>,
+    /// Empty unless it is a constant.
+    pub data: &'a [u8],
+    scales: &'a [[u8; 4]],
+    zeros: &'a [[u8; 8]],
+    quantised_axis: usize,
+}
+
+impl Tensor<'_> {
+    /// Real = scale * (stored - zero), for one place along the quantised axis.
+    pub(super) fn quantisation(&self, place: usize) -> Option<(f32, f32)> {
+        let scale = self
+            .scales
+            .get(place)
+            .filter(|_| !matches!(self.data_type, Some(DataType::F32 | DataType::F16)))?;
+        let zero = self.zeros.get(place).or(self.zeros.first()).map_or(0, |&zero| i64::from_le_bytes(zero));
+        Some((f32::from_le_bytes(*scale), zero as f32))
+    }
+
+    /// The least and the most that a quantised tensor can hold.
+    pub(super) fn range(&self) -> Option<[f32; 2]> {
+        let stored = match self.data_type? {
+            DataType::U8 => [0.0, 255.0],
+            DataType::I8 => [-128.0, 127.0],
+            _ => return None,
+        };
+        self.quantisation(0).map(|(scale, zero)| stored.map(|stored| scale * (stored - zero)))
+    }
+
+    /// The real values of a constant.
+    pub(super) fn floats(&self) -> Result<Vec<f32>> {
+        let whole =
+            |data_type: &DataType| volume(&self.shape) == Some((self.data.len() / data_type.bytes()) as i64);
+        let Some(data_type) = self.data_type.filter(whole) else {
+            return Err(Error::Invalid(format!(
+                "a constant of the shape {:?} is missing, sparse or of an unknown type",
+                self.shape
+            )));
+        };
+        let mut values = data_type.widen(self.data);
+        // Some converters give a bias the axis of its weights.
+        let axis = self.quantised_axis.min(self.shape.len().saturating_sub(1));
+        let run = self.shape.get(axis + 1..).and_then(volume).unwrap_or(1).max(1) as usize;
+        for (place, run) in values.chunks_mut(run).enumerate() {
+            if let Some((scale, zero)) = self.quantisation(place % self.scales.len().max(1)) {
+                run.iter_mut().for_each(|value| *value = scale * (*value - zero));
+            }
+        }
+        Ok(values)
+    }
+}
+
+pub(super) struct Operator<'a> {
+    pub code: i32,
+    pub custom_name: &'a [u8],
+    /// Tensors by index; -1 for one that is left out.
+    pub inputs: Vec<i64>,
+    pub outputs: Vec<i64>,
+    options: Option<Table<'a>>,
+    pub custom_options: &'a [u8],
+}
+
+impl<'a> Operator<'a> {
+    /// A scalar of its built-in options.
+    pub(super) fn option<T: Follow<'a, Inner = T> + Verifiable + Into<i64> + 'a>(
+        &self,
+        place: u16,
+        default: i64,
+    ) -> Result<i64> {
+        Ok(self
+            .options
+            .map(|options| options.get::<T>(place))
+            .transpose()?
+            .flatten()
+            .map_or(default, Into::into))
+    }
+}
+
+/// The first subgraph of a file.
+pub(super) struct Network<'a> {
+    pub tensors: Vec<Tensor<'a>>,
+    pub operators: Vec<Operator<'a>>,
+    pub inputs: Vec<i64>,
+}
+
+impl<'a> Network<'a> {
+    pub(super) fn parse(bytes: &'a [u8]) -> Result<Self> {
+        if bytes.get(4..8) != Some(b"TFL3") {
+            return Err(Error::Invalid("this is not a TFLite file: it lacks the mark `TFL3`".into()));
+        }
+        let model = flatbuffers::root::<Table<'_>>(bytes).map_err(damaged)?;
+        let (codes, buffers) = (model.tables(1)?, model.tables(4)?);
+        let graph = *model.tables(2)?.first().ok_or_else(|| damaged("it has no graph"))?;
+        let entry = |tables: &[Table<'a>], index: Option<u32>| {
+            tables
+                .get(index.unwrap_or(0) as usize)
+                .copied()
+                .ok_or_else(|| damaged("an index is out of range"))
+        };
+        let tensor = |table: Table<'a>| {
+            let (shape, quantisation) = (table.ints(0)?, table.table(4)?);
+            let elements = shape
+                .iter()
+                .fold(1, |all: i64, &dim| all.saturating_mul(if dim < 0 { i64::MAX } else { dim.max(1) }));
+            limits::TENSOR_ELEMENTS.check(elements)?;
+            let list = |place, width| quantisation.map_or(Ok(&[][..]), |table| table.list(place, width));
+            let types = [
+                (0, DataType::F32),
+                (1, DataType::F16),
+                (2, DataType::I32),
+                (3, DataType::U8),
+                (4, DataType::I64),
+                (9, DataType::I8),
+            ];
+            let code = table.get::<i8>(1)?.unwrap_or(0);
+            Ok(Tensor {
+                shape,
+                data_type: types.into_iter().find_map(|(own, data_type)| (own == code).then_some(data_type)),
+                data: entry(&buffers, table.get::<u32>(2)?)?.list(0, 1)?,
+                scales: list(2, 4)?.as_chunks().0,
+                zeros: list(3, 8)?.as_chunks().0,
+                quantised_axis: quantisation
+                    .map(|table| table.get::<u32>(6))
+                    .transpose()?
+                    .flatten()
+                    .unwrap_or(0) as usize,
+            })
+        };
+        let operator = |table: Table<'a>| {
+            let code = entry(&codes, table.get::<u32>(0)?)?;
+            Ok(Operator {
+                // Old files have only the first of these, and codes above 127 only the second.
+                code: i32::from(code.get::<i8>(0)?.unwrap_or(0)).max(code.get::<i32>(3)?.unwrap_or(0)),
+                custom_name: code.list(1, 1)?,
+                inputs: table.ints(1)?,
+                outputs: table.ints(2)?,
+                options: table.table(4)?,
+                custom_options: table.list(5, 1)?,
+            })
+        };
+        Ok(Self {
+            tensors: graph.tables(0)?.into_iter().map(tensor).collect::<Result<_>>()?,
+            operators: graph.tables(3)?.into_iter().map(operator).collect::<Result<_>>()?,
+            inputs: graph.ints(1)?,
+        })
+    }
+
+    /// The tensor that the entry `place` of `list` names.
+    pub(super) fn tensor(&self, list: &[i64], place: usize) -> Result<&Tensor<'a>> {
+        let index = list.get(place).and_then(|&index| usize::try_from(index).ok());
+        index.and_then(|index| self.tensors.get(index)).ok_or_else(|| damaged("an operator lacks a tensor"))
+    }
+}
