@@ -9,25 +9,32 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::manifest::from_yaml;
 use crate::{Error, Result, limits};
 
-/// COCO's categories by their ids, from 1. `-` marks an id that the data set does not use.
-const COCO_IDS: &str = "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,-,\
-    stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,-,backpack,umbrella,-,-,\
-    handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,baseball glove,skateboard,surfboard,\
-    tennis racket,bottle,-,wine glass,cup,fork,knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,\
-    pizza,donut,cake,chair,couch,potted plant,bed,-,dining table,-,-,toilet,-,tv,laptop,mouse,remote,keyboard,\
-    cell phone,microwave,oven,toaster,sink,refrigerator,-,book,clock,vase,scissors,teddy bear,hair drier,toothbrush";
+/// COCO's categories, in the order of their ids.
+#[rustfmt::skip]
+pub(crate) const COCO: [&str; 80] = [
+    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light",
+    "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow",
+    "elephant", "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag", "tie", "suitcase", "frisbee",
+    "skis", "snowboard", "sports ball", "kite", "baseball bat", "baseball glove", "skateboard", "surfboard",
+    "tennis racket", "bottle", "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple",
+    "sandwich", "orange", "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch",
+    "potted plant", "bed", "dining table", "toilet", "tv", "laptop", "mouse", "remote", "keyboard",
+    "cell phone", "microwave", "oven", "toaster", "sink", "refrigerator", "book", "clock", "vase",
+    "scissors", "teddy bear", "hair drier", "toothbrush",
+];
+/// The ids that COCO does not use.
+const COCO_GAPS: [usize; 11] = [0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83];
 /// The name of an index that stands for nothing.
 const UNUSED: &str = "???";
 
 /// COCO's names for a model with 80 classes, or with one for each id from 1 (90) or from 0 (91).
 pub(super) fn coco(classes: usize) -> Option<Vec<String>> {
-    let all = ["-"].into_iter().chain(COCO_IDS.split(','));
-    let names: Vec<&str> = match classes {
-        80 => all.filter(|&name| name != "-").collect(),
-        90 | 91 => all.skip(91 - classes).collect(),
-        _ => return None,
-    };
-    Some(names.into_iter().map(|name| name.replace('-', UNUSED)).collect())
+    let mut names: Vec<String> = COCO.map(String::from).into();
+    if matches!(classes, 90 | 91) {
+        COCO_GAPS.iter().for_each(|&id| names.insert(id, UNUSED.into()));
+        names.drain(..91 - classes);
+    }
+    (names.len() == classes).then_some(names)
 }
 
 /// Names as a manifest or a model states them: a list, a map from index to name, or the path of a file.
@@ -94,7 +101,12 @@ pub(super) fn from_metadata(text: &str) -> Result<Vec<String>> {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<String>> {
+/// The names in a file, for classes whose number is not known.
+pub(crate) fn read(path: &Path) -> Result<Vec<String>> {
+    fit(&read_unfitted(path)?, None)
+}
+
+pub(super) fn read_unfitted(path: &Path) -> Result<Vec<String>> {
     parse(&super::kind::read_text(path)?).map_err(|error| error.in_file(path))
 }
 

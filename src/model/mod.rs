@@ -12,7 +12,7 @@ mod heads;
 mod hub;
 mod input;
 mod kind;
-mod labels;
+pub(crate) mod labels;
 mod manifest;
 mod open;
 pub(crate) mod plugins;

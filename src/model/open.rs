@@ -165,7 +165,9 @@ impl Names {
     fn new(labels: Labels, origin: &str) -> Result<Self> {
         Ok(match labels {
             Labels::Names(list) => Self { list, origin: origin.into() },
-            Labels::File(path) => Self { list: labels::read(&path)?, origin: path.display().to_string() },
+            Labels::File(path) => {
+                Self { list: labels::read_unfitted(&path)?, origin: path.display().to_string() }
+            }
         })
     }
 }
