@@ -21,9 +21,11 @@ mod bag;
 mod choice;
 #[doc(hidden)]
 pub mod cli;
+mod cuda;
 mod detection;
 mod detector;
 mod draw;
+mod dynamic;
 mod error;
 mod eval;
 mod files;
@@ -45,10 +47,12 @@ mod rules;
 mod runtime;
 mod seeded;
 pub mod settings;
+mod sources;
 pub mod tensorrt;
 mod terminal;
 pub mod track;
 
+pub use cuda::PinnedBuffer;
 pub use detection::{Detection, SourceBox};
 pub use detector::{Decoder, Detector};
 pub use error::{Error, Result};

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
+use std::time::Instant;
 
 use ort::environment::Environment;
 use ort::logging::LogLevel;
@@ -9,7 +10,7 @@ use ort::memory::Allocator;
 use ort::session::{Session, SessionInputValue};
 use ort::value::{DynTensor, DynTensorValueType, DynValue, TensorElementType, TensorRef};
 
-use super::{Lifetime, RawOutputs, Request, Runner, frame_by_frame};
+use super::{Lifetime, RawOutputs, Request, Runner, Stages, frame_by_frame, median_time};
 use crate::model::head::Head;
 use crate::model::preprocess::Preprocess;
 use crate::model::tensor::{DataType, Precision};
@@ -170,6 +171,13 @@ fn values<'a>(name: &str, output: Option<&'a DynValue>) -> Result<std::borrow::C
     Ok(data_type.widen(bytes).into())
 }
 
+fn kept(head: &Head, outputs: &reference::Outputs<'_>, rules: &Rules, labelling: Labelling) -> Result<Vec<Candidate>> {
+    let mut candidates = Vec::new();
+    reference::decode(head, outputs, rules, labelling, &mut candidates)?;
+    reference::suppress(&mut candidates, rules, head.needs_nms);
+    Ok(candidates)
+}
+
 impl Runner for Cpu {
     fn description(&self) -> String {
         "ONNX Runtime, fp32".into()
@@ -181,13 +189,7 @@ impl Runner for Cpu {
 
     fn submit(&mut self, frames: &[Frame<'_>], rules: &Rules, _: Lifetime) -> Result<()> {
         let (mut batch, labelling) = (Vec::with_capacity(frames.len()), self.labelling);
-        self.run(frames, |head, outputs| {
-            let mut candidates = Vec::new();
-            reference::decode(head, outputs, rules, labelling, &mut candidates)?;
-            reference::suppress(&mut candidates, rules, head.needs_nms);
-            batch.push(candidates);
-            Ok(())
-        })?;
+        self.run(frames, |head, outputs| kept(head, outputs, rules, labelling).map(|kept| batch.push(kept)))?;
         self.finished.push_back(batch);
         Ok(())
     }
@@ -208,5 +210,24 @@ impl Runner for Cpu {
             Ok(())
         })?;
         Ok(raw)
+    }
+
+    fn stages(&mut self, frame: &Frame<'_>, rules: &Rules) -> Result<Stages> {
+        let mut input = vec![0.0; self.recipe.elements()];
+        let preprocess = median_time(|| {
+            let start = Instant::now();
+            reference::preprocess(frame, &self.recipe, &mut input).map(|()| start.elapsed())
+        })?;
+        let (labelling, mut postprocess) = (self.labelling, Default::default());
+        let until_outputs = median_time(|| {
+            let (start, mut time) = (Instant::now(), Default::default());
+            self.run(std::slice::from_ref(frame), |head, outputs| {
+                time = start.elapsed();
+                kept(head, outputs, rules, labelling).map(|_| postprocess = start.elapsed() - time)
+            })?;
+            Ok(time)
+        })?;
+        let network = until_outputs.saturating_sub(preprocess);
+        Ok(vec![("preprocess", preprocess), ("network", network), ("decode and NMS", postprocess)])
     }
 }

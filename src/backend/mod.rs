@@ -4,22 +4,34 @@ mod check;
 mod cpu;
 pub(crate) mod gpu;
 
+use std::time::Duration;
+
 use crate::model::Model;
 use crate::reference::{Candidate, Labelling};
 use crate::settings::Backend;
-use crate::tensorrt::Progress;
+use crate::tensorrt::Listener;
 use crate::{Frame, Result, Rules, Settings};
-pub(crate) use gpu::gpus;
+pub(crate) use crate::cuda::gpus;
 
 /// The number of batches that may be submitted and not yet collected.
 pub(crate) const IN_FLIGHT: usize = 2;
+
+/// The batch sizes that are worth preparing for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sizes {
+    /// As from cameras.
+    Any,
+    /// As from files.
+    MostlyFull,
+}
 
 /// What a back end is asked to run.
 pub(crate) struct Request<'a> {
     pub model: &'a Model,
     pub settings: &'a Settings,
     pub max_batch: usize,
-    pub progress: &'a (dyn Fn(&Progress) + Sync),
+    pub sizes: Sizes,
+    pub progress: Listener<'a>,
 }
 
 impl Request<'_> {
@@ -60,6 +72,21 @@ pub(crate) trait Runner: Send {
 
     /// Runs one batch, with none in flight, for a self-check.
     fn raw_outputs(&mut self, frames: &[Frame<'_>]) -> Result<RawOutputs>;
+
+    /// Times each stage of one frame, with none in flight.
+    fn stages(&mut self, frame: &Frame<'_>, rules: &Rules) -> Result<Stages>;
+}
+
+pub(crate) type Stages = Vec<(&'static str, Duration)>;
+
+/// The median of the times that `run` reports within about a quarter of a second, and at least five runs.
+fn median_time(mut run: impl FnMut() -> Result<Duration>) -> Result<Duration> {
+    let (start, mut times) = (std::time::Instant::now(), Vec::new());
+    while times.len() < 5 || (times.len() < 200 && start.elapsed() < Duration::from_millis(250)) {
+        times.push(run()?);
+    }
+    times.sort();
+    Ok(times[times.len() / 2])
 }
 
 /// A runner that is ready for its first frame.

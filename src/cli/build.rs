@@ -1,16 +1,68 @@
-//! `trt_detector build`.
+//! `trt_detector build`: builds the engine that the same settings will want.
+
+use std::path::{Path, PathBuf};
 
 use super::flags::SettingsFlags;
-use crate::terminal::Outcome;
-use crate::{Error, Result};
+use crate::backend::{self, Request, Sizes};
+use crate::model::Network;
+use crate::settings::PluginPlacement;
+use crate::terminal::{self, Outcome};
+use crate::{Error, Model, Result, Rules, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// Also write the engine to this file, with a manifest beside it
+    #[arg(long, value_name = "X.engine")]
+    output: Option<PathBuf>,
+    /// Replace the output and its manifest if they exist
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     settings: SettingsFlags,
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    args.settings.settings()?;
-    Err(Error::Usage("`build` is not available".into()))
+    let mut settings = args.settings.settings()?;
+    // A robot's parameter file forbids builds just so that this command is the one that builds.
+    settings.allow_build |= !args.settings.has("allow_build");
+    if let Some(output) = &args.output {
+        check_output(output, &settings.model, args.force)?;
+    }
+    let model = Model::from_settings(&settings)?;
+    Rules::new(model.labels(), &settings)?;
+    if let Network::Engine(_) = model.network {
+        return Err(Error::file(&model.source, "this is an engine already, so there is nothing to build"));
+    }
+    let build = |settings| {
+        let request = Request { model: &model, settings, max_batch: crate::Settings::batch_limit(settings), sizes: Sizes::Any, progress: &|_| () };
+        backend::gpu::build(&request)
+    };
+    let cached = build(&settings)?;
+    let Some(output) = args.output else {
+        return terminal::print(cached.path?.display()).map(|()| Outcome::Done);
+    };
+
+    // The manifest describes the network's own outputs, so the written engine ends before any plugin.
+    let behind = crate::Settings { plugins: PluginPlacement::Behind, ..settings.clone() };
+    let has_layers = model.plugins.is_some() && crate::tensorrt::TensorRt::load()?.has_plugin_layers();
+    let plan = if has_layers { build(&behind)?.plan } else { cached.plan };
+    let manifest = model.manifest_for(&output.file_name().unwrap_or_default().to_string_lossy())?;
+    files::write_atomically(&output, &[&plan])?;
+    files::write_atomically(&manifest_of(&output), &[manifest.as_bytes()])?;
+    tracing::info!("wrote {} and {}", output.display(), manifest_of(&output).display());
+    terminal::print(cached.path.unwrap_or(output).display()).map(|()| Outcome::Done)
+}
+
+fn manifest_of(engine: &Path) -> PathBuf {
+    engine.with_extension("yaml")
+}
+
+fn check_output(output: &Path, model: &Path, force: bool) -> Result<()> {
+    if !output.extension().is_some_and(|extension| ["engine", "plan"].iter().any(|own| extension.eq_ignore_ascii_case(own))) {
+        return Err(Error::Usage(format!("--output {}: the name must end in .engine or .plan", output.display())));
+    }
+    [output, &manifest_of(output)].into_iter().try_for_each(|path| match (path.canonicalize(), model.canonicalize()) {
+        (Ok(written), Ok(read)) if written == read => Err(Error::file(path, "this is the model itself\n  give --output another name")),
+        _ => files::check_replaceable(path, force),
+    })
 }

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::fmt;
 
 use crate::backend::gpu::JpegDecoder;
-use crate::backend::{IN_FLIGHT, Lifetime, Runner};
+use crate::backend::{IN_FLIGHT, Lifetime, Runner, Stages};
 use crate::model::preprocess::Preprocess;
 use crate::reference::Placement;
 use crate::settings::Backend;
@@ -112,6 +112,11 @@ impl Detector {
         });
         self.placements.drain(..self.in_flight.pop_front().unwrap_or(0));
         collected
+    }
+
+    /// Times each stage of one frame.
+    pub(crate) fn stages(&mut self, frame: &Frame<'_>) -> Result<Stages> {
+        self.runner.stages(frame, &self.rules)
     }
 
     /// Takes the thresholds and class rules of `settings` for the batches that are submitted from now on.

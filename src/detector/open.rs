@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use super::{Decoder, Detector};
-use crate::backend::{self, Request};
+use crate::backend::{self, Request, Sizes};
 use crate::model::{Model, Options};
 use crate::settings::Backend;
-use crate::tensorrt::Progress;
+use crate::tensorrt::{Listener, Progress};
 use crate::{Error, Result, Rules, Settings};
 
 /// The batch that keeps a GPU busy when frames come from files.
@@ -22,7 +22,7 @@ impl Model {
     /// Opens `settings.model`, with the `labels` and `input_size` that the settings give.
     pub fn from_settings(settings: &Settings) -> Result<Self> {
         settings.validate()?;
-        let read_engine = |plan: &[u8]| backend::gpu::load_tensorrt(settings)?.signature_of(plan);
+        let read_engine = |plan: &[u8]| backend::gpu::engine_signature(settings, plan);
         let (labels, input_size) = (settings.labels.clone(), settings.input_size);
         Self::load(&settings.model, &Options { labels, input_size, read_engine: &read_engine })
     }
@@ -40,27 +40,17 @@ impl Detector {
         settings: &Settings,
         progress: &(dyn Fn(&Progress) + Sync),
     ) -> Result<Self> {
-        Self::open(model, settings, settings.batch_limit(), progress)
+        Self::open(model, settings, settings.batch_limit(), Sizes::Any, progress)
     }
 
     /// A detector for files and bags: unless `max_batch` is set, the GPU takes large batches.
     pub(crate) fn offline(model: Model, settings: &Settings) -> Result<Self> {
-        let free_to_choose =
-            settings.max_batch.is_none() && settings.cameras.is_empty() && settings.allow_build;
-        Self::open(
-            model,
-            settings,
-            if free_to_choose { OFFLINE_BATCH } else { settings.batch_limit() },
-            &|_| (),
-        )
+        let free = settings.max_batch.is_none() && settings.cameras.is_empty() && settings.allow_build;
+        let gpu_batch = if free { OFFLINE_BATCH } else { settings.batch_limit() };
+        Self::open(model, settings, gpu_batch, Sizes::MostlyFull, &|_| ())
     }
 
-    fn open(
-        model: Model,
-        settings: &Settings,
-        gpu_batch: usize,
-        progress: &(dyn Fn(&Progress) + Sync),
-    ) -> Result<Self> {
+    fn open(model: Model, settings: &Settings, gpu_batch: usize, sizes: Sizes, progress: Listener<'_>) -> Result<Self> {
         let rules = Rules::new(&model.labels, settings)?;
         let mut refusals: Vec<(Backend, Error)> = Vec::new();
         for &backend in &settings.backends {
@@ -68,8 +58,8 @@ impl Detector {
                 tracing::warn!("{}", cannot_use(*previous, error));
             }
             let max_batch = if backend == Backend::TensorRt { gpu_batch } else { settings.batch_limit() };
-            let opened =
-                match backend::open(backend, &Request { model: &model, settings, max_batch, progress }) {
+            let request = Request { model: &model, settings, max_batch, sizes, progress };
+            let opened = match backend::open(backend, &request) {
                     Ok(opened) => opened,
                     // A setting that cannot be met is not a reason to run somewhere else.
                     Err(error @ Error::Usage(_)) => return Err(error),

@@ -5,6 +5,10 @@ mod decode;
 mod nms;
 mod placement;
 mod preprocess;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use decode::{Outputs, decode};
 pub(crate) use nms::{MAX_CANDIDATES, suppress};

@@ -10,7 +10,7 @@ use tracing::info;
 use super::download::{Home, sha256};
 use super::headers::Headers;
 use super::system::{run, variable};
-use crate::tensorrt::SOURCES;
+use crate::sources::SOURCES;
 use crate::{Error, Result, files};
 
 const FLAGS: [&str; 5] = ["-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden"];

@@ -1,0 +1,109 @@
+// Loads engines, and runs their execution contexts.
+#include "support.h"
+
+using namespace nvinfer1;
+
+// Each member needs the ones above it.
+struct TdEngine {
+    std::unique_ptr<IRuntime> runtime;
+    std::unique_ptr<ICudaEngine> engine;
+#if TD_RTX
+    std::unique_ptr<IRuntimeCache> kernels;
+    std::unique_ptr<IRuntimeConfig> config;
+#endif
+};
+
+struct TdContext {
+    std::unique_ptr<IExecutionContext> context;
+};
+
+TdEngine* td_engine_load(void const* plan, size_t size) {
+    return td::guarded([&] {
+        auto loaded = std::make_unique<TdEngine>();
+        loaded->runtime = td::own(createInferRuntime(td::logger()));
+        loaded->engine = td::own(loaded->runtime->deserializeCudaEngine(plan, size));
+#if TD_RTX
+        loaded->config = td::own(loaded->engine->createRuntimeConfig());
+        loaded->kernels = td::own(loaded->config->createRuntimeCache());
+        td::require(loaded->config->setRuntimeCache(*loaded->kernels));
+        loaded->config->setExecutionContextAllocationStrategy(ExecutionContextAllocationStrategy::kUSER_MANAGED);
+        // By default a slow kernel stands in while the right one compiles, and a CUDA graph would keep it.
+        loaded->config->setDynamicShapesKernelSpecializationStrategy(DynamicShapesKernelSpecializationStrategy::kEAGER);
+#endif
+        return loaded.release();
+    });
+}
+
+void td_engine_free(TdEngine* engine) { delete engine; }
+
+bool td_engine_tensor(TdEngine* loaded, int32_t index, TdTensor* tensor) {
+    ICudaEngine const& engine = *loaded->engine;
+    if (index >= engine.getNbIOTensors()) return false;
+    char const* const name = engine.getIOTensorName(index);
+    *tensor = {name, static_cast<int32_t>(engine.getTensorDataType(name)),
+               engine.getTensorIOMode(name) == TensorIOMode::kINPUT,
+               engine.getTensorFormat(name) == TensorFormat::kLINEAR &&
+                   engine.getTensorLocation(name) == TensorLocation::kDEVICE,
+               td::to_shape(engine.getTensorShape(name))};
+    return true;
+}
+
+int32_t td_engine_profiles(TdEngine* loaded) { return loaded->engine->getNbOptimizationProfiles(); }
+
+void td_engine_range(TdEngine* loaded, TdRange* range) {
+    for (int which = 0; which < 3; ++which) {
+        range->shapes[which] = td::to_shape(loaded->engine->getProfileShape(range->input, range->profile, td::kSelectors[which]));
+    }
+}
+
+int64_t td_engine_scratch(TdEngine* loaded) { return loaded->engine->getDeviceMemorySizeV2(); }
+
+#if TD_RTX
+bool td_engine_load_kernels(TdEngine* loaded, void const* data, size_t size) {
+    return loaded->kernels->deserialize(data, size) && loaded->config->setRuntimeCache(*loaded->kernels);
+}
+
+bool td_engine_save_kernels(TdEngine* loaded, TdSink sink, void* user) {
+    return td::guarded([&] {
+        auto const saved = td::own(loaded->kernels->serialize());
+        sink(user, saved->data(), saved->size());
+        return true;
+    });
+}
+#else
+bool td_engine_load_kernels(TdEngine*, void const*, size_t) { return true; }
+
+bool td_engine_save_kernels(TdEngine*, TdSink, void*) { return true; }
+#endif
+
+TdContext* td_context_new(TdEngine* loaded, int32_t profile, void* scratch, int64_t size, void* stream) {
+    return td::guarded([&] {
+#if TD_RTX
+        auto context = td::own(loaded->engine->createExecutionContext(loaded->config.get()));
+#else
+        auto context = td::own(loaded->engine->createExecutionContext(ExecutionContextAllocationStrategy::kUSER_MANAGED));
+#endif
+        if (profile != 0) td::require(context->setOptimizationProfileAsync(profile, static_cast<cudaStream_t>(stream)));
+        context->setDeviceMemoryV2(scratch, size);
+        return new TdContext{std::move(context)};
+    });
+}
+
+void td_context_free(TdContext* context) { delete context; }
+
+bool td_context_set_shape(TdContext* own, char const* input, TdShape const* shape) {
+    return own->context->setInputShape(input, td::to_dims(*shape));
+}
+
+bool td_context_shape(TdContext* own, char const* tensor, TdShape* shape) {
+    *shape = td::to_shape(own->context->getTensorShape(tensor));
+    return shape->rank >= 0;
+}
+
+bool td_context_bind(TdContext* own, char const* tensor, void* address) {
+    return own->context->setTensorAddress(tensor, address);
+}
+
+bool td_context_enqueue(TdContext* own, void* stream) {
+    return own->context->enqueueV3(static_cast<cudaStream_t>(stream));
+}

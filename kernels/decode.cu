@@ -1,0 +1,109 @@
+// Reads candidates out of a network's outputs. The twin of src/reference/decode.rs; src/model/head.rs
+// explains views, codings and priors.
+
+struct View {
+    const void* values;  // null for a view that the head does not have
+    u32 type, frame_stride, offset, group_size, group_stride, box_stride, field_stride, sigmoid;
+
+    __device__ u64 start(u32 item) const {
+        return (u64)blockIdx.z * frame_stride + offset + item / group_size * group_stride + item % group_size * box_stride;
+    }
+
+    __device__ float field(u64 start, u32 index) const { return load(values, type, start + index * field_stride); }
+
+    __device__ float activated(float value) const { return sigmoid ? ::sigmoid(value) : value; }
+};
+
+struct Prior {
+    float origin[2], gain[2], size[2];
+};
+
+enum Coding { CORNERS, CENTRE, TOP_LEFT, PRIOR_LINEAR, PRIOR_EXP, PRIOR_SQUARE };
+
+struct Part {
+    // `labels` is for heads with one class for each box. `boxes.sigmoid` is for the centres of priors.
+    View boxes, objectness, scores, labels, valid;
+    const Prior* priors;
+    u32 first_box, count, coding, y_first;
+    float scale[2];  // for PRIOR_EXP, the factors
+    u32 softmax_fields;  // 0 for no softmax
+    int label_shift;
+};
+
+__device__ bool decode_box(const Part& part, u32 item, float corners[4]) {
+    const u64 start = part.boxes.start(item);
+#pragma unroll
+    for (u32 axis = 0; axis < 2; ++axis) {
+        float first = part.boxes.field(start, axis ^ part.y_first), second = part.boxes.field(start, 2 + (axis ^ part.y_first));
+        const float scale = part.scale[axis];
+        if (part.coding == CORNERS || part.coding == TOP_LEFT) {
+            corners[axis] = first * scale;
+            corners[axis + 2] = (part.coding == CORNERS ? second : first + second) * scale;
+            continue;
+        }
+        if (part.coding == CENTRE) {
+            first *= scale, second *= scale;
+        } else {
+            const Prior& prior = part.priors[item];
+            if (part.coding == PRIOR_EXP) second = expf(second * scale);
+            if (part.coding == PRIOR_SQUARE) second = 4.0f * second * second;
+            first = prior.origin[axis] + prior.gain[axis] * part.boxes.activated(first);
+            second *= prior.size[axis];
+        }
+        corners[axis] = first - second / 2.0f;
+        corners[axis + 2] = first + second / 2.0f;
+    }
+    return isfinite(corners[0]) && isfinite(corners[1]) && isfinite(corners[2]) && isfinite(corners[3]);
+}
+
+// One thread for each box. The grid's y is the part of the head, and its z the frame.
+extern "C" __global__ void decode(const Job* __restrict__ job, const Part* __restrict__ parts, const Candidates out) {
+    const Part& part = parts[blockIdx.y];
+    const u32 item = blockIdx.x * blockDim.x + threadIdx.x, classes = job->classes;
+    if (item >= part.count || blockIdx.z >= job->frames) return;
+    if (part.valid.values && !(item + 1 <= part.valid.field(part.valid.start(0), 0))) return;
+
+    const float lowest = job->lowest_threshold;
+    float weight = 1.0f;
+    if (part.objectness.values) {
+        weight = part.objectness.activated(part.objectness.field(part.objectness.start(item), 0));
+        if (weight <= lowest) return;
+    }
+
+    const u32 box = part.first_box + item;
+    enum { UNREAD, FINITE, NOT_FINITE } corners = UNREAD;
+    const auto offer = [&](u32 label, float probability) {
+        const float score = weight * probability;
+        if (!(score > lowest && score > rule_of(job, label).threshold && isfinite(score))) return;
+        if (corners == UNREAD) {
+            Candidate candidate = {{}, score, label};
+            corners = decode_box(part, item, candidate.corners) ? FINITE : NOT_FINITE;
+            out.boxes[(u64)blockIdx.z * out.box_count + box] = candidate;
+        }
+        if (corners == NOT_FINITE) return;
+        const u32 order = out.fan == 1 ? box : box * out.fan + label;
+        const u32 slot = atomicAdd(out.counts + blockIdx.z, 1);
+        out.keys[(u64)blockIdx.z * out.box_count * out.fan + slot] = (u64)__float_as_uint(score) << 32 | ~order;
+    };
+
+    const View scores = part.scores;
+    const u64 start = scores.start(item);
+    if (part.labels.values) {
+        const float label = rintf(part.labels.field(part.labels.start(item), 0)) + part.label_shift;
+        if (label >= 0.0f && label <= 65535.0f) offer(label, scores.field(start, 0));
+        return;
+    }
+
+    float peak = 0.0f, sum = 0.0f;
+    if (part.softmax_fields) {
+        peak = best_of(scores.values, scores.type, start, scores.field_stride, part.softmax_fields).value;
+        for (u32 index = 0; index < part.softmax_fields; ++index) sum += expf(scores.field(start, index) - peak);
+    }
+    const auto probability = [&](float raw) { return part.softmax_fields ? expf(raw - peak) / sum : scores.activated(raw); };
+    const Best best = best_of(scores.values, scores.type, start, scores.field_stride, classes);
+    if (out.fan == 1) {
+        offer(best.index, probability(best.value));
+    } else if (weight * probability(best.value) > lowest) {
+        for (u32 label = 0; label < classes; ++label) offer(label, probability(scores.field(start, label)));
+    }
+}

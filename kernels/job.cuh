@@ -1,0 +1,67 @@
+// What changes from one launch of the graph to the next. src/backend/gpu/abi.rs mirrors every struct here.
+
+// Followed in memory by the frames, and then by the class rules.
+struct Job {
+    u32 frames;
+    u32 max_detections;
+    u32 class_agnostic;
+    u32 classes;
+    float iou_threshold;
+    float lowest_threshold;
+    u32 rules_offset;
+    u32 unused;
+};
+
+enum Arrangement { PACKED, YUV422, SEMI_PLANAR, BAYER };
+
+struct Frame {
+    const u8* pixels;
+    // The offset of each row, and then of each chroma row. Null if the rows are evenly spaced.
+    const u32* rows;
+    // Otherwise row y starts at y / row_step * stride.
+    u32 stride, row_step;
+    u32 chroma_offset, chroma_stride;
+    u32 source[2], size[2], offset[2];
+    u32 arrangement;
+    // PACKED: channels, and the places of red, green and blue. YUV422: the place of the first Y.
+    // SEMI_PLANAR: the place of U, and the chroma's shift. BAYER: the column and row of the first red.
+    u32 detail[4];
+    // 0 for 8-bit samples. Otherwise 1 if the high byte comes first, and 2 if it comes second.
+    u32 wide;
+};
+
+struct ClassRule {
+    float threshold;
+    u32 merged;
+};
+
+struct Candidate {
+    float corners[4];
+    float score;
+    u32 label;
+};
+
+// Where `decode` leaves its work for `nms`. Each frame of the batch has its own share of each array.
+struct Candidates {
+    // For each candidate, its score's bits and then the complement of box * fan + class, so that a greater
+    // key is a better candidate, and no two are equal. There is room for every box and class.
+    u64* keys;
+    u32* counts;
+    // For each box that has a candidate, its corners and, where `fan` is 1, its class.
+    Candidate* boxes;
+    u32 box_count;
+    // The candidates that one box can give.
+    u32 fan;
+};
+
+__device__ inline ClassRule rule_of(const Job* job, u32 label) {
+    ClassRule rule = ((const ClassRule*)((const u8*)job + job->rules_offset))[min(label, job->classes)];
+    if (label >= job->classes) rule.merged = label;
+    return rule;
+}
+
+// Brings the job over from pinned host memory, which is quicker than a copy node in the graph.
+extern "C" __global__ void begin(const u64* from, u64* to, u32 words) {
+    const u32 at = blockIdx.x * blockDim.x + threadIdx.x;
+    if (at < words) to[at] = from[at];
+}

@@ -1,0 +1,126 @@
+// Greedy non-maximum suppression. The twin of src/reference/nms.rs.
+//
+// One block serves a frame. It takes the candidates best first, up to a block's worth in each round, until
+// enough are kept. So the result is exact however many there are, and most frames need one round.
+
+constexpr u32 ROUND = 1024;
+// A round need not be full, but this many make it worth its selection.
+constexpr u32 FAIR_ROUND = 256;
+constexpr u32 WARP = 32;
+
+struct Suppression {
+    // For each frame, room for `capacity` boxes: on the device while they are chosen, and in pinned host memory.
+    Candidate* kept;
+    Candidate* results;
+    u32* result_counts;
+    u32 capacity, max_candidates, needs_nms, unused;
+};
+
+// A key with FAIR_ROUND to ROUND keys from it up to `bound`, given that more than ROUND are below `bound`.
+// It is found a byte at a time, from the top.
+__device__ u64 round_floor(const u64* keys, u32 count, u64 bound) {
+    __shared__ u32 histogram[256], crossing, taken;
+    const u32 thread = threadIdx.x;
+    u64 prefix = 0;
+    u32 sure = 0;
+    for (int shift = 56;; shift -= 8) {
+        if (thread < 256) histogram[thread] = 0;
+        __syncthreads();
+        for (u32 at = thread; at < count; at += ROUND) {
+            const u64 key = keys[at];
+            if (key < bound && key >> shift >> 8 == prefix) atomicAdd(&histogram[key >> shift & 255], 1);
+        }
+        __syncthreads();
+        if (thread < 256 && histogram[thread] != 0) {
+            u32 above = sure;
+            for (u32 bin = thread + 1; bin < 256; ++bin) above += histogram[bin];
+            if (above <= ROUND && above + histogram[thread] > ROUND) crossing = thread, taken = above;
+        }
+        __syncthreads();
+        prefix = prefix << 8 | crossing;
+        sure = taken;
+        if (sure >= FAIR_ROUND || shift == 0) return (prefix + 1) << shift;
+    }
+}
+
+__device__ float iou(const float a[4], const float b[4]) {
+    const float width = fminf(a[2], b[2]) - fmaxf(a[0], b[0]), height = fminf(a[3], b[3]) - fmaxf(a[1], b[1]);
+    if (width <= 0.0f || height <= 0.0f) return 0.0f;
+    const float both = width * height;
+    return both / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both);
+}
+
+extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ job, const Candidates in, const Suppression out) {
+    __shared__ u64 unsorted[ROUND];
+    __shared__ Candidate sorted[ROUND];
+    __shared__ u32 groups[ROUND], alive_masks[2][ROUND / WARP], gathered;
+    const u32 frame = blockIdx.x, thread = threadIdx.x;
+    if (frame >= job->frames) return;
+
+    const u64* const keys = in.keys + (u64)frame * in.box_count * in.fan;
+    Candidate* const kept = out.kept + (u64)frame * out.capacity;
+    const u32 count = in.counts[frame], limit = min(count, out.max_candidates), wanted = job->max_detections;
+    const bool agnostic = job->class_agnostic;
+    const float threshold = job->iou_threshold;
+    u32 seen = 0, kept_count = 0;
+
+    for (u64 bound = ~0ULL; seen < limit && kept_count < wanted;) {
+        const u64 floor = count - seen > ROUND ? round_floor(keys, count, bound) : 0;
+        if (thread == 0) gathered = 0;
+        __syncthreads();
+        for (u32 at = thread; at < count; at += ROUND) {
+            const u64 key = keys[at];
+            if (key >= floor && key < bound) unsorted[atomicAdd(&gathered, 1)] = key;
+        }
+        __syncthreads();
+
+        const u32 size = gathered;
+        if (thread < size) {
+            const u64 key = unsorted[thread];
+            const u32 order = ~(u32)key;
+            Candidate candidate = in.boxes[(u64)frame * in.box_count + order / in.fan];
+            u32 rank = 0;
+#pragma unroll 8
+            for (u32 other = 0; other < size; ++other) rank += unsorted[other] > key;
+            candidate.score = __uint_as_float(key >> 32);
+            if (in.fan > 1) candidate.label = order % in.fan;
+            sorted[rank] = candidate;
+            groups[rank] = rule_of(job, candidate.label).merged;
+        }
+        __syncthreads();
+
+        bool alive = thread < min(size, limit - seen);
+        const Candidate own = sorted[alive ? thread : 0];
+        const u32 own_group = groups[alive ? thread : 0];
+        const auto loses_to = [&](const Candidate& better, u32 group) {
+            return (agnostic || group == own_group) && (out.needs_nms || better.label != own.label) &&
+                   iou(better.corners, own.corners) > threshold;
+        };
+        for (u32 at = 0; at < kept_count && alive; ++at) alive = !loses_to(kept[at], rule_of(job, kept[at].label).merged);
+
+        // The masks alternate, so that one barrier for each kept box is enough.
+        for (u32 turn = 0; kept_count < wanted; turn ^= 1) {
+            const u32 warp_mask = __ballot_sync(~0U, alive);
+            if (thread % WARP == 0) alive_masks[turn][thread / WARP] = warp_mask;
+            __syncthreads();
+            const u32 live_warps = __ballot_sync(~0U, alive_masks[turn][thread % WARP] != 0);
+            if (live_warps == 0) break;
+            const u32 warp = __ffs(live_warps) - 1, best = warp * WARP + __ffs(alive_masks[turn][warp]) - 1;
+            if (thread == best) kept[kept_count] = own;
+            alive = alive && thread != best && !loses_to(sorted[best], groups[best]);
+            ++kept_count;
+        }
+        __syncthreads();
+        seen += size;
+        bound = floor;
+    }
+
+    // Whole words, so that the writes to the host are few and wide.
+    __syncthreads();
+    u32* const results = (u32*)(out.results + (u64)frame * out.capacity);
+    for (u32 at = thread; at < kept_count * sizeof(Candidate) / 4; at += ROUND) results[at] = ((const u32*)kept)[at];
+    if (thread == 0) {
+        out.result_counts[frame] = kept_count;
+        in.counts[frame] = 0;
+    }
+}

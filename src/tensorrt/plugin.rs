@@ -1,0 +1,137 @@
+//! Plugin libraries, and plugins that run outside an engine.
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use super::result::{attempt, c_string, create, shape_of};
+use super::store::fingerprint;
+use super::{Stream, Tensor, TensorRt, sys};
+use crate::model::plugins::Field;
+use crate::runtime::{self, Library};
+use crate::sources::SOURCES;
+use crate::{Error, Result, files, limits};
+
+/// The fingerprint of each library of the user's that is loaded.
+static LOADED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Stands for all plugin code that an engine could contain.
+pub(super) fn loaded_versions() -> String {
+    let ours = SOURCES.iter().filter(|(path, _)| !path.starts_with("bridge/")).map(|(_, text)| text.as_bytes());
+    format!("{} {:?}", fingerprint(ours), LOADED.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// A plugin library, which stays loaded.
+pub(crate) struct PluginLibrary {
+    tensorrt: TensorRt,
+    raw: sys::Handle,
+}
+
+impl TensorRt {
+    /// Loads a shared library of plugins for the rest of the process, before building or loading an engine
+    /// that has them. It may register its creators as it loads, or list them in `getCreators`. Its content
+    /// becomes part of the key of every cached engine. A library is code: load only those that you trust.
+    pub fn load_plugin_library(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref().canonicalize().map_err(Error::io("open", path.as_ref()))?;
+        let version = fingerprint([&files::read(&path, limits::MODEL_BYTES)?[..]]);
+        self.open_plugins(&path)?;
+        LOADED.lock().unwrap_or_else(PoisonError::into_inner).insert(version);
+        Ok(())
+    }
+
+    /// The library with our three plugins.
+    pub(crate) fn own_plugins(&self) -> Result<PluginLibrary> {
+        self.open_plugins(&runtime::find(Library::Plugins)?)
+    }
+
+    fn open_plugins(&self, path: &Path) -> Result<PluginLibrary> {
+        let path = c_string(path.as_os_str().as_bytes())?;
+        // SAFETY: the path is a C string.
+        let raw = create("load a plugin library", || unsafe { (self.bridge().td_plugins_load)(path.as_ptr()) })?;
+        Ok(PluginLibrary { tensorrt: *self, raw })
+    }
+}
+
+impl PluginLibrary {
+    pub fn create(&self, identity: (&str, &str), fields: &[(&str, Field)]) -> Result<PluginRunner> {
+        let names = fields.iter().map(|(name, _)| c_string(name)).collect::<Result<Vec<_>>>()?;
+        let raw = |(name, (_, field)): (&std::ffi::CString, &(&str, Field))| {
+            let (data, field_type, length) = match field {
+                Field::Int(value) => (std::ptr::from_ref(value).cast(), sys::FIELD_INT32, 1),
+                Field::Float(value) => (std::ptr::from_ref(value).cast(), sys::FIELD_FLOAT32, 1),
+                Field::Floats(values) => (values.as_ptr().cast(), sys::FIELD_FLOAT32, values.len() as i32),
+            };
+            sys::Field { name: name.as_ptr(), data, field_type, length }
+        };
+        // SAFETY: each field points into `names` and `fields`.
+        unsafe { self.create_raw(identity, &names.iter().zip(fields).map(raw).collect::<Vec<_>>(), false) }
+    }
+
+    /// # Safety
+    /// Each field must point to its name and to its values.
+    unsafe fn create_raw(&self, (name, version): (&str, &str), fields: &[sys::Field], saved: bool) -> Result<PluginRunner> {
+        let (name, version, bridge) = (c_string(name)?, c_string(version)?, self.tensorrt.bridge());
+        // SAFETY: see above. The plugin copies the fields.
+        let raw = create("create a plugin", || unsafe {
+            (bridge.td_plugin_new)(self.raw, name.as_ptr(), version.as_ptr(), fields.as_ptr(), fields.len() as i32, saved)
+        })?;
+        Ok(PluginRunner { bridge, raw, bindings: Vec::new() })
+    }
+}
+
+/// An `IPluginV3` whose `enqueue` we call ourselves.
+pub(crate) struct PluginRunner {
+    bridge: &'static sys::Bridge,
+    raw: sys::Handle,
+    /// The inputs, and then the output.
+    bindings: Vec<sys::Binding>,
+}
+
+// SAFETY: a plugin may be used from any thread, by one at a time.
+unsafe impl Send for PluginRunner {}
+
+impl PluginRunner {
+    /// Binds the first `batch` items of each tensor: the inputs, and then the output.
+    pub fn bind(&mut self, tensors: &[(&str, &Tensor)], batch: usize) -> Result<()> {
+        let binding = |&(name, tensor): &(&str, &Tensor)| {
+            let mut shape = shape_of(name, tensor.shape())?;
+            shape.axes[0] = shape.axes[0].min(batch as i64);
+            Ok(sys::Binding { address: tensor.address(), data_type: tensor.data_type().code(), shape })
+        };
+        tensors.iter().map(binding).collect::<Result<_>>().map(|bindings| self.bindings = bindings)
+    }
+
+    /// # Safety
+    /// The bound tensors must be alive, and not have grown, until the run has ended.
+    pub unsafe fn enqueue(&mut self, stream: &Stream) -> Result<()> {
+        let (output, inputs) = self.bindings.split_last().ok_or_else(|| Error::Usage("a plugin has no tensors".into()))?;
+        // SAFETY: see above. The plugin checks the shapes.
+        attempt("run a plugin", || unsafe {
+            (self.bridge.td_plugin_enqueue)(self.raw, inputs.as_ptr(), inputs.len() as i32, output, stream.as_ptr())
+        })
+    }
+}
+
+impl Drop for PluginRunner {
+    fn drop(&mut self) {
+        // SAFETY: the plugin is ours, and a kernel that it launched has its own copy of all that it needs.
+        unsafe { (self.bridge.td_plugin_free)(self.raw) };
+    }
+}
+
+/// Loads `data` as each plugin's saved state, as it is and with a right checksum. Needs `trt_detector setup`.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz_plugin_state(data: &[u8]) {
+    const FIELD_UNKNOWN: i32 = 8;
+    thread_local!(static LIBRARY: PluginLibrary = TensorRt::load().and_then(|all| all.own_plugins()).expect("the plugins"));
+    let words = data.as_chunks().0;
+    let checksum = words.iter().fold(2_166_136_261u32, |hash, &word| (hash ^ u32::from_le_bytes(word)).wrapping_mul(16_777_619));
+    for state in [data, &[words.as_flattened(), &checksum.to_le_bytes()].concat()] {
+        let field = [sys::Field { name: c"state".as_ptr(), data: state.as_ptr().cast(), field_type: FIELD_UNKNOWN, length: state.len() as i32 }];
+        for identity in [("YoloLayer_TRT", "1"), ("YoloLayerV3_TRT", "1"), ("FlattenConcat_TRT", "B")] {
+            // SAFETY: the field points to `state`.
+            LIBRARY.with(|library| _ = unsafe { library.create_raw(identity, &field, true) });
+        }
+    }
+}
