@@ -1,15 +1,15 @@
 //! `trt_detector detect`: one line of JSON for each frame of pictures, videos and bags.
 
-use std::io::IsTerminal;
+use std::io::{ErrorKind, IsTerminal};
 use std::path::PathBuf;
 
 use super::flags::SettingsFlags;
-use crate::Result;
 use crate::media::{Media, Selection};
 use crate::pipeline::pictures::PictureWriter;
 use crate::pipeline::{self, Options};
 use crate::settings::Locate;
 use crate::terminal::{self, Outcome};
+use crate::{Error, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -41,10 +41,15 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         PictureWriter::new(&media, args.annotate.as_deref(), args.save_frames.as_deref(), args.force)?;
     let mut detector = pipeline::open_detector(&settings)?;
     let options = Options { no_bar: std::io::stdout().is_terminal(), ..Options::interruptible()? };
+    let writes_files = args.annotate.is_some() || args.save_frames.is_some();
     let tally = pipeline::run_with(&mut detector, &settings, media, &options, |done| {
         let record = done.record();
         pictures.add(done)?;
-        terminal::print(record)
+        match terminal::print(record) {
+            // A reader such as `head` has had enough, but the files are still wanted.
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe && writes_files => Ok(()),
+            printed => printed,
+        }
     })?;
     pictures.finish()?;
     Ok(tally.outcome())

@@ -30,7 +30,7 @@ pub(in crate::bag) struct Index {
     pub(super) blocks: Vec<Block>,
     pub(super) channels: BTreeMap<u16, mcap::records::Channel>,
     schema_names: HashMap<u16, String>,
-    counts: BTreeMap<u16, u64>,
+    pub(super) counts: BTreeMap<u16, u64>,
     metadata: BTreeMap<String, BTreeMap<String, String>>,
     faults: Vec<String>,
 }

@@ -73,7 +73,7 @@ pub(super) fn read(
         }
     }
 
-    let mut waiting = Waiting::default();
+    let (mut waiting, mut reported) = (Waiting::default(), false);
     for (due, block) in blocks {
         waiting.release(due, sink)?;
         let loaded = load(source, block, |opcode, body| {
@@ -86,10 +86,19 @@ pub(super) fn read(
             Ok(())
         });
         if let Err(error) = loaded {
+            reported = true;
             sink(Err(io::Error::other(format!("at byte {}, {error}", block.start))))?;
         }
     }
-    waiting.release(u64::MAX, sink)
+    waiting.release(u64::MAX, sink)?;
+
+    let stated = wanted.keys().filter_map(|id| index.counts.get(id)).sum::<u64>();
+    if waiting.arrived < stated && !reported {
+        let found = waiting.arrived;
+        let problem = format!("its summary counts {stated} messages, and its index leads to {found}");
+        sink(Err(io::Error::other(format!("{problem}\n  `mcap recover` writes a new index"))))?;
+    }
+    ControlFlow::Continue(())
 }
 
 fn load(

@@ -1,0 +1,86 @@
+"""Oversized and wrong-kind inputs are refused by name, under a 4 GB memory cap."""
+
+import resource
+import sqlite3
+import struct
+
+import pytest
+
+from support import bags
+
+zstandard = pytest.importorskip("zstandard")
+
+TOPIC = "/front/image/compressed"
+
+
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+
+
+@pytest.fixture
+def refusal(on_cpu):
+    def refuse(path, code):
+        stderr = on_cpu("detect", path, check=code, preexec_fn=cap_memory).stderr
+        assert path.name in stderr
+        return stderr
+
+    return refuse
+
+
+@pytest.mark.parametrize("name", ["a.mcap", "a.db3", "a.mp4"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"<!DOCTYPE html><html>", "web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    ],
+)
+def test_a_failed_download_is_named_for_what_it_is(refusal, tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    assert cause in refusal(tmp_path / name, 1)
+
+
+def test_another_kind_of_file_is_not_taken_for_a_bag(refusal, tmp_path):
+    (tmp_path / "a.mcap").write_text("some notes")
+    assert "neither MCAP nor SQLite" in refusal(tmp_path / "a.mcap", 1)
+    database = sqlite3.connect(tmp_path / "a.db3")
+    database.executescript("CREATE TABLE topics (id); CREATE VIEW messages AS SELECT 1")
+    database.close()
+    assert "no `topics` and `messages` tables" in refusal(tmp_path / "a.db3", 1)
+
+
+def test_a_record_that_claims_a_terabyte_is_refused(refusal, tmp_path):
+    (tmp_path / "a.mcap").write_bytes(b"\x89MCAP0\r\n" + struct.pack("<BQ", 5, 1 << 40))
+    assert "message's size in bytes is 1099511627776, over the limit" in refusal(
+        tmp_path / "a.mcap", 1
+    )
+
+
+def test_a_chunk_that_claims_a_terabyte_is_refused(refusal, files, tmp_path):
+    bag = bags.write_mcap(tmp_path / "a.mcap", bags.camera(files[:2]))
+    content = bytearray(bag.read_bytes())
+    struct.pack_into("<Q", content, content.index(b"\4\0\0\0zstd") - 12, 1 << 40)
+    bag.write_bytes(content)
+    assert "decompressed size in bytes is 1099511627776, over the limit" in refusal(bag, 3)
+
+
+@pytest.mark.parametrize("states_its_size", [True, False])
+def test_a_message_that_unpacks_beyond_the_limit_is_refused(refusal, tmp_path, states_its_size):
+    packer = zstandard.ZstdCompressor(1).compressobj(600 << 20 if states_its_size else -1)
+    bomb = b"".join(packer.compress(bytes(1 << 20)) for _ in range(600)) + packer.flush()
+    entry = bags.Entry(TOPIC, "sensor_msgs/msg/CompressedImage", 1, bomb)
+    assert "over the limit" in refusal(bags.write_mcap(tmp_path / "a.mcap", [entry]), 3)
+
+
+def test_a_compressed_file_of_endless_zeros_is_not_unpacked(refusal, tmp_path):
+    zeros = zstandard.compress(bytes(1 << 26)) * 2000
+    (tmp_path / "a.mcap.zstd").write_bytes(zstandard.compress(b"\x89MCAP0\r\n") + zeros)
+    assert "cut off" in refusal(tmp_path / "a.mcap.zstd", 1)
+
+
+def test_an_image_that_claims_a_billion_rows_is_refused(refusal, tmp_path):
+    fields = {"height": 10**9, "width": 10**9, "step": 3 * 10**9, "encoding": "rgb8"}
+    data = bags.np.zeros(3, "uint8")
+    entry = bags.entry("/a/image", "Image", 1, is_bigendian=0, data=data, **fields)
+    assert "over the limit" in refusal(bags.write_mcap(tmp_path / "a.mcap", [entry]), 3)

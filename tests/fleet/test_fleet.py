@@ -1,0 +1,138 @@
+"""The Ray driver, on a real local Ray inside a network namespace that has only loopback."""
+
+import importlib.util
+import json
+import shutil
+import sys
+
+import pytest
+
+from support import REPO, bags
+from support.cli import run
+
+# Its own process namespace too, so that nothing of Ray outlives the command.
+NAMESPACE = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
+# The kernel counts each packet and connection that had no route, which here is any but loopback's.
+ISOLATED = """
+    ip link set lo up || exit 99
+    "$@"; code=$?
+    awk '/^Ip: [A-Z]/ { split($0, name) }
+         /^Ip: [0-9]/ { for (i in name) if (name[i] == "OutNoRoutes") print "no route: " $i }
+        ' /proc/net/snmp >&2
+    exit $code
+"""
+# The real binary, but the first run kills its Ray worker in mid-bag, and the second fails.
+WRAPPER = """#!/bin/bash
+if [[ $1 == detect ]]; then
+    echo "$PPID ${{@: -1}}" >>{folder}/runs
+    if mkdir {folder}/killed 2>/dev/null; then
+        {binary} "$@" | head -n 1
+        kill -9 $PPID
+        exit
+    elif mkdir {folder}/failed 2>/dev/null; then
+        exit 1
+    fi
+fi
+exec {binary} "$@"
+"""
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    if not importlib.util.find_spec("ray"):
+        pytest.skip("needs Ray")
+    isolated = [*NAMESPACE, "sh", "-c", ISOLATED, "sh"]
+    if not shutil.which("unshare") or run(*isolated, "true", check=None).code:
+        pytest.skip("needs a network namespace, to keep Ray on loopback")
+
+    def start(*words, **options):
+        done = run(*isolated, sys.executable, REPO / "scripts/fleet", *words, **options)
+        assert done.stderr.endswith("no route: 0\n"), done.stderr
+        return done
+
+    return start
+
+
+@pytest.fixture
+def model(testdata):
+    return testdata("models/yolo-fastest-1.1.cfg")
+
+
+@pytest.fixture
+def drives(photos, tmp_path):
+    """Three bags, of which the last was cut off."""
+    files = photos(9)
+    paths = [
+        bags.write_mcap(tmp_path / f"drive{at}.mcap", bags.camera(files[at : at + 3], first=at))
+        for at in (0, 3, 6)
+    ]
+    paths[2].write_bytes(paths[2].read_bytes()[:-10_000])
+    return paths
+
+
+@pytest.fixture
+def truth(testdata, photos, tmp_path):
+    """COCO's own labels for the whole frames of `drives`, under the names of saved frames."""
+    coco, images = json.loads(testdata("coco/instances.json").read_text()), []
+    for at, file in enumerate(photos(8)):
+        (image,) = (image for image in coco["images"] if image["file_name"] == file.name)
+        name = f"drive{at // 3 * 3}__front-image-compressed__{bags.stamp(at)}.jpg"
+        images.append({**image, "file_name": name})
+    ids = {image["id"] for image in images}
+    boxes = [box for box in coco["annotations"] if box["image_id"] in ids]
+    (tmp_path / "truth.json").write_text(
+        json.dumps({**coco, "images": images, "annotations": boxes})
+    )
+    return tmp_path / "truth.json"
+
+
+def figures(score):
+    names = "AP AP50 AP75 APs APm APl AR1 AR10 AR100 ARs ARm ARl".split()
+    return {name: score[name] for name in names}
+
+
+def test_with_a_worker_killed_the_merged_score_is_the_single_processs(
+    fleet, cli, model, drives, truth, tmp_path
+):
+    scoring = ["--truth", truth, "--json"]
+    alone = cli("eval", "--model", model, "--backends", "cpu", *drives, *scoring, check=3).json
+    assert alone["AP"] > 0.05
+
+    wrapper, runs, work = tmp_path / "wrapper", tmp_path / "runs", tmp_path / "work"
+    wrapper.write_text(WRAPPER.format(folder=tmp_path, binary=cli.path))
+    wrapper.chmod(0o755)
+    words = ["eval", model, *drives, "--output", work, "--workers", "2", "--binary", wrapper]
+    words += ["--gpus", "never", "--detect-flags=--backends cpu", "--", *scoring]
+    done = fleet(*words, check=3)
+    assert figures(done.json) == figures(alone)
+    assert "drive6.mcap was rejected" in done.stderr and not list(work.rglob("*.part"))
+    # One more run for the killed worker, one for the failure, and none for exit code 3.
+    workers = [line.split()[0] for line in runs.read_text().splitlines()]
+    assert len(workers) == 3 + 2 and len(set(workers)) >= 2
+
+    runs.unlink()
+    assert figures(fleet(*words, check=3).json) == figures(alone)
+    assert not runs.exists()
+    drives[0].touch()
+    assert figures(fleet(*words, check=3).json) == figures(alone)
+    assert [line.split()[1] for line in runs.read_text().splitlines()] == [str(drives[0])]
+
+
+def test_a_bag_that_always_fails_is_named_and_the_others_are_kept_for_compare(
+    fleet, cli, model, drives, tmp_path
+):
+    broken, config, work = tmp_path / "broken.mcap", tmp_path / "robot.yaml", tmp_path / "work"
+    broken.write_text("no bag")
+    config.write_text(f"/**:\n  ros__parameters:\n    model: {model}\n    score_threshold: 0.6\n")
+    flags = ["--output", work, "--binary", cli.path, "--workers", "2", "--retries", "1"]
+    flags += ["--gpus", "never", "--detect-flags=--backends cpu"]
+    failed = fleet("compare", model, config, *drives[:2], broken, *flags, check=1)
+    assert "broken.mcap failed 2 times" in failed.stderr and "neither MCAP nor" in failed.stderr
+    assert not list(work.glob("*.jsonl"))
+
+    done = fleet("compare", model, config, *drives[:2], *flags)
+    assert "4 of 4 runs were finished before" in done.stderr
+    for name, side in (("a", ["--model", model]), ("b", ["--config", config])):
+        alone = cli("detect", *side, "--backends", "cpu", *drives[:2]).stdout
+        assert (work / f"{name}.jsonl").read_text() == alone
+    assert done.stdout == cli("compare", work / "a.jsonl", work / "b.jsonl").stdout
