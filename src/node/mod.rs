@@ -9,6 +9,8 @@
 mod arguments;
 mod cameras;
 mod health;
+#[cfg(test)]
+mod manual;
 mod scheduler;
 mod silence;
 

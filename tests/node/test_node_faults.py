@@ -1,0 +1,163 @@
+"""The node starts, stops and fails cleanly, and no peer can hold it up."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from node_rig import ERROR, Process, blank, image, np
+
+from support.waiting import wait_for
+
+
+@pytest.fixture
+def endless_model(tmp_path, small_model):
+    """A model whose loading never ends, since its labels come from a pipe that nobody writes to."""
+    os.mkfifo(tmp_path / "labels.txt")
+    return {"model": small_model, "labels": tmp_path / "labels.txt"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signal_ends_a_busy_node_cleanly(rig, street, number):
+    camera = rig.camera()
+    detector = rig.start(queue="all")
+    camera.ask(blank())
+    for _ in range(30):
+        camera.publisher.publish(image(street))
+    detector.stop(number)
+    rig.wait(
+        lambda: not camera.publisher.get_subscription_count(),
+        "the node to leave the graph",
+        timeout=15,
+    )
+
+
+def test_long_start_is_reported_and_can_be_interrupted(rig, endless_model):
+    camera = rig.camera()
+    detector = rig.launch(**endless_model)
+    rig.wait(lambda: len(detector.history()) >= 3, "diagnostics")
+    assert {status["state"] for status in detector.history()} == {"loading"}
+    assert camera.publisher.get_subscription_count() == 0
+    detector.stop()
+
+
+@pytest.mark.tensorrt
+def test_engine_build_is_reported_and_survives_an_interrupt(rig, engine_cache, testdata):
+    model = testdata("models/yolov4-tiny.cfg")
+    settings = {
+        "model": model,
+        "backends": ["tensorrt"],
+        "engine_cache": engine_cache,
+        "build_only": True,
+    }
+    first = rig.launch(**settings)
+    rig.wait(lambda: any(status["state"] == "building" for status in first.history()), "the build")
+    first.stop()
+    assert rig.launch(name="second", **settings).exit_code() == 0
+    assert rig.launch(name="third", allow_build=False, **settings).exit_code() == 0
+    assert list(engine_cache.rglob("*.engine"))
+
+
+def test_build_only_exits_without_subscribing(rig):
+    detector = rig.launch(build_only=True)
+    assert detector.exit_code() == 0 and "subscribed" not in detector.log
+
+
+def test_model_that_cannot_load_is_reported_before_the_exit(rig, endless_model):
+    detector = rig.launch(**endless_model)
+    rig.wait(detector.history, "diagnostics")
+    detector.may_exit = True
+    endless_model["labels"].write_text("only\nthree\nclasses\n")
+    status = detector.wait_status(lambda status: status["state"] == "failed")
+    assert status.level == ERROR and "labels.txt" in status.message
+    assert detector.exit_code() == 1 and "labels.txt" in detector.log
+
+
+def test_back_end_that_fails_in_mid_run_is_reported_before_the_exit(rig, tmp_path):
+    onnx = pytest.importorskip("onnx")
+    # It looks its answer up by the picture's brightest value, which for white is out of bounds.
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 13]>
+        fragile (float[1,3,64,64] images) => (float[1,84,84] output0) {
+            brightest = ReduceMax <keepdims = 0> (images)
+            index = Cast <to = 7> (brightest)
+            shape = Constant <value = int64[4] {1, 1, 84, 84}> ()
+            table = ConstantOfShape (shape)
+            output0 = Gather (table, index)
+        }""")
+    onnx.save(model, tmp_path / "fragile.onnx")
+    (tmp_path / "fragile.yaml").write_text("model: fragile.onnx\nhead: yolov8\n")
+    camera = rig.camera()
+    detector = rig.start(model=tmp_path / "fragile.yaml")
+    camera.ask(blank())
+    detector.may_exit = True
+    camera.publisher.publish(image(np.full((64, 64, 3), 255, np.uint8)))
+    status = detector.wait_status(lambda status: status["state"] == "failed")
+    assert status.level == ERROR and "ONNX Runtime cannot run the model" in status.message
+    assert detector.exit_code() == 1 and len(camera.results) == 1
+
+
+def test_four_nodes_start_at_once_on_one_cache(rig, backend, street):
+    cameras = [rig.camera(f"image{n}", f"detections{n}") for n in range(4)]
+    # No other test asks for this size, so the engine is in no cache yet.
+    settings = {"backends": [backend], "input_size": [352, 256]}
+    detectors = [
+        rig.launch(
+            "-r",
+            f"detections:=detections{n}",
+            name=f"detector{n}",
+            image_topic=f"image{n}",
+            **settings,
+        )
+        for n in range(4)
+    ]
+    assert [detector.wait_running()["backend"] for detector in detectors] == [backend] * 4
+    message = image(street)
+    first, *others = (camera.ask(message) for camera in cameras)
+    assert first.detections and others == [first] * 3
+
+
+def test_subscriber_that_stops_reading_holds_nobody_up(rig, street):
+    camera = rig.camera()
+    detector = rig.start()
+    reader = Process(
+        rig, [sys.executable, Path(__file__).with_name("read_results.py"), rig.namespace]
+    )
+    feed = (0.1, lambda: camera.publisher.publish(image(street)))
+    rig.wait(
+        lambda: {"detections", "annotated"} <= set(reader.log.split()), "the reader", every=feed
+    )
+    reader.popen.send_signal(signal.SIGSTOP)
+    # More than the publishers' histories hold.
+    for _ in range(80):
+        assert camera.ask(image(street)).detections
+    heard = reader.log.count("detections")
+    reader.popen.send_signal(signal.SIGCONT)
+    wait_for(
+        lambda: camera.insist() and reader.log.count("detections") > heard,
+        "the reader to hear again",
+    )
+    reader.popen.send_signal(signal.SIGSTOP)
+    detector.stop()
+
+
+def test_newest_frame_wins_and_memory_stays_flat(rig, street):
+    camera = rig.camera()
+    detector = rig.start()
+    camera.connect()
+
+    def burst():
+        messages = [image(street) for _ in range(8)]
+        for message in messages:
+            camera.publisher.publish(message)
+        camera.result(messages[-1])
+        return int(Path(f"/proc/{detector.popen.pid}/statm").read_text().split()[1]) * os.sysconf(
+            "SC_PAGESIZE"
+        )
+
+    resident = [burst() for _ in range(30)]
+    status = detector.counts(240)
+    assert status["dropped"] > 0 and status["processed"] == len(camera.results)
+    # Keeping the frames of the last 20 bursts would take 53 MB.
+    assert resident[-1] - resident[9] < 15e6
