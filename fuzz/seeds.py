@@ -1,0 +1,92 @@
+"""Writes a few small valid inputs for each fuzz target, into a folder of its name."""
+
+import io
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import yaml
+from mcap.writer import CompressionType, Writer
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
+
+CONFIG = Path(__file__).resolve().parents[1] / "config"
+Seeds = Iterator[bytes]
+
+
+def cdr() -> Seeds:
+    header = Header(frame_id="camera")
+    pixel_bytes = {"rgb8": 3, "bgra16": 8, "mono8": 1, "yuyv": 2, "nv12": 1, "nv24": 1}
+    for encoding, size in {**pixel_bytes, "bayer_rggb8": 1, "bayer_gbrg16": 2}.items():
+        step, rows = 4 * size + 2, {"nv12": 6, "nv24": 12}.get(encoding, 4)
+        shape = {"width": 4, "height": 4, "step": step, "data": bytes(step * rows)}
+        yield serialize_message(Image(header=header, encoding=encoding, **shape))
+    yield serialize_message(CompressedImage(header=header, format="jpeg", data=b"\xff\xd8\xff\xd9"))
+    yield serialize_message(CameraInfo(header=header, distortion_model="plumb_bob", d=[0.0] * 5))
+    found = Detection2D(id="1", results=[ObjectHypothesisWithPose()])
+    yield serialize_message(Detection2DArray(header=header, detections=[found]))
+
+
+def mcap() -> Seeds:
+    for compression, chunks in [*((kind, True) for kind in CompressionType), (None, False)]:
+        file = io.BytesIO()
+        options = {"compression": compression or CompressionType.NONE, "enable_crcs": False}
+        writer = Writer(file, chunk_size=100, use_chunking=chunks, **options)  # type: ignore[arg-type]
+        writer.start("ros2", "seeds")
+        schema = writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b"uint32 height")
+        channel = writer.register_channel("/image", "cdr", schema)
+        for time in range(3):
+            writer.add_message(channel, time, next(cdr()), time)
+        writer.add_metadata("trt_detector", {"partial": "false"})
+        writer.finish()  # type: ignore[no-untyped-call]
+        yield file.getvalue()
+        yield file.getvalue()[:-200]
+
+
+def bag_metadata() -> Seeds:
+    topic = {"name": "/image", "type": "sensor_msgs/msg/Image", "serialization_format": "cdr"}
+    information = {
+        "version": 8,
+        "storage_identifier": "mcap",
+        "relative_file_paths": ["drive_0.mcap", "drive_1.mcap.zstd"],
+        "topics_with_message_count": [{"topic_metadata": topic, "message_count": 3}] * 2,
+    }
+    for flow in (False, True):
+        metadata = {"rosbag2_bagfile_information": information}
+        yield yaml.safe_dump(metadata, default_flow_style=flow).encode()
+
+
+def parameter_file() -> Seeds:
+    parameters = {
+        "cameras": ["front", "rear"],
+        "front": {"transport": "compressed"},
+        "score_threshold": 0.3,
+        "class_thresholds": ["person=0.4"],
+        "class_map": ["truck=vehicle"],
+        "input_size": [640, 384],
+        "tracking": True,
+    }
+    for node in ("/**", "/robot/*", "detector"):
+        yield yaml.safe_dump({node: {"ros__parameters": parameters}}).encode()
+    yield from (path.read_bytes() for path in CONFIG.glob("*.yaml"))
+
+
+def plugin_state() -> Seeds:
+    """Each plugin's state as kernels/plugins/fields.h lays it out, less the checksum."""
+    yolo = [[13], [13], [32], [80], [2], [0], [81, 82, 135, 169], [1]]
+    for fields in (yolo, [[3], [80], [13]], []):
+        words = (struct.pack(f"<I{len(values)}f", len(values), *values) for values in fields)
+        yield b"TDPL" + struct.pack("<I", 1) + b"".join(words)
+
+
+TARGETS: list[Callable[[], Seeds]] = [bag_metadata, cdr, mcap, parameter_file, plugin_state]
+
+if __name__ == "__main__":
+    for target in TARGETS:
+        folder = Path(sys.argv[1]) / target.__name__
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(target()):
+            (folder / f"seed-{number}").write_bytes(seed)
