@@ -1,16 +1,88 @@
-//! `trt_detector eval`.
+//! `trt_detector eval`: a model, or stored detections, against the truth.
+
+use std::path::PathBuf;
 
 use super::flags::SettingsFlags;
+use crate::eval::read::{self, TruthFlags};
+use crate::eval::report::{self, OutputFlags};
+use crate::eval::{self, Assessment, Footage};
+use crate::media::Selection;
 use crate::terminal::Outcome;
-use crate::{Error, Result};
+use crate::{Error, Result, Settings};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "With no --config, a model runs with --multi-label --score-threshold 0.005, as AP needs. \
+                        With truth in MOT columns it runs with --tracking and the usual threshold."
+)]
 pub(super) struct Args {
+    /// Pictures, folders, videos and bags to run the model on. With --detections, only for the report's pictures
+    #[arg(value_name = "INPUT", required_unless_present = "detections")]
+    inputs: Vec<PathBuf>,
+    /// COCO JSON, a folder of YOLO text files, MOT columns, or a bag with a Detection2DArray topic
+    #[arg(long, value_name = "TRUTH")]
+    truth: PathBuf,
+    #[command(flatten)]
+    truth_flags: TruthFlags,
+    /// Score these instead of a model: COCO results, the output of `detect`, MOT columns, or a bag
+    #[arg(long, value_name = "FILE", conflicts_with = "model")]
+    detections: Option<PathBuf>,
+    /// The Detection2DArray topic to score, where its bag has several; may be repeated
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',', requires = "detections")]
+    detections_topic: Vec<String>,
+    /// Exit with 4 if AP is below this, from 0 to 1
+    #[arg(long, value_name = "AP", value_parser = fraction)]
+    min_ap: Option<f64>,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     settings: SettingsFlags,
 }
 
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
+}
+
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    args.settings.settings()?;
-    Err(Error::Usage("`eval` is not available".into()))
+    args.output.check(
+        [&args.truth].into_iter().chain(&args.detections).chain(&args.inputs).chain(&args.settings.config),
+    )?;
+    if args.inputs.is_empty() && (!args.selection.topics.is_empty() || args.selection.every.is_some()) {
+        let problem =
+            "--topic and --every choose frames of an INPUT\n  --detections-topic chooses a topic of boxes";
+        return Err(Error::Usage(problem.into()));
+    }
+    let mut truth = read::truth(&args.truth, &args.truth_flags, &args.detections_topic)?;
+    let (found, settings) = match &args.detections {
+        Some(path) => {
+            let settings = args.settings.over(Settings { score_threshold: 0.0, ..Settings::default() })?;
+            let options = read::Options {
+                topics: &args.detections_topic,
+                other_topics: &args.truth_flags.truth_topic,
+                topic_flag: "--detections-topic",
+                labels: settings.labels.as_deref(),
+            };
+            let mut found = read::detections(path, &options, Some(&truth))?;
+            eval::apply_settings(&mut found, &settings)?;
+            (found, settings)
+        }
+        None => {
+            let settings =
+                args.settings.over(eval::defaults_for(Some(&truth), args.settings.config.is_some()))?;
+            (eval::run_model(&settings, &args.inputs, &args.selection)?, settings)
+        }
+    };
+    eval::map_truth(&mut truth, &settings)?;
+
+    let footage = Footage { inputs: &args.inputs, selection: &args.selection };
+    let assessment = Assessment::new(&truth, &found, footage)?;
+    let report = || report::of_assessment(&assessment, footage);
+    args.output.deliver(assessment.notes(), &assessment, || assessment.json(), report)?;
+    if let Some(least) = args.min_ap.filter(|least| assessment.ap() < *least) {
+        tracing::error!("AP is {:.4}, below --min-ap {least}", assessment.ap());
+        return Ok(Outcome::BelowMinimumAp);
+    }
+    Ok(if truth.rejected + found.rejected > 0 { Outcome::SomeInputRejected } else { Outcome::Done })
 }

@@ -6,7 +6,7 @@ mod mapping;
 mod pictures;
 mod schema;
 
-#[cfg(any(test, fuzzing))]
+#[cfg(fuzzing)]
 pub(crate) use cdr::fuzz_cdr;
 pub(crate) use cdr::{decode, encode};
 pub(crate) use layout::*;

@@ -1,0 +1,273 @@
+//! One set of detections against the truth: what is paired, what is left out, and every figure.
+
+use serde_json::{Map, Value, json};
+
+use super::classes::Shared;
+use super::listing;
+use super::mistakes::Tally;
+use super::pairing::pair;
+use super::pictures::{Footage, Known};
+use super::precision::{self, NAMES, Scene, Scores, UNDEFINED, mean};
+use super::set::{BoxSet, Format, Object, Rect, Shot};
+use super::tracks::{self, TrackScores};
+use crate::{Error, Result};
+
+/// A frame of two sets. A set that omits empty frames may lack it.
+pub(super) type Paired<'a> = [Option<&'a Shot>; 2];
+
+/// Two sets, lined up.
+pub(super) struct Alignment<'a> {
+    pub sets: [&'a BoxSet; 2],
+    pub frames: Vec<Paired<'a>>,
+    pub classes: Shared,
+    /// The names of each side's frames that are left out.
+    pub unpaired: [Vec<String>; 2],
+    pub notes: Vec<String>,
+}
+
+impl<'a> Alignment<'a> {
+    /// With `truth`, the left side is the truth. Fails if the sets share no frame or no class.
+    pub fn new(sets: [&'a BoxSet; 2], truth: bool) -> Result<Self> {
+        let identities = sets.map(BoxSet::identities);
+        let pairing = pair(&identities[0], &identities[1]);
+        let (mut frames, mut unpaired) = (Vec::new(), [Vec::new(), Vec::new()]);
+        let left = sets[0]
+            .shots
+            .iter()
+            .zip(&pairing.partner)
+            .map(|(shot, at)| [Some(shot), at.map(|at| &sets[1].shots[at])]);
+        let right = sets[1]
+            .shots
+            .iter()
+            .zip(&pairing.taken)
+            .filter(|(_, taken)| !**taken)
+            .map(|(shot, _)| [None, Some(shot)]);
+        for frame in left.chain(right) {
+            match frame {
+                [Some(shot), None] if !sets[1].omits_empty_frames() => unpaired[0].push(shot.identity.name()),
+                [None, Some(shot)] if truth || !sets[0].omits_empty_frames() => {
+                    unpaired[1].push(shot.identity.name())
+                }
+                _ => frames.push(frame),
+            }
+        }
+        let refuse = |what: &str, lists: [Vec<String>; 2], advice: &str| {
+            let [a, b] = [0, 1].map(|side| listing(&sets[side].title, &lists[side]));
+            Err(Error::Invalid(format!("no {what} is in both of\n  {a}\n  {b}\n  {advice}")))
+        };
+        if pairing.pairs().next().is_none() && (frames.is_empty() || !sets[1].shots.is_empty()) {
+            let names = identities.each_ref().map(|side| side.iter().map(|frame| frame.name()).collect());
+            let advice = "frames are matched by file name, or by topic and stamp, or for MOT columns by number; \
+                          where several cameras would fit, give just one";
+            return refuse("frame", names, advice);
+        }
+        let classes = Shared::new(sets, truth);
+        if classes.names.is_empty() && sets.iter().any(|set| !set.classes.is_empty()) {
+            let advice = match sets.iter().any(|set| set.format == Format::BareCocoResults) {
+                true => "COCO results have only category ids, which a COCO file given to --truth must name",
+                false => {
+                    "classes are matched by name: --labels names numbered ones, and --class-map renames them"
+                }
+            };
+            return refuse(
+                "class",
+                sets.map(|set| set.classes.iter().map(|class| class.name.clone()).collect()),
+                advice,
+            );
+        }
+
+        let mut notes = [&sets[0].notes[..], &sets[1].notes, &pairing.notes, &classes.notes].concat();
+        for side in (0..2).filter(|&side| !unpaired[side].is_empty()) {
+            let (own, other) = (sets[side], sets[1 - side]);
+            let hint = if other.format == Format::Yolo {
+                "; an empty .txt marks a frame with nothing in it"
+            } else {
+                ""
+            };
+            let what = format!("frames of {} that {} lacks are left out", own.title, other.title);
+            notes.push(listing(&what, &unpaired[side]) + hint);
+        }
+        let resized = frames.iter().filter_map(|frame| frame[0].zip(frame[1])).filter_map(|(a, b)| {
+            let ([a_width, a_height], [b_width, b_height]) = a.size.zip(b.size).filter(|(a, b)| a != b)?;
+            Some(format!("{} ({a_width}x{a_height} and {b_width}x{b_height})", a.identity.name()))
+        });
+        let resized: Vec<String> = resized.collect();
+        if !resized.is_empty() {
+            notes.push(listing(
+                "frames have another size on each side, so their boxes will not fit",
+                &resized,
+            ));
+        }
+        if sets.iter().any(|set| set.is_tracks()) && sets.iter().any(|set| set.format == Format::Topic) {
+            notes.push(
+                "a topic's messages are taken as frames 1, 2, 3 and so on: a dropped frame shifts the rest"
+                    .into(),
+            );
+        }
+        Ok(Self { sets, frames, classes, unpaired, notes })
+    }
+
+    /// Each side's boxes in a frame, in the shared classes.
+    pub fn objects(&self, frame: usize) -> [Vec<Object>; 2] {
+        [0, 1].map(|side| {
+            self.classes.renumber(side, self.frames[frame][side].map_or(&[], |shot| &shot.objects))
+        })
+    }
+
+    /// The frame as the side that knows most of it has it.
+    pub fn shot(&self, frame: usize) -> &'a Shot {
+        let shots = self.frames[frame].into_iter().flatten().rev();
+        let best = shots.max_by_key(|shot| (shot.identity.key.is_some(), !shot.identity.stem.is_empty()));
+        best.expect("a frame is on at least one side")
+    }
+
+    pub fn known(&self, frame: usize) -> Known<'a> {
+        [1, 0]
+            .map(|side| (self.sets[side], &self.frames[frame][side].unwrap_or(self.shot(frame)).identity))
+            .into()
+    }
+
+    pub fn size(&self, frame: usize) -> Option<[u32; 2]> {
+        self.frames[frame].iter().rev().flatten().find_map(|shot| shot.size)
+    }
+
+    /// What is left out, for `--json`.
+    pub fn left_out(&self, keys: [&str; 2]) -> Value {
+        let side =
+            |side: usize| json!({"frames": self.unpaired[side], "classes": self.classes.left_out[side]});
+        json!({keys[0]: side(0), keys[1]: side(1)})
+    }
+}
+
+/// The detector's time for a frame, in milliseconds.
+#[derive(Debug, Clone, serde::Serialize)]
+pub(super) struct Latency {
+    pub mean: f64,
+    pub p50: f64,
+    pub p99: f64,
+    #[serde(skip)]
+    pub sorted: Vec<f64>,
+}
+
+impl Latency {
+    pub fn of<'a>(shots: impl IntoIterator<Item = &'a Shot>) -> Option<Self> {
+        let mut sorted: Vec<f64> = shots.into_iter().filter_map(|shot| shot.milliseconds).collect();
+        sorted.sort_by(f64::total_cmp);
+        let mean = mean(sorted.iter().copied())?;
+        let [p50, p99] = [50, 99].map(|percent| sorted[(sorted.len() * percent).div_ceil(100) - 1]);
+        Some(Self { mean, p50, p99, sorted })
+    }
+}
+
+/// The result of `eval`.
+pub(crate) struct Assessment<'a> {
+    pub(super) aligned: Alignment<'a>,
+    pub(super) scenes: Vec<Scene>,
+    pub(super) scores: Scores,
+    pub(super) tally: Tally,
+    pub(super) tracks: Option<TrackScores>,
+    pub(super) latency: Option<Latency>,
+}
+
+impl<'a> Assessment<'a> {
+    pub fn new(truth: &'a BoxSet, found: &'a BoxSet, footage: Footage<'_>) -> Result<Self> {
+        Self::of(Alignment::new([truth, found], true)?, footage)
+    }
+
+    pub(super) fn of(mut aligned: Alignment<'a>, footage: Footage<'_>) -> Result<Self> {
+        let [truth, found] = aligned.sets;
+        let scenes = (0..aligned.frames.len()).map(|frame| aligned.objects(frame));
+        let mut scenes: Vec<Scene> = scenes.map(|[truth, found]| Scene { truth, found }).collect();
+        if truth.format == Format::Yolo {
+            scale_to_pixels(&aligned, &mut scenes, footage)?;
+        }
+        let scores = precision::score(&scenes, aligned.classes.names.len());
+        if scores.figures[0] == UNDEFINED {
+            aligned
+                .notes
+                .push("the frames that are scored have no truth in the classes that are scored".into());
+        }
+        let has_ids = scenes.iter().flat_map(|scene| &scene.found).any(|object| object.track.is_some());
+        if truth.is_tracks() && !has_ids {
+            aligned.notes.push(
+                "no detection has a track id, so there is no MOTA or IDF1: detect with --tracking".into(),
+            );
+        }
+        let tracks = if truth.is_tracks() && has_ids { tracks::score(&scenes) } else { None };
+        Ok(Self {
+            tally: Tally::new(&scenes, &scores),
+            latency: Latency::of(&found.shots),
+            aligned,
+            scenes,
+            scores,
+            tracks,
+        })
+    }
+
+    pub fn ap(&self) -> f64 {
+        self.scores.figures[0]
+    }
+
+    /// What the reader must know to trust the figures.
+    pub fn notes(&self) -> &[String] {
+        &self.aligned.notes
+    }
+
+    pub fn json(&self) -> Value {
+        let names = &self.aligned.classes.names;
+        let figures = |values: &[f64]| {
+            NAMES
+                .iter()
+                .map(|name| name.to_string())
+                .zip(values.iter().map(|value| json!(value)))
+                .collect::<Map<_, _>>()
+        };
+        let classes = names.iter().zip(&self.scores.classes).map(|(name, class)| {
+            let own =
+                json!({"name": name, "truth": class.truth, "detections": class.found, "best_f1": class.best});
+            merged(figures(&class.figures[..3]), own)
+        });
+        let confusion = |&(truth, found, count): &(usize, usize, usize)| json!({"truth": names[truth], "found": names[found], "count": count});
+        let rest = json!({
+            "frames": self.scenes.len(),
+            "best_f1": self.scores.best,
+            "classes": classes.collect::<Vec<_>>(),
+            "confusions": self.tally.confusions.iter().map(confusion).collect::<Vec<_>>(),
+            "latency_ms": self.latency,
+            "left_out": self.aligned.left_out(["truth", "detections"]),
+            "notes": self.notes(),
+        });
+        merged(merged(figures(&self.scores.figures), json!(self.tracks)), rest).into()
+    }
+}
+
+/// `base` with the entries of `more`, if that is an object.
+pub(super) fn merged(mut base: Map<String, Value>, more: Value) -> Map<String, Value> {
+    if let Value::Object(more) = more {
+        base.extend(more);
+    }
+    base
+}
+
+fn scale_to_pixels(aligned: &Alignment<'_>, scenes: &mut [Scene], footage: Footage<'_>) -> Result<()> {
+    let mut sizes: Vec<_> = (0..scenes.len()).map(|frame| aligned.size(frame)).collect();
+    let unknown: Vec<usize> =
+        (0..scenes.len()).filter(|&at| sizes[at].is_none() && !scenes[at].truth.is_empty()).collect();
+    if !unknown.is_empty() {
+        let wanted: Vec<_> = unknown.iter().map(|&frame| aligned.known(frame)).collect();
+        footage.visit(&wanted, |at, picture| sizes[unknown[at]] = Some(picture.dimensions().into()));
+    }
+    for (frame, (scene, size)) in scenes.iter_mut().zip(sizes).enumerate() {
+        for object in &mut scene.truth {
+            let size = size.ok_or_else(|| {
+                let name = aligned.shot(frame).identity.name();
+                Error::Invalid(format!(
+                    "YOLO's fractions need the size of {name}\n  give its picture or bag as INPUT"
+                ))
+            })?;
+            object.rect = Rect(std::array::from_fn(|at| object.rect.0[at] * f64::from(size[at % 2])));
+            object.area = object.rect.area();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! Two sets of detections on the same frames: agreement, and with truth the scores, for each camera.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::{Map, Value, json};
+
+use super::agreement::{Agreement, agree};
+use super::assessment::{Alignment, Assessment, Latency, merged};
+use super::pictures::Footage;
+use super::precision;
+use super::set::{BoxSet, Shot};
+use crate::Result;
+
+/// How many of the frames that differ most are named.
+pub(super) const WORST: usize = 12;
+
+/// One camera of one bag, a video or a folder.
+pub(super) struct Row<'a> {
+    pub source: &'a str,
+    pub topic: Option<&'a str>,
+    pub agreement: Agreement,
+    /// For each side, with truth.
+    pub ap: [Option<f64>; 2],
+    pub latency: [Option<Latency>; 2],
+}
+
+/// The result of `compare`.
+pub(crate) struct Comparison<'a> {
+    pub(super) aligned: Alignment<'a>,
+    pub(super) thresholds: [f64; 2],
+    pub(super) total: Agreement,
+    pub(super) rows: Vec<Row<'a>>,
+    /// The frames that differ most.
+    pub(super) worst: Vec<(usize, Agreement)>,
+    pub(super) assessments: Option<[Assessment<'a>; 2]>,
+    pub(super) latency: [Option<Latency>; 2],
+    notes: Vec<String>,
+}
+
+/// Tells a set's frames apart.
+fn address(shot: &Shot) -> *const Shot {
+    shot
+}
+
+impl<'a> Comparison<'a> {
+    /// Each side is taken to report the boxes above its threshold.
+    pub fn new(
+        sets: [&'a BoxSet; 2],
+        thresholds: [f64; 2],
+        truth: Option<&'a BoxSet>,
+        footage: Footage<'_>,
+    ) -> Result<Self> {
+        let aligned = Alignment::new(sets, false)?;
+        let each: Vec<Agreement> =
+            (0..aligned.frames.len()).map(|frame| agree(&aligned.objects(frame), thresholds).0).collect();
+        let assessments = truth.map(|truth| assess_on_shared_frames(truth, sets, footage)).transpose()?;
+        // For each side, the scene that each of its frames was scored as.
+        let scenes: Vec<HashMap<_, _>> = (assessments.iter().flatten())
+            .map(|one| {
+                one.aligned
+                    .frames
+                    .iter()
+                    .zip(&one.scenes)
+                    .filter_map(|(frame, scene)| Some((address(frame[1]?), scene)))
+                    .collect()
+            })
+            .collect();
+
+        let mut cameras: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        (0..each.len())
+            .for_each(|frame| cameras.entry(aligned.shot(frame).identity.camera()).or_default().push(frame));
+        let sum = |frames: &mut dyn Iterator<Item = usize>| {
+            let mut total = Agreement::default();
+            frames.for_each(|frame| total += each[frame]);
+            total
+        };
+        let rows = cameras.into_iter().map(|((source, topic), frames)| {
+            let shots = |side: usize| {
+                frames.iter().filter_map(|&frame| aligned.frames[frame][side]).collect::<Vec<_>>()
+            };
+            let ap = [0, 1].map(|side| {
+                let classes = assessments.as_ref()?[side].aligned.classes.names.len();
+                let own =
+                    shots(side).into_iter().filter_map(|shot| scenes[side].get(&address(shot)).copied());
+                Some(precision::score(own, classes).figures[0])
+            });
+            Row {
+                source,
+                topic,
+                agreement: sum(&mut frames.iter().copied()),
+                ap,
+                latency: [0, 1].map(|side| Latency::of(shots(side))),
+            }
+        });
+        let (rows, total) = (rows.collect(), sum(&mut (0..each.len())));
+
+        let mut worst: Vec<_> =
+            each.iter().copied().enumerate().filter(|(_, one)| one.difference() > (0, 0)).collect();
+        worst.sort_by_key(|(_, one)| std::cmp::Reverse(one.difference()));
+        worst.truncate(WORST);
+        let mut seen = HashSet::new();
+        let notes = aligned.notes.iter().chain(assessments.iter().flatten().flat_map(Assessment::notes));
+        let notes = notes.filter(|note| seen.insert(*note)).cloned().collect();
+        let latency = sets.map(|set| Latency::of(&set.shots));
+        Ok(Self { aligned, thresholds, total, rows, worst, assessments, latency, notes })
+    }
+
+    /// What the reader must know to trust the figures.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub fn json(&self) -> Value {
+        let counts = |one: &Agreement| {
+            let counts = json!({"frames": one.frames, "agreement": one.share(), "both": one.both, "only_a": one.only[0], "only_b": one.only[1]});
+            merged(Map::new(), counts)
+        };
+        let side = |side: usize| {
+            json!({
+                "name": self.aligned.sets[side].title,
+                "threshold": self.thresholds[side],
+                "latency_ms": self.latency[side],
+                "scores": self.assessments.as_ref().map(|both| both[side].json()),
+            })
+        };
+        let camera = |row: &Row<'_>| {
+            let [a, b] = [0, 1].map(|side| json!({"AP": row.ap[side], "latency_ms": row.latency[side]}));
+            merged(counts(&row.agreement), json!({"source": row.source, "topic": row.topic, "a": a, "b": b}))
+        };
+        let frame = |(frame, one): &(usize, Agreement)| {
+            merged(counts(one), json!({"name": self.aligned.shot(*frame).identity.name()}))
+        };
+        let rest = json!({
+            "a": side(0),
+            "b": side(1),
+            "cameras": self.rows.iter().map(camera).collect::<Vec<_>>(),
+            "most_different": self.worst.iter().map(frame).collect::<Vec<_>>(),
+            "left_out": self.aligned.left_out(["a", "b"]),
+            "notes": self.notes,
+        });
+        merged(counts(&self.total), rest).into()
+    }
+}
+
+/// Scores both sides on the truth's frames that both have, since figures on other frames do not compare.
+fn assess_on_shared_frames<'a>(
+    truth: &'a BoxSet,
+    sets: [&'a BoxSet; 2],
+    footage: Footage<'_>,
+) -> Result<[Assessment<'a>; 2]> {
+    let mut sides = [Alignment::new([truth, sets[0]], true)?, Alignment::new([truth, sets[1]], true)?];
+    let has: [HashSet<_>; 2] =
+        sides.each_ref().map(|side| side.frames.iter().map(|frame| frame[0].map(address)).collect());
+    for (side, other) in sides.iter_mut().zip(has.iter().rev()) {
+        side.frames.retain(|frame| other.contains(&frame[0].map(address)));
+    }
+    let [a, b] = sides;
+    Ok([Assessment::of(a, footage)?, Assessment::of(b, footage)?])
+}

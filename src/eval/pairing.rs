@@ -1,0 +1,222 @@
+//! Finds which frames of two sets are the same. A frame that could be either of two is neither.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+use super::set::{Identity, Stream, undecorated};
+use crate::media::transport_base;
+
+/// Later stamps are from a wall clock, and tell one recording from another by themselves.
+const WALL_CLOCK_NS: i64 = 1_000_000_000 * 1_000_000_000;
+
+/// The outcome: for each frame on the left, its partner on the right.
+pub(super) struct Pairing<'a> {
+    sides: [&'a [&'a Identity]; 2],
+    pub partner: Vec<Option<usize>>,
+    pub taken: Vec<bool>,
+    /// The streams that were paired though their names differ.
+    pub notes: Vec<String>,
+}
+
+/// Pairs by the surest evidence first: the place in an input, the file name, then the stamp.
+pub(super) fn pair<'a>(left: &'a [&'a Identity], right: &'a [&'a Identity]) -> Pairing<'a> {
+    let (partner, taken) = (vec![None; left.len()], vec![false; right.len()]);
+    let mut pairing = Pairing { sides: [left, right], partner, taken, notes: Vec::new() };
+    let named = |frame: &&'a Identity| !frame.stem.is_empty();
+    pairing.by(|frame| frame.key.as_ref());
+    for depth in [usize::MAX, 2, 1, 0] {
+        let folders = move |frame: &'a Identity| frame.folder.rsplit('/').take(depth).collect::<Vec<_>>();
+        pairing.by(|frame| {
+            Some(frame).filter(named).map(|frame| (folders(frame), &frame.stem, &frame.extension))
+        });
+        pairing.by(|frame| Some(frame).filter(named).map(|frame| (folders(frame), &frame.stem)));
+    }
+    pairing.by(|frame| Some(frame).filter(named).map(|frame| loose(&frame.stem)));
+    pairing.by_stamp();
+    // MOT columns have nothing but numbers.
+    if [left, right]
+        .iter()
+        .any(|side| side.iter().all(|frame| frame.stem.is_empty() && frame.stamp.is_none()))
+    {
+        pairing.by(|frame| frame.number);
+    }
+    pairing
+}
+
+/// A stem in any letter case, with no tool's additions; a number with no leading zeros.
+fn loose(stem: &str) -> String {
+    let stem = undecorated(stem);
+    stem.parse::<u128>().map_or_else(|_| stem.to_lowercase(), |number| number.to_string())
+}
+
+/// How surely two streams that share `stamp` are of one camera; `None` if they cannot be.
+fn likeness(a: &Stream, b: &Stream, stamp: i64) -> Option<(usize, bool)> {
+    let parts = |topic| transport_base(topic).trim_start_matches('/').split('/');
+    let same_topic = parts(&a.topic).eq(parts(&b.topic));
+    if a.of_images && b.of_images && !(same_topic && (a.bag == b.bag || stamp >= WALL_CLOCK_NS)) {
+        return None;
+    }
+    let shared = parts(&a.topic).zip(parts(&b.topic)).take_while(|(a, b)| a == b).count();
+    Some((2 * shared + usize::from(a.topic == b.topic), a.bag == b.bag))
+}
+
+impl<'a> Pairing<'a> {
+    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.partner.iter().enumerate().filter_map(|(left, right)| Some((left, (*right)?)))
+    }
+
+    fn join(&mut self, left: usize, right: usize) -> bool {
+        let free = self.partner[left].is_none() && !self.taken[right];
+        if free {
+            (self.partner[left], self.taken[right]) = (Some(right), true);
+        }
+        free
+    }
+
+    fn is_complete(&self) -> bool {
+        self.partner.iter().all(Option::is_some) || self.taken.iter().all(|taken| *taken)
+    }
+
+    /// Pairs the frames whose `key` is theirs alone on each side, among the paired ones too.
+    fn by<K: Hash + Eq>(&mut self, key: impl Fn(&'a Identity) -> Option<K>) {
+        if self.is_complete() {
+            return;
+        }
+        let [left, right] = self.sides.map(|side| {
+            let mut owners = HashMap::new();
+            for (at, key) in side.iter().enumerate().filter_map(|(at, frame)| Some((at, key(frame)?))) {
+                owners.entry(key).and_modify(|owner| *owner = None).or_insert(Some(at));
+            }
+            owners
+        });
+        for (key, owner) in left {
+            if let (Some(left), Some(&Some(right))) = (owner, right.get(&key)) {
+                self.join(left, right);
+            }
+        }
+    }
+
+    /// Cameras that fire together share their stamps, so a stream pairs only with those most like it.
+    fn by_stamp(&mut self) {
+        if self.is_complete() {
+            return;
+        }
+        let mut at_stamp: BTreeMap<i64, [HashMap<&Stream, Vec<usize>>; 2]> = BTreeMap::new();
+        for (side, frames) in self.sides.into_iter().enumerate() {
+            for (at, (stream, stamp)) in
+                frames.iter().enumerate().filter_map(|(at, frame)| Some((at, frame.stamp.as_ref()?)))
+            {
+                at_stamp.entry(*stamp).or_default()[side].entry(stream).or_default().push(at);
+            }
+        }
+        let meetings = |stamp: i64| {
+            let [left, right] = &at_stamp[&stamp];
+            let all = left.keys().flat_map(move |a| right.keys().map(move |b| (*a, *b)));
+            all.filter_map(move |(a, b)| Some((a, b, likeness(a, b, stamp)?)))
+        };
+        let mut best = HashMap::new();
+        for (a, b, likeness) in at_stamp.keys().flat_map(|stamp| meetings(*stamp)) {
+            for stream in [(0, a), (1, b)] {
+                best.entry(stream).and_modify(|best| *best = likeness.max(*best)).or_insert(likeness);
+            }
+        }
+        let mut renamed = HashMap::new();
+        for (stamp, [left, right]) in &at_stamp {
+            let likeliest: Vec<_> = meetings(*stamp)
+                .filter(|&(a, b, likeness)| best[&(0, a)] == likeness && best[&(1, b)] == likeness)
+                .collect();
+            for &(a, b, _) in &likeliest {
+                let rivals = likeliest.iter().filter(|other| other.0 == a || other.1 == b).count();
+                // A repeated stamp pairs in order, if both sides repeat it as often.
+                if rivals == 1 && left[a].len() == right[b].len() {
+                    let joined = left[a]
+                        .iter()
+                        .zip(&right[b])
+                        .filter(|(left, right)| self.join(**left, **right))
+                        .count();
+                    if joined > 0 && (a.topic != b.topic || (a.bag != b.bag && a.of_images && b.of_images)) {
+                        renamed.insert((a, b), ());
+                    }
+                }
+            }
+        }
+        let note = |(a, b): (&Stream, &Stream)| {
+            format!("{} of {} is paired by stamp with {} of {}", a.topic, a.source, b.topic, b.source)
+        };
+        self.notes.extend(renamed.into_keys().map(note));
+        self.notes.sort();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::media::FrameKey;
+
+    const NOW: i64 = 1_700_000_000_000_000_000;
+
+    fn partners(left: &[Identity], right: &[Identity]) -> Vec<Option<usize>> {
+        pair(&left.iter().collect::<Vec<_>>(), &right.iter().collect::<Vec<_>>()).partner
+    }
+
+    fn files<const N: usize>(paths: [&str; N]) -> [Identity; N] {
+        paths.map(Identity::of_file)
+    }
+
+    fn image(bag: &str, topic: &str, stamp: i64) -> Identity {
+        Identity::of_key(&FrameKey {
+            source: bag.into(),
+            frame: 0,
+            topic: Some(topic.into()),
+            stamp_ns: Some(stamp),
+        })
+    }
+
+    fn boxes(topic: &str, stamp: i64) -> Identity {
+        let stream =
+            Stream { source: "labels".into(), bag: "labels".into(), topic: topic.into(), of_images: false };
+        Identity { stamp: Some((stream, stamp)), ..Identity::default() }
+    }
+
+    #[test]
+    fn files_pair_by_name_whatever_a_labelling_tool_did_to_it() {
+        let truth =
+            files(["C:\\x\\A.JPG", "b_png.rf.12ab.jpg", "1a2b3c4d-c.jpg", "139", "v1.2", "20240101-e.jpg"]);
+        let found = files(["d/a.jpg", "d/b.png", "d/c.jpg", "d/000139.jpg", "d/v1.2.png", "d/e.jpg"]);
+        assert_eq!(partners(&truth, &found), [Some(0), Some(1), Some(2), Some(3), Some(4), None]);
+    }
+
+    #[test]
+    fn one_name_in_two_folders_pairs_by_the_folder_or_not_at_all() {
+        let found = files(["/d/front/1.jpg", "/d/rear/1.jpg"]);
+        assert_eq!(partners(&files(["rear/1.jpg", "side/1.jpg"]), &found), [Some(1), None]);
+        assert_eq!(partners(&files(["1.jpg"]), &found), [None]);
+    }
+
+    #[test]
+    fn cameras_with_the_same_stamps_pair_by_namespace_or_not_at_all() {
+        let images = [
+            image("a.mcap", "/front/image", 1),
+            image("a.mcap", "/rear/image", 1),
+            image("a.mcap", "/rear/image", 2),
+        ];
+        assert_eq!(partners(&[boxes("/front/truth", 1), boxes("/front/truth", 2)], &images), [Some(0), None]);
+        assert_eq!(partners(&[boxes("/truth", 1)], &images), [None]);
+        assert_eq!(partners(&[boxes("/truth", 1)], &images[..1]), [Some(0)]);
+    }
+
+    #[test]
+    fn a_saved_frame_finds_a_renamed_bag_only_by_a_wall_clock_stamp_on_its_topic() {
+        let saved = |stamp: i64| files([&format!("old__front-image__{stamp}.jpg")]);
+        assert_eq!(partners(&saved(NOW), &[image("new.mcap", "/front/image/compressed", NOW)]), [Some(0)]);
+        assert_eq!(partners(&saved(NOW), &[image("old.mcap", "/rear/image", NOW)]), [None]);
+        assert_eq!(partners(&saved(5), &[image("new.mcap", "/front/image", 5)]), [None]);
+        assert_eq!(
+            partners(
+                &saved(5),
+                &[image("new.mcap", "/front/image", 5), image("old.mcap", "/front/image", 5)]
+            ),
+            [Some(1)]
+        );
+    }
+}

@@ -1,0 +1,105 @@
+//! Finds the picture of a frame again: for the report, and for the size that YOLO's fractions need.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use image::RgbImage;
+
+use super::pairing::pair;
+use super::set::{BoxSet, Format, Identity};
+use crate::Image;
+use crate::media::{Media, Selection};
+
+/// The inputs of the command line. There may be none.
+#[derive(Clone, Copy)]
+pub(crate) struct Footage<'a> {
+    pub inputs: &'a [PathBuf],
+    pub selection: &'a Selection,
+}
+
+/// One frame as each set knows it.
+pub(super) type Known<'a> = Vec<(&'a BoxSet, &'a Identity)>;
+
+/// Where a picture file may be: as named, or in the usual places beside its labels.
+fn places(set: &BoxSet, frame: &Identity) -> Vec<PathBuf> {
+    let named = Path::new(&frame.folder).join(frame.name());
+    let beside = set.path.parent().unwrap_or(Path::new(""));
+    match set.format {
+        Format::Yolo => {
+            let images = match frame.folder.rsplit_once("labels") {
+                Some((before, after)) => format!("{before}images{after}"),
+                None => format!("{}/../images", frame.folder),
+            };
+            let files = |folder: &str| {
+                ["jpg", "png", "jpeg", "JPG", "bmp"]
+                    .map(|end| Path::new(folder).join(format!("{}.{end}", frame.stem)))
+            };
+            [files(&frame.folder), files(&images)].concat()
+        }
+        _ if frame.extension.is_empty() => Vec::new(),
+        Format::Coco => {
+            ["", "images", "data", "../images"].map(|folder| beside.join(folder).join(&named)).into()
+        }
+        _ => vec![beside.join(&named), named].into_iter().rev().collect(),
+    }
+}
+
+impl Footage<'_> {
+    /// Gives `each` the picture of every `wanted` frame that can be found.
+    ///
+    /// It looks in the inputs; or with none, in the files and bags that the sets name or are.
+    pub(super) fn visit(&self, wanted: &[Known<'_>], mut each: impl FnMut(usize, RgbImage)) {
+        let mut found = vec![false; wanted.len()];
+        if !self.inputs.is_empty() {
+            search(self.inputs, self.selection, wanted, &mut found, &mut each);
+        }
+        let mut sources = BTreeSet::new();
+        for (at, known) in wanted.iter().enumerate().filter(|(at, _)| !found[*at]).collect::<Vec<_>>() {
+            let mut files =
+                known.iter().flat_map(|(set, frame)| places(set, frame)).filter(|file| file.is_file());
+            if let Some(picture) = files.find_map(|file| Image::open(file).ok()?.frame().to_rgb().ok()) {
+                found[at] = true;
+                each(at, picture);
+            } else if self.inputs.is_empty() {
+                let recorded = known.iter().filter(|(_, frame)| frame.key.is_some() || frame.stamp.is_some());
+                sources.extend(
+                    recorded.map(|(_, frame)| PathBuf::from(frame.camera().0)).filter(|path| path.exists()),
+                );
+            }
+        }
+        for source in sources {
+            search(&[source], &Selection::default(), wanted, &mut found, &mut each);
+        }
+    }
+}
+
+/// Reads the inputs twice: to learn which frames they have, and to decode those that are wanted.
+fn search(
+    inputs: &[PathBuf],
+    selection: &Selection,
+    wanted: &[Known<'_>],
+    found: &mut [bool],
+    each: &mut impl FnMut(usize, RgbImage),
+) {
+    // Faults in the inputs were reported when they were scored, or cost no more than a picture.
+    let frames = || Media::open(inputs, selection).into_iter().flatten().flatten();
+    let all: Vec<Identity> = frames().map(|input| Identity::of_key(&input.origin.key)).collect();
+    let (all, mut chosen) = (all.iter().collect::<Vec<_>>(), HashMap::new());
+    for side in 0..wanted.first().map_or(0, Vec::len) {
+        let known: Vec<&Identity> = wanted.iter().map(|known| known[side].1).collect();
+        for (at, place) in pair(&known, &all).pairs() {
+            if !found[at] && !chosen.contains_key(&place) {
+                found[at] = true;
+                chosen.insert(place, at);
+            }
+        }
+    }
+    let count = chosen.keys().max().map_or(0, |last| last + 1);
+    for (place, input) in frames().take(count).enumerate() {
+        if let Some(&at) = chosen.get(&place)
+            && let Ok(picture) = input.decode(None).and_then(|(_, picture)| picture.to_rgb())
+        {
+            each(at, picture);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! COCO's annotation files and result lists, as labelling tools really write them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::{self, Deserializer, Visitor};
+
+use super::super::listing;
+use super::super::set::{BoxSet, Format, Identity, Object, Rect, Shot};
+use crate::{Error, Result};
+
+/// A number that a tool may have written as `3`, `3.0`, `"3"` or `true`; or text.
+#[derive(Debug, Clone)]
+enum Scalar {
+    Whole(i128),
+    Real(f64),
+    Text(String),
+}
+
+struct ScalarVisitor;
+
+impl Visitor<'_> for ScalarVisitor {
+    type Value = Scalar;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a number or a string")
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Scalar, E> {
+        Ok(Scalar::Whole(flag.into()))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Scalar, E> {
+        Ok(Scalar::Whole(number.into()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Scalar, E> {
+        Ok(Scalar::Whole(number.into()))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Scalar, E> {
+        Ok(Scalar::Real(number))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Scalar, E> {
+        Ok(text.trim().parse().map_or_else(|_| Scalar::Text(text.into()), Scalar::Whole))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Id {
+    Whole(i128),
+    Text(String),
+}
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match deserializer.deserialize_any(ScalarVisitor)? {
+            Scalar::Whole(number) => Self::Whole(number),
+            Scalar::Real(number) if number.fract() == 0.0 => Self::Whole(number as i128),
+            Scalar::Real(number) => Self::Text(number.to_string()),
+            Scalar::Text(text) => Self::Text(text),
+        })
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Number(f64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match deserializer.deserialize_any(ScalarVisitor)? {
+            Scalar::Whole(number) => Ok(Self(number as f64)),
+            Scalar::Real(number) => Ok(Self(number)),
+            Scalar::Text(text) => (text.trim().parse().map(Self))
+                .map_err(|_| de::Error::invalid_value(de::Unexpected::Str(&text), &"a number")),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Dataset {
+    images: Vec<Picture>,
+    categories: Vec<Category>,
+    annotations: Vec<Annotation>,
+}
+
+#[derive(Deserialize)]
+struct Picture {
+    id: Id,
+    file_name: Option<String>,
+    width: Option<Number>,
+    height: Option<Number>,
+}
+
+#[derive(Deserialize)]
+struct Category {
+    id: Id,
+    name: Option<Id>,
+}
+
+#[derive(Deserialize)]
+struct Annotation {
+    image_id: Id,
+    category_id: Id,
+    bbox: [Number; 4],
+    area: Option<Number>,
+    iscrowd: Option<Number>,
+    score: Option<Number>,
+}
+
+impl Annotation {
+    fn object(&self, class: usize) -> Object {
+        Object::new(class, Rect(self.bbox.map(|number| number.0)), self.score.map_or(1.0, |score| score.0))
+    }
+}
+
+/// For each id of a COCO file, its place in the set's frames, or its class's name.
+#[derive(Debug, Clone, Default)]
+pub(in crate::eval) struct CocoIds {
+    images: HashMap<Id, usize>,
+    categories: HashMap<Id, String>,
+}
+
+impl CocoIds {
+    /// Gives each annotation to its frame, and notes those whose ids stand for nothing.
+    fn place(
+        &self,
+        set: &mut BoxSet,
+        all: &[Annotation],
+        object: impl Fn(&Annotation, usize) -> Object,
+    ) -> Result<()> {
+        let (mut images, mut categories) = (BTreeSet::new(), BTreeSet::new());
+        for one in all {
+            match (self.images.get(&one.image_id), self.categories.get(&one.category_id)) {
+                (Some(&shot), Some(name)) => {
+                    let class = set.class(name, None)?;
+                    set.shots[shot].objects.push(object(one, class));
+                }
+                (None, _) => drop(images.insert(&one.image_id)),
+                (_, None) => drop(categories.insert(&one.category_id)),
+            }
+        }
+        for (what, unknown) in [("image", images), ("category", categories)] {
+            let unknown: Vec<String> = unknown.iter().map(ToString::to_string).collect();
+            if !unknown.is_empty() {
+                let what = format!(
+                    "boxes of {} are left out for {what} ids that the truth does not list",
+                    set.title
+                );
+                set.notes.push(listing(&what, &unknown));
+            }
+        }
+        if !all.is_empty() && set.shots.iter().all(|shot| shot.objects.is_empty()) {
+            return Err(Error::Invalid(format!(
+                "none of its boxes can be used\n  {}",
+                set.notes.join("\n  ")
+            )));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
+    let Dataset { mut images, categories, annotations } = serde_json::from_str(text)
+        .map_err(|error| Error::Invalid(format!("is not COCO JSON, nor the output of `detect`: {error}")))?;
+    let (mut set, mut ids) = (BoxSet::new(path, Format::Coco), CocoIds::default());
+    set.classes_complete = true;
+    let twice = |what, id| Error::Invalid(format!("the {what} id {id} is used twice"));
+    for Category { id, name } in categories {
+        let name = name.as_ref().unwrap_or(&id).to_string();
+        set.class(&name, None)?;
+        if ids.categories.insert(id.clone(), name.clone()).is_some_and(|other| other != name) {
+            return Err(twice("category", id));
+        }
+    }
+    // pycocotools breaks ties between scores in the order of the image ids.
+    images.sort_by(|a, b| a.id.cmp(&b.id));
+    for Picture { id, file_name, width, height } in images {
+        let identity = Identity::of_file(&file_name.unwrap_or_else(|| id.to_string()));
+        let size = width.zip(height).map(|(width, height)| [width.0 as u32, height.0 as u32]);
+        if ids.images.insert(id.clone(), set.shots.len()).is_some() {
+            return Err(twice("image", id));
+        }
+        set.shots.push(Shot { size: size.filter(|size| !size.contains(&0)), ..Shot::new(identity) });
+    }
+    ids.place(&mut set, &annotations, |one, class| {
+        let object = one.object(class);
+        let crowd = one.iscrowd.is_some_and(|flag| flag.0 != 0.0);
+        Object { area: one.area.map_or(object.area, |area| area.0), crowd, ..object }
+    })?;
+    set.coco_ids = Some(ids);
+    Ok(set)
+}
+
+pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>) -> Result<BoxSet> {
+    let results: Vec<Annotation> = serde_json::from_str(text)
+        .map_err(|error| Error::Invalid(format!("is not a list of COCO results: {error}")))?;
+    if let Some(at) = results.iter().position(|one| one.score.is_none()) {
+        return Err(Error::Invalid(format!("result {} of the list has no `score`", at + 1)));
+    }
+    let (mut set, mut own) = (BoxSet::new(path, Format::BareCocoResults), CocoIds::default());
+    let ids = if let Some((truth, ids)) = truth.and_then(|truth| Some((truth, truth.coco_ids.as_ref()?))) {
+        (set.format, set.classes_complete) = (Format::Coco, true);
+        let empty = |shot: &Shot| Shot { size: shot.size, ..Shot::new(shot.identity.clone()) };
+        set.shots = truth.shots.iter().map(empty).collect();
+        ids.categories
+            .values()
+            .collect::<BTreeSet<_>>()
+            .iter()
+            .try_for_each(|name| set.class(name, None).map(drop))?;
+        ids
+    } else {
+        for one in &results {
+            own.categories
+                .entry(one.category_id.clone())
+                .or_insert_with(|| format!("category {}", one.category_id));
+            own.images.entry(one.image_id.clone()).or_insert_with(|| {
+                set.shots.push(Shot::new(Identity::of_file(&one.image_id.to_string())));
+                set.shots.len() - 1
+            });
+        }
+        &own
+    };
+    ids.place(&mut set, &results, Annotation::object)?;
+    Ok(set)
+}

@@ -1,0 +1,125 @@
+//! Rows of numbers in text, and the MOT challenge's columns.
+
+use std::path::Path;
+
+use super::super::set::{BoxSet, Format, Identity, Object, Rect, Shot};
+use crate::{Error, Result};
+
+const MOT_COLUMNS: &str = "frame, id, left, top, width, height";
+/// Every frame up to the last takes memory, whether it has a row or not.
+const LAST_FRAME: u64 = 1_000_000;
+
+/// A line's number, its text, and its numbers if it has nothing else.
+pub(super) type Row<'a> = (usize, &'a str, Option<Vec<f64>>);
+
+/// The lines that are not blank or comments. Semicolons, tabs, commas or spaces part the numbers; beside
+/// any of the others, a comma inside a number is its decimal point.
+pub(super) fn rows(text: &str) -> impl Iterator<Item = Row<'_>> {
+    (1..).zip(text.lines()).filter_map(|(number, line)| {
+        let data = line.split('#').next().unwrap_or_default().trim();
+        let spaced = data.split_whitespace().count() > 4 && !data.contains(", ");
+        let separator = [';', '\t'].into_iter().find(|&mark| data.contains(mark));
+        let fields: Vec<&str> = match separator {
+            Some(';') => data.split(';').collect(),
+            _ if (separator.is_some() && !data.contains(",\t")) || spaced || !data.contains(',') => {
+                data.split_whitespace().collect()
+            }
+            _ => data.split(',').collect(),
+        };
+        let mut fields: Vec<&str> =
+            fields.iter().map(|field| field.trim().trim_matches('"').trim()).collect();
+        while fields.pop_if(|field| field.is_empty()).is_some() {}
+        let value =
+            |field: &&str| field.replace(',', ".").parse().ok().filter(|value: &f64| value.is_finite());
+        (!fields.is_empty()).then(|| (number, line, fields.iter().map(value).collect()))
+    })
+}
+
+pub(super) fn whole(value: f64) -> Option<u64> {
+    (value >= 0.0 && value.fract() == 0.0).then_some(value as u64)
+}
+
+pub(super) fn bad_row(number: usize, line: &str, problem: &str) -> Error {
+    let line: String =
+        line.chars().take(60).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+    Error::Invalid(format!("line {number}, `{}`, {problem}", line.trim()))
+}
+
+/// Frames count from 1 to the last that has a row. The seventh column, if there is one, is the score.
+pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
+    let mut set = BoxSet::new(path, Format::Mot);
+    let class = set.class("object", None)?;
+    // A title or the columns' names may come first.
+    let is_heading = |(_, line, values): &Row<'_>| {
+        values.is_none()
+            && !line.trim_start_matches([' ', '"']).starts_with(|first: char| first.is_ascii_digit())
+    };
+    for (number, line, values) in rows(text).skip_while(is_heading) {
+        let Some(&[frame, id, left, top, width, height, ref rest @ ..]) = values.as_deref() else {
+            return Err(bad_row(number, line, &format!("is not in MOT columns: {MOT_COLUMNS}")));
+        };
+        let Some(frame @ 1..) = whole(frame) else {
+            return Err(bad_row(number, line, "has no frame number: MOT counts frames from 1"));
+        };
+        if frame > LAST_FRAME {
+            return Err(bad_row(number, line, &format!("has a frame number over the limit of {LAST_FRAME}")));
+        }
+        let empty = |number| Shot::new(Identity { number: Some(number), ..Identity::default() });
+        set.shots.extend((set.shots.len() as u64..frame).map(empty));
+        let object =
+            Object::new(class, Rect([left, top, width, height]), rest.first().copied().unwrap_or(1.0));
+        set.shots[frame as usize - 1].objects.push(Object { track: whole(id), ..object });
+    }
+    if set.shots.is_empty() {
+        return Err(Error::Invalid(format!("is not JSON, and has no row in MOT columns: {MOT_COLUMNS}")));
+    }
+    Ok(set)
+}
+
+/// In truth, a 0 in the seventh column marks a row that is not to be scored.
+pub(super) fn drop_ignored(truth: &mut BoxSet) {
+    let ignored: usize = truth
+        .shots
+        .iter_mut()
+        .map(|shot| shot.objects.extract_if(.., |object| object.score == 0.0).count())
+        .sum();
+    if ignored > 0 {
+        truth
+            .notes
+            .push(format!("{ignored} rows of the truth have 0 in the seventh column, and are left out"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_reads_alike_however_it_is_parted() {
+        for line in [
+            "1,2,3.5,4,5",
+            "1, 2, 3.5, 4, 5,",
+            "1;2;3,5;4;5;;",
+            "1\t2\t3,5\t4\t5",
+            " 1 2  3.5 4 5 # x",
+            "\"1\",\"2\",3.5,4,5",
+        ] {
+            let text = format!("\n# note\n,,,\n{line}\n");
+            assert_eq!(rows(&text).collect::<Vec<_>>(), [(4, line, Some(vec![1.0, 2.0, 3.5, 4.0, 5.0]))]);
+        }
+    }
+
+    #[test]
+    fn rows_that_cannot_be_mot_are_refused_with_their_line() {
+        for (row, cause) in [
+            ("0,1,1,1,1,1", "from 1"),
+            ("1,1,1,,1,1,1", "MOT columns"),
+            ("1,1,1,1,nan,1", "MOT columns"),
+            ("99999999999,1,1,1,1,1", "over the limit"),
+        ] {
+            let error =
+                mot(Path::new("gt.txt"), &format!("frame,id,x,y,w,h\n{row}")).unwrap_err().to_string();
+            assert!(error.contains("line 2") && error.contains(cause), "{error}");
+        }
+    }
+}

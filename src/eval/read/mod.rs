@@ -1,0 +1,230 @@
+//! Tells which format a file of truth or detections has, and reads it.
+
+mod coco;
+mod columns;
+mod topic;
+mod yolo;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::set::{BoxSet, Format, Identity, Object, Rect, Shot};
+use crate::pipeline::record::{self, Record};
+use crate::{Error, Result, bag, files, limits, model};
+pub(super) use coco::CocoIds;
+
+/// What a file may need beside itself.
+#[derive(Default)]
+pub(crate) struct Options<'a> {
+    /// A bag's topics of boxes. None: those that it has.
+    pub topics: &'a [String],
+    /// Topics that are not meant, since they are the other side's.
+    pub other_topics: &'a [String],
+    /// The flag that sets `topics`.
+    pub topic_flag: &'a str,
+    /// Names for classes that are only numbered.
+    pub labels: Option<&'a Path>,
+}
+
+/// The flags that say where the truth is and how to read it.
+#[derive(clap::Args)]
+pub(crate) struct TruthFlags {
+    /// The Detection2DArray topic with the truth, where its bag has several; may be repeated
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',', requires = "truth")]
+    pub truth_topic: Vec<String>,
+    /// Names for the truth's numbered classes [default: classes.txt, *.names or data.yaml near YOLO files]
+    #[arg(long, value_name = "FILE", requires = "truth")]
+    pub truth_labels: Option<PathBuf>,
+}
+
+/// Reads COCO JSON, a folder of YOLO files, MOT columns, a bag's topic, or the output of `detect`.
+pub(crate) fn truth(path: &Path, flags: &TruthFlags, other_topics: &[String]) -> Result<BoxSet> {
+    let labels = flags.truth_labels.as_deref();
+    let options = Options { topics: &flags.truth_topic, other_topics, topic_flag: "--truth-topic", labels };
+    let mut set = read(path, &options, None)?;
+    if set.format == Format::BareCocoResults {
+        return Err(Error::file(path, "is a list of COCO results, not truth\n  give it to --detections"));
+    }
+    if set.is_tracks() {
+        columns::drop_ignored(&mut set);
+    }
+    Ok(set)
+}
+
+/// Reads stored detections. COCO results take the names of their frames and classes from a COCO `truth`.
+pub(crate) fn detections(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<BoxSet> {
+    let set = read(path, options, truth)?;
+    if set.format == Format::Yolo {
+        let formats = "give COCO results, the output of `detect`, MOT columns or a bag";
+        return Err(Error::file(path, format!("is a folder, and not a bag\n  {formats}")));
+    }
+    Ok(set)
+}
+
+/// Whether `path` holds detections, not a model or a configuration.
+pub(crate) fn is_stored(path: &Path) -> bool {
+    let is_hub_model = path.ends_with("config.json");
+    (bag::extension_is(path, &["json", "jsonl", "ndjson", "gz", "txt", "csv"]) && !is_hub_model)
+        || bag::is_bag(path)
+}
+
+fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<BoxSet> {
+    // Looking for a bag's first bytes would take them out of a pipe.
+    let set = if (path.is_file() || path.is_dir()) && bag::is_bag(path) {
+        topic::read(path, options)
+    } else if !options.topics.is_empty() {
+        Err(Error::Usage(format!("{} is for bags, and {} is not one", options.topic_flag, path.display())))
+    } else if path.is_dir() {
+        yolo::read(path, options.labels)
+    } else {
+        files::read(path, limits::DATASET_BYTES).and_then(|bytes| parse(path, &bytes, truth))
+    };
+    let named = set.and_then(|mut set| {
+        check(&set)?;
+        if let Some(labels) = options.labels.filter(|_| set.format != Format::Yolo) {
+            let names = model::labels::read(labels)?;
+            set.rename_classes(|_, class| {
+                Some(
+                    class.number().and_then(|index| names.get(index as usize)).unwrap_or(&class.name).clone(),
+                )
+            })?;
+        }
+        Ok(set)
+    });
+    named.map_err(|error| error.in_file(path))
+}
+
+fn parse(path: &Path, bytes: &[u8], truth: Option<&BoxSet>) -> Result<BoxSet> {
+    let mut unpacked = Vec::new();
+    let bytes = if bytes.starts_with(&[0x1f, 0x8b]) {
+        let stream = || flate2::read::MultiGzDecoder::new(bytes).take(limits::DECOMPRESSED_BYTES.max() + 1);
+        let length = std::io::copy(&mut stream(), &mut std::io::sink()).map_err(Error::io("unpack", path))?;
+        limits::DECOMPRESSED_BYTES.check(length)?;
+        unpacked.reserve_exact(length as usize);
+        stream().read_to_end(&mut unpacked).map_err(Error::io("unpack", path))?;
+        &unpacked
+    } else {
+        bytes
+    };
+    if let Some(cause) = files::failed_download(bytes) {
+        return Err(Error::Invalid(cause.into()));
+    }
+    let text = files::decode_text(bytes);
+    match text.trim_start().chars().next() {
+        Some('[') => coco::results(path, &text, truth),
+        Some('{') if is_record(&text) => from_records(path, &record::parse_lines(&text, path)?),
+        Some('{') => coco::dataset(path, &text),
+        _ => columns::mot(path, &text),
+    }
+}
+
+fn is_record(text: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Keys {
+        detections: Option<IgnoredAny>,
+    }
+    let first = Keys::deserialize(&mut serde_json::Deserializer::from_str(text));
+    first.is_ok_and(|keys| keys.detections.is_some())
+}
+
+fn from_records(path: &Path, records: &[Record]) -> Result<BoxSet> {
+    /// So many classes at COCO's own indices do not happen by chance.
+    const CONVINCING: usize = 5;
+    let mut set = BoxSet::new(path, Format::JsonLines);
+    records.iter().try_for_each(|record| set.add_record(record, None))?;
+    // The lines name only the classes that were found.
+    let coco_name = |index: Option<u32>| model::labels::COCO.get(index? as usize).copied();
+    if set.classes.len() >= CONVINCING
+        && set.classes.iter().all(|class| coco_name(class.index) == Some(&class.name))
+    {
+        (0..)
+            .zip(model::labels::COCO)
+            .try_for_each(|(index, name)| set.class(name, Some(index)).map(drop))?;
+        set.classes_complete = true;
+    }
+    Ok(set)
+}
+
+impl BoxSet {
+    pub(super) fn add_record(&mut self, record: &Record, milliseconds: Option<f64>) -> Result<()> {
+        let mut objects = Vec::with_capacity(record.detections.len());
+        for found in &record.detections {
+            let class = self.class(&found.class_name, Some(found.class_index))?;
+            objects.push(Object {
+                track: found.track_id,
+                ..Object::new(class, Rect::from_corners(found.corners), found.score)
+            });
+        }
+        let (identity, size) = (Identity::of_key(&record.key), Some([record.width, record.height]));
+        self.shots.push(Shot { identity, size, objects, milliseconds });
+        Ok(())
+    }
+}
+
+fn check(set: &BoxSet) -> Result<()> {
+    for shot in &set.shots {
+        let in_frame =
+            |problem: &dyn std::fmt::Display| Error::Invalid(format!("{}: {problem}", shot.identity.name()));
+        limits::DETECTIONS.check(shot.objects.len()).map_err(|error| in_frame(&error))?;
+        let finite = |object: &Object| {
+            object.rect.0.iter().chain([&object.score, &object.area]).all(|number| number.is_finite())
+        };
+        if !shot.objects.iter().all(finite) {
+            return Err(in_frame(&"a box or a score is not a finite number"));
+        }
+    }
+    Ok(())
+}
+
+/// Reads `data` as any of the formats that are one file.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz_box_file(data: &[u8]) {
+    let _ = parse(Path::new("fuzz"), data, None).and_then(|set| check(&set));
+}
+
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz_yolo_labels(data: &[u8]) {
+    let _ = yolo::parse(&files::decode_text(data), &mut BoxSet::new(Path::new("fuzz"), Format::Yolo), &[]);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SAMPLES: [&str; 5] = [
+        r#"{"images":[{"id":1,"file_name":"a.jpg"}],"categories":[{"id":2,"name":"x"}],"annotations":[{"image_id":1,"category_id":2,"bbox":[1,2,3,4]}]}"#,
+        r#"[{"image_id":1,"category_id":2,"bbox":[1,2,3,4],"score":0.5}]"#,
+        r#"{"source":"a.jpg","frame":0,"width":6,"height":4,"detections":[{"class_index":0,"class_name":"x","score":0.5,"box":[1,2,4,6]}]}"#,
+        "1,9,1,2,3,4,1,-1,-1,-1\n",
+        "0 0.5 0.5 0.2 0.2\n",
+    ];
+
+    #[test]
+    fn each_format_is_told_by_its_content_and_gives_the_same_box() {
+        for (text, format) in
+            SAMPLES.iter().zip([Format::Coco, Format::BareCocoResults, Format::JsonLines, Format::Mot])
+        {
+            let set = parse(Path::new("x"), text.as_bytes(), None).unwrap();
+            assert_eq!((set.format, set.shots[0].objects[0].rect), (format, Rect([1.0, 2.0, 3.0, 4.0])));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::frame::testing::config(500))]
+
+        #[test]
+        fn a_damaged_file_never_panics(at: prop::sample::Index, damage in "[-0-9e,\"\\[\\]{} \n]{0,3}|\\PC") {
+            for sample in SAMPLES {
+                let (before, after) = sample.split_at(at.index(sample.len()));
+                let text = format!("{before}{damage}{}", &after[1..]);
+                fuzz_box_file(text.as_bytes());
+                fuzz_yolo_labels(text.as_bytes());
+            }
+        }
+    }
+}

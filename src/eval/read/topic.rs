@@ -1,0 +1,144 @@
+//! The `Detection2DArray` topics of a bag, from any node.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::super::set::{BoxSet, Format, Identity, Object, Rect, Shot, Stream};
+use super::Options;
+use crate::bag::{self, Bag};
+use crate::media::names;
+use crate::messages::{self, Detection2D, Detection2DArray, LabelInfo, Message};
+use crate::{Error, Result};
+
+/// The topics that were asked for; else all, if they differ only in their namespaces, as cameras do.
+fn choose(bag: &Bag, options: &Options<'_>) -> Result<Vec<Arc<str>>> {
+    let mut chosen = Vec::new();
+    for name in options.topics {
+        let topic = bag.topic(name)?;
+        if topic.message_type != Detection2DArray::TYPE {
+            let problem =
+                format!("{} holds {}, not {}", topic.name, topic.message_type, Detection2DArray::TYPE);
+            return Err(Error::file(bag.path(), problem));
+        }
+        chosen.push(topic.name.clone());
+    }
+    if chosen.is_empty() {
+        let taken: Vec<_> =
+            options.other_topics.iter().filter_map(|name| Some(&bag.find(name)?.name)).collect();
+        let of_boxes = bag
+            .topics()
+            .iter()
+            .filter(|topic| topic.message_type == Detection2DArray::TYPE && topic.count > 0);
+        chosen.extend(of_boxes.map(|topic| topic.name.clone()));
+        if chosen.iter().any(|name| !taken.contains(&name)) {
+            chosen.retain(|name| !taken.contains(&name));
+        }
+        if chosen.is_empty() {
+            return Err(bag.lacks(&format!("messages of type {}", Detection2DArray::TYPE)));
+        }
+        if chosen.iter().any(|name| name.rsplit('/').next() != chosen[0].rsplit('/').next()) {
+            let (all, flag) = (chosen.join(", "), options.topic_flag);
+            return Err(Error::Usage(format!(
+                "{} has boxes on {all}\n  choose with {flag}",
+                bag.path().display()
+            )));
+        }
+    }
+    Ok(chosen)
+}
+
+struct Reading {
+    stream: Stream,
+    /// From the `label_info` beside the topic.
+    names: HashMap<u32, String>,
+    messages: u64,
+}
+
+impl Reading {
+    fn new(bag: &Bag, topic: &Arc<str>) -> Self {
+        // `replay` records which bag and camera each of its topics stands for.
+        let replayed =
+            bag.metadata(bag::REPLAY_METADATA).and_then(|known| known.get("source").zip(known.get(&**topic)));
+        let source: Arc<str> = replayed
+            .map_or_else(|| bag.path().to_string_lossy().into(), |(source, _)| source.as_str().into());
+        let camera = replayed.map_or_else(|| topic.clone(), |(_, camera)| camera.as_str().into());
+        let stream =
+            Stream { bag: names::bag_name(&source), source, topic: camera, of_images: replayed.is_some() };
+
+        // A node with several cameras has one `label_info` above them all.
+        let mut places = topic
+            .rmatch_indices('/')
+            .filter_map(|(slash, _)| bag.find(&format!("{}/label_info", &topic[..slash])));
+        let labels =
+            places.find(|found| found.message_type == LabelInfo::TYPE).map(|found| found.name.clone());
+        let labels = bag.first_messages(labels.as_slice()).into_values();
+        let classes = labels.filter_map(|message| messages::decode::<LabelInfo>(&message.data).ok());
+        let names =
+            classes.flat_map(|info| info.class_map).map(|class| (class.class_id.into(), class.class_name));
+        Self { stream, names: names.collect(), messages: 0 }
+    }
+
+    /// A box counts under its best hypothesis.
+    fn object(&self, found: &Detection2D, set: &mut BoxSet) -> Result<Object> {
+        let hypotheses = found.results.iter().rev().map(|result| &result.hypothesis);
+        let best = hypotheses.max_by(|a, b| a.score.total_cmp(&b.score));
+        let (name, score) = best.map_or(("(no hypothesis)", 0.0), |best| (best.class_id.trim(), best.score));
+        let index = name.parse().ok();
+        let class =
+            set.class(index.and_then(|index| self.names.get(&index)).map_or(name, String::as_str), index)?;
+        let centre = &found.bbox.center.position;
+        Ok(Object::new(
+            class,
+            Rect::from_centre([centre.x, centre.y, found.bbox.size_x, found.bbox.size_y]),
+            score,
+        ))
+    }
+}
+
+pub(super) fn read(path: &Path, options: &Options<'_>) -> Result<BoxSet> {
+    let bag = Bag::open(path)?;
+    let topics = choose(&bag, options)?;
+    let mut set = BoxSet::new(path, Format::Topic);
+    set.title = format!("{} ({})", set.title, topics.join(", "));
+    if bag
+        .metadata(bag::REPLAY_METADATA)
+        .and_then(|known| known.get("partial"))
+        .is_some_and(|flag| flag == "true")
+    {
+        set.notes.push(format!("{} is partial: the replay that wrote it was interrupted", path.display()));
+    }
+    let mut readings: HashMap<_, _> =
+        topics.iter().map(|topic| (topic.clone(), Reading::new(&bag, topic))).collect();
+    let mut labels: Vec<_> = readings.values().flat_map(|reading| &reading.names).collect();
+    labels.sort();
+    labels.into_iter().try_for_each(|(index, name)| set.class(name, Some(*index)).map(drop))?;
+    let listed = set.classes.len();
+
+    let mut tracks = HashMap::new();
+    for message in bag.read(&topics) {
+        let decoded = message.and_then(|message| {
+            let blame = |error| Error::file(path, format!("{}: {error}", message.topic));
+            Ok((messages::decode::<Detection2DArray>(&message.data).map_err(blame)?, message.topic))
+        });
+        let Ok((array, topic)) = decoded.inspect_err(|error| tracing::warn!("{error}")) else {
+            set.rejected += 1;
+            continue;
+        };
+        let Some(reading) = readings.get_mut(&topic) else { continue };
+        // Some nodes stamp only the detections.
+        let stamps = [&array.header].into_iter().chain(array.detections.iter().map(|found| &found.header));
+        let stamp = stamps.map(|header| header.stamp.ns()).find(|stamp| *stamp != 0).unwrap_or(0);
+        let stamp = Some((reading.stream.clone(), stamp));
+        let mut shot = Shot::new(Identity { stamp, number: Some(reading.messages), ..Identity::default() });
+        reading.messages += 1;
+        for found in &array.detections {
+            let next = tracks.len() as u64;
+            let track = (!found.id.is_empty()).then(|| *tracks.entry(found.id.clone()).or_insert(next));
+            shot.objects.push(Object { track, ..reading.object(found, &mut set)? });
+        }
+        set.shots.push(shot);
+    }
+    set.classes_complete = listed > 0 && listed == set.classes.len();
+    Ok(set)
+}

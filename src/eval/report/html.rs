@@ -1,0 +1,98 @@
+//! A page under construction. Text gets in only through [`Text`], which escapes it.
+
+use std::fmt::{self, Display, Write};
+
+use super::super::table::Table;
+
+/// Shows as the text that it holds, in an element or in an attribute.
+pub(super) struct Text<'a>(pub &'a str);
+
+impl Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(letter)),
+            _ if letter.is_control() => f.write_char(' '),
+            _ => f.write_char(letter),
+        })
+    }
+}
+
+pub(super) struct Page(String);
+
+impl Page {
+    /// The policy lets the page load nothing and run nothing, whatever a name in it may be.
+    pub fn new(title: &str) -> Self {
+        Self(format!(
+            "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
+             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+             <link rel=\"icon\" href=\"data:,\"><title>{title}</title>\n<style>\n{}</style></head>\n<body><h1>{title}</h1>\n",
+            include_str!("style.css"),
+            title = Text(title),
+        ))
+    }
+
+    /// Adds markup in which all text has been escaped.
+    pub fn markup(&mut self, markup: impl Display) {
+        let _ = writeln!(self.0, "{markup}");
+    }
+
+    pub fn section(&mut self, heading: &str, explanation: &str) {
+        self.markup(format_args!("<h2>{}</h2><p class=\"quiet\">{}</p>", Text(heading), Text(explanation)));
+    }
+
+    /// Adds what `content` adds, inside an element of this class.
+    pub fn group(&mut self, class: &'static str, content: impl FnOnce(&mut Self)) {
+        self.markup(format_args!("<div class=\"{class}\">"));
+        content(self);
+        self.markup("</div>");
+    }
+
+    pub fn facts(&mut self, facts: &[(&str, &str)]) {
+        let items =
+            facts.iter().map(|(name, value)| format!("<dt>{}</dt><dd>{}</dd>", Text(name), Text(value)));
+        self.markup(format_args!("<dl>{}</dl>", items.collect::<String>()));
+    }
+
+    pub fn notes(&mut self, notes: &[String]) {
+        if !notes.is_empty() {
+            let items: String = notes.iter().map(|note| format!("<li>{}</li>", Text(note))).collect();
+            self.markup(format_args!("<ul class=\"notes\">{items}</ul>"));
+        }
+    }
+
+    pub fn table(&mut self, table: &Table) {
+        let row = |tag: &str, cells: &[String]| {
+            let cell = |(column, text): (usize, &String)| {
+                let class = if column < table.named { " class=\"name\"" } else { "" };
+                format!("<{tag}{class}>{}</{tag}>", Text(text))
+            };
+            format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
+        };
+        let (head, body) =
+            (row("th", &table.heading), table.rows.iter().map(|cells| row("td", cells)).collect::<String>());
+        self.markup(format_args!(
+            "<div class=\"table\"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
+        ));
+    }
+
+    /// Says what each colour stands for.
+    pub fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, [u8; 3])>) {
+        let entry = |(name, colour)| {
+            format!("<span><i style=\"background:{}\"></i>{}</span>", css(colour), Text(name))
+        };
+        self.markup(format_args!(
+            "<p class=\"legend\">{}</p>",
+            entries.into_iter().map(entry).collect::<String>()
+        ));
+    }
+
+    pub fn finish(mut self) -> String {
+        self.markup(concat!("<footer>trt_detector ", env!("CARGO_PKG_VERSION"), "</footer></body></html>"));
+        self.0
+    }
+}
+
+pub(super) fn css([red, green, blue]: [u8; 3]) -> String {
+    format!("#{red:02x}{green:02x}{blue:02x}")
+}

@@ -1,0 +1,257 @@
+//! The report: one HTML file with no script, which needs nothing else.
+
+mod chart;
+mod gallery;
+mod html;
+
+use std::path::{Path, PathBuf};
+
+use super::agreement::{MARGIN, MATCH_IOU, MATCH_SCORE, SAME_OBJECT_IOU, agree};
+use super::assessment::{Assessment, Latency};
+use super::comparison::{Comparison, WORST};
+use super::mistakes::Mistakes;
+use super::pictures::Footage;
+use super::precision::{Curve, OperatingPoint, RECALL_STEPS, mean};
+use super::set::Object;
+use super::summary::{latency_table, score_tables};
+use super::table::{Table, figure};
+use crate::{Error, Result, files, terminal};
+use chart::{Line, chart, thumbnail};
+use gallery::{Exhibit, gallery};
+use html::Page;
+
+// Okabe and Ito's colours, which stay apart for the colour-blind.
+const BLUE: [u8; 3] = [0, 114, 178];
+const ORANGE: [u8; 3] = [230, 159, 0];
+const GREEN: [u8; 3] = [0, 158, 115];
+const RED: [u8; 3] = [213, 94, 0];
+const YELLOW: [u8; 3] = [240, 228, 66];
+const SKY: [u8; 3] = [86, 180, 233];
+/// The most confusions and class curves that are shown.
+const CONFUSIONS: usize = 30;
+const THUMBNAILS: usize = 200;
+
+/// The flags that say how results are given.
+#[derive(clap::Args)]
+pub(crate) struct OutputFlags {
+    /// Print one JSON object instead of tables
+    #[arg(long)]
+    json: bool,
+    /// Write an HTML report
+    #[arg(long, value_name = "R.html")]
+    report: Option<PathBuf>,
+    /// Replace the report if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+impl OutputFlags {
+    /// Refuses, before any work is done, a report that would replace a file unasked, or one of `inputs` at all.
+    pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+        let Some(report) = &self.report else { return Ok(()) };
+        let real = |path: &Path| path.canonicalize().ok();
+        if report.exists() && inputs.into_iter().any(|input| real(input) == real(report)) {
+            return Err(Error::file(report, "is an input, and is never replaced"));
+        }
+        files::check_replaceable(report, self.force)
+    }
+
+    /// Warns of the notes, prints the results, and writes the report. A failure of one does not lose the other.
+    pub fn deliver(
+        &self,
+        notes: &[String],
+        tables: &dyn std::fmt::Display,
+        json: impl FnOnce() -> serde_json::Value,
+        report: impl FnOnce() -> String,
+    ) -> Result<()> {
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        let printed = if self.json { terminal::print(json()) } else { terminal::print(tables) };
+        if let Some(path) = &self.report {
+            files::write_atomically(path, &[report().as_bytes()])?;
+            tracing::info!("wrote {}", path.display());
+        }
+        printed
+    }
+}
+
+fn curve_line(name: &str, colour: [u8; 3], curve: &Curve) -> Line {
+    let points = (0..).zip(curve).map(|(step, precision)| (f64::from(step) / 100.0, *precision)).collect();
+    Line { name: name.into(), colour, points }
+}
+
+/// The mean over classes, at IoU 0.5 or 0.75.
+fn mean_curve(assessment: &Assessment<'_>, which: usize) -> Curve {
+    let at = |step: usize| mean(assessment.scored_classes().map(|(.., class)| class.curves[which][step]));
+    std::array::from_fn::<_, RECALL_STEPS, _>(|step| at(step).unwrap_or(0.0))
+}
+
+fn sweep_line(
+    name: &str,
+    colour: [u8; 3],
+    assessment: &Assessment<'_>,
+    value: fn(&OperatingPoint) -> f64,
+) -> Line {
+    let points = assessment.scores.sweep.iter().map(|point| (point.threshold, value(point))).collect();
+    Line { name: name.into(), colour, points }
+}
+
+fn scores_section(page: &mut Page, sides: &[Assessment<'_>], curves: &[Line], sweeps: &[Line]) {
+    page.section(
+        "Scores",
+        "COCO's twelve figures. F1, precision and recall are at IoU 0.5, over all classes that have truth.",
+    );
+    score_tables(sides).iter().for_each(|table| page.table(table));
+    page.group("charts", |page| {
+        chart(page, "Precision and recall, mean over classes", ["recall", "precision"], 1.0, curves);
+        chart(page, "What each threshold gives", ["score threshold", ""], 1.0, sweeps);
+    });
+}
+
+fn latency_section(page: &mut Page, sides: &[Option<Latency>]) {
+    let Some(table) = latency_table(sides) else {
+        return page.section("Latency", "Stored detections hold no times. Run a model to measure them.");
+    };
+    page.section("Latency", "The detector's time for a frame, without reading or decoding it. Frames in one batch share its time.");
+    page.table(&table);
+    let names = if sides.len() == 1 { ["", ""] } else { ["A", "B"] };
+    let lines = sides.iter().zip(names).zip([BLUE, ORANGE]).filter_map(|((side, name), colour)| {
+        let sorted = &side.as_ref()?.sorted;
+        let points =
+            (0..=200).map(|step| (sorted[(sorted.len() - 1) * step / 200], step as f64 / 200.0)).collect();
+        Some(Line { name: name.into(), colour, points })
+    });
+    let (lines, end) =
+        (lines.collect::<Vec<_>>(), sides.iter().flatten().map(|side| side.p99).fold(0.0, f64::max));
+    page.group("charts", |page| {
+        chart(page, "Frames done within a time", ["milliseconds", "share of frames"], end, &lines)
+    });
+}
+
+fn scored_label(names: &[String], object: &Object) -> String {
+    format!("{} {:.2}", names[object.class], object.score)
+}
+
+pub(crate) fn of_assessment(assessment: &Assessment<'_>, footage: Footage<'_>) -> String {
+    let Assessment { aligned, scenes, scores, tally, .. } = assessment;
+    let (names, mut page) = (&aligned.classes.names, Page::new("Evaluation"));
+    page.facts(&[
+        ("Detections", &aligned.sets[1].title),
+        ("Truth", &aligned.sets[0].title),
+        ("Scored", &assessment.scope()),
+    ]);
+    page.notes(assessment.notes());
+    let curves = [("IoU 0.5", BLUE, 0), ("IoU 0.75", ORANGE, 1)];
+    scores_section(
+        &mut page,
+        std::slice::from_ref(assessment),
+        &curves.map(|(name, colour, which)| curve_line(name, colour, &mean_curve(assessment, which))),
+        &[
+            sweep_line("F1", GREEN, assessment, |point| point.f1),
+            sweep_line("precision", BLUE, assessment, |point| point.precision),
+            sweep_line("recall", ORANGE, assessment, |point| point.recall),
+        ],
+    );
+
+    let at = scores.best.map_or("over all boxes".into(), |best| format!("at threshold {}", best.threshold));
+    page.section(
+        "Classes",
+        &format!(
+            "Found, missed and false alarms are {at}. The last column is each class's own best threshold."
+        ),
+    );
+    page.table(&assessment.class_table());
+    page.legend([("precision over recall at IoU 0.5", BLUE), ("at IoU 0.75", ORANGE)]);
+    page.group("thumbnails", |page| {
+        for (_, name, class) in assessment.scored_classes().take(THUMBNAILS) {
+            let lines = curves.map(|(_, colour, which)| curve_line("", colour, &class.curves[which]));
+            thumbnail(page, &format!("{name} {}", figure(class.figures[0])), &lines);
+        }
+    });
+
+    let none = if tally.confusions.is_empty() { " There are none." } else { "" };
+    page.section(
+        "Confusions",
+        &format!("Missed objects that have a wrong box of another class on them, {at}.{none}"),
+    );
+    let confusion = |&(truth, found, count): &(usize, usize, usize)| {
+        let share = format!("{:.0}%", 100.0 * count as f64 / scores.classes[truth].truth as f64);
+        vec![names[truth].clone(), names[found].clone(), count.to_string(), share]
+    };
+    if none.is_empty() {
+        page.table(&Table::new(
+            2,
+            &["truth", "taken for", "times", "of its objects"],
+            tally.confusions.iter().take(CONFUSIONS).map(confusion),
+        ));
+    }
+    latency_section(&mut page, std::slice::from_ref(&assessment.latency));
+
+    page.section(
+        "Worst frames",
+        &format!("{} of {} frames have a miss or a false alarm, {at}.", tally.worst.len(), scenes.len()),
+    );
+    page.legend([("missed", YELLOW), ("false alarm", RED), ("found", GREEN)]);
+    let exhibit = |&frame: &usize| {
+        let Mistakes { hits, misses, false_alarms, .. } = Mistakes::new(&scenes[frame], scores);
+        let caption =
+            format!("missed: {}, false alarms: {}, found: {}", misses.len(), false_alarms.len(), hits.len());
+        let boxes = (false_alarms.into_iter().map(|one| (*one, scored_label(names, one), RED)))
+            .chain(misses.into_iter().map(|one| (*one, names[one.class].clone(), YELLOW)))
+            .chain(hits.into_iter().map(|one| (*one, String::new(), GREEN)));
+        Exhibit { frame, caption, boxes: boxes.collect() }
+    };
+    gallery(&mut page, aligned, footage, &tally.worst.iter().take(WORST).map(exhibit).collect::<Vec<_>>());
+    page.finish()
+}
+
+pub(crate) fn of_comparison(comparison: &Comparison<'_>, footage: Footage<'_>) -> String {
+    let Comparison { aligned, assessments, .. } = comparison;
+    let mut page = Page::new("Comparison");
+    let (a, b) = (comparison.side(0), comparison.side(1));
+    let truth = assessments.as_ref().map(|[a, _]| ("Truth", &*a.aligned.sets[0].title));
+    page.facts(&[&[("A", &*a), ("B", &*b)], truth.as_slice()].concat());
+    page.notes(comparison.notes());
+    let explanation = format!(
+        "Agreement is the share of boxes, {MARGIN} or more above their threshold, that the other side has with the same class, \
+         IoU of {MATCH_IOU} or more and a score within {MATCH_SCORE}. The counts are of objects: the same class and IoU of \
+         {SAME_OBJECT_IOU} or more."
+    );
+    page.section("Agreement", &explanation);
+    page.table(&comparison.camera_table());
+    if let Some((both, classes)) = assessments.as_ref().zip(comparison.class_table()) {
+        let sides = [("A", BLUE, &both[0]), ("B", ORANGE, &both[1])];
+        let curves = sides.map(|(name, colour, side)| {
+            curve_line(&format!("{name}, IoU 0.5"), colour, &mean_curve(side, 0))
+        });
+        let sweeps = sides
+            .map(|(name, colour, side)| sweep_line(&format!("{name}, F1"), colour, side, |point| point.f1));
+        scores_section(&mut page, both, &curves, &sweeps);
+        page.section("Classes", "From B's greatest loss to its greatest gain.");
+        page.table(&classes);
+    }
+    latency_section(&mut page, &comparison.latency);
+
+    let explanation = if comparison.worst.is_empty() {
+        "No frame differs."
+    } else {
+        "By the objects that only one side reports."
+    };
+    page.section("Frames that differ most", explanation);
+    page.legend([("only A", SKY), ("only B", ORANGE), ("both", GREEN)]);
+    let exhibit = |&(frame, _): &(usize, _)| {
+        let (counts, [a, b]) = agree(&aligned.objects(frame), comparison.thresholds);
+        let alone = |side: &[(Object, bool)], colour| {
+            let alone = side.iter().filter(|(_, shared)| !shared);
+            alone
+                .map(|(one, _)| (*one, scored_label(&aligned.classes.names, one), colour))
+                .collect::<Vec<_>>()
+        };
+        let shared =
+            a.iter().filter(|(_, shared)| *shared).map(|(one, _)| (*one, String::new(), GREEN)).collect();
+        let caption =
+            format!("only A: {}, only B: {}, both: {}", counts.only[0], counts.only[1], counts.both);
+        Exhibit { frame, caption, boxes: [alone(&a, SKY), alone(&b, ORANGE), shared].concat() }
+    };
+    gallery(&mut page, aligned, footage, &comparison.worst.iter().map(exhibit).collect::<Vec<_>>());
+    page.finish()
+}

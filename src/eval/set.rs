@@ -1,0 +1,263 @@
+//! Boxes on frames: the one form that truth and detections take, whatever they were read from.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::media::{FrameKey, names};
+use crate::{Result, limits};
+
+/// Left, top, width and height in pixels, as COCO has them, so that its arithmetic can be repeated exactly.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Rect(pub [f64; 4]);
+
+impl Rect {
+    pub fn from_corners([left, top, right, bottom]: [f64; 4]) -> Self {
+        Self([left, top, right - left, bottom - top])
+    }
+
+    pub fn from_centre([x, y, width, height]: [f64; 4]) -> Self {
+        Self([x - width / 2.0, y - height / 2.0, width, height])
+    }
+
+    pub fn area(&self) -> f64 {
+        self.0[2] * self.0[3]
+    }
+
+    pub fn shared_area(&self, other: &Self) -> f64 {
+        let (a, b) = (self.0, other.0);
+        let along = |axis: usize| {
+            ((a[axis] + a[axis + 2]).min(b[axis] + b[axis + 2]) - a[axis].max(b[axis])).max(0.0)
+        };
+        along(0) * along(1)
+    }
+
+    pub fn iou(&self, other: &Self) -> f64 {
+        let shared = self.shared_area(other);
+        if shared > 0.0 { shared / (self.area() + other.area() - shared) } else { 0.0 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Object {
+    /// An index into the classes of whatever holds it.
+    pub class: usize,
+    pub rect: Rect,
+    /// What makes it small, medium or large. In COCO's truth this is the mask's area.
+    pub area: f64,
+    pub score: f64,
+    /// A region of many objects, in which a detection is neither right nor wrong.
+    pub crowd: bool,
+    pub track: Option<u64>,
+}
+
+impl Object {
+    pub fn new(class: usize, rect: Rect, score: f64) -> Self {
+        Self { class, rect, area: rect.area(), score, crowd: false, track: None }
+    }
+}
+
+/// One stream of stamped messages.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Stream {
+    /// The bag's path, or its name where only that is known.
+    pub source: Arc<str>,
+    /// The bag's name as saved frames have it.
+    pub bag: String,
+    pub topic: Arc<str>,
+    /// Whether `bag` and `topic` are those of the images, not of a topic of boxes.
+    pub of_images: bool,
+}
+
+/// All that is known of which frame something is.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Identity {
+    /// The folder, with `/` between its parts, the stem and the extension of the frame's file name.
+    pub folder: String,
+    pub stem: String,
+    pub extension: String,
+    pub key: Option<FrameKey>,
+    pub stamp: Option<(Stream, i64)>,
+    /// Its place in its sequence, from 0.
+    pub number: Option<u64>,
+}
+
+impl Identity {
+    /// A picture's path, or a saved frame's, from any system.
+    pub fn of_file(path: &str) -> Self {
+        let path = path.trim().replace('\\', "/");
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
+        let is_picture =
+            |(_, extension): &(&str, &str)| image::ImageFormat::from_extension(extension).is_some();
+        let (stem, extension) = name.rsplit_once('.').filter(is_picture).unwrap_or((name, ""));
+        let stamp = names::parse(undecorated(stem)).map(|saved| {
+            let (source, topic) = (saved.bag.as_str().into(), saved.topic.into());
+            (Stream { source, bag: saved.bag, topic, of_images: true }, saved.stamp_ns)
+        });
+        Self {
+            folder: folder.into(),
+            stem: stem.into(),
+            extension: extension.into(),
+            stamp,
+            ..Self::default()
+        }
+    }
+
+    pub fn of_key(key: &FrameKey) -> Self {
+        let (stem, file) = (key.stem(), Self::of_file(&key.source));
+        let own = match (&key.topic, key.stamp_ns) {
+            (Some(topic), Some(stamp)) => {
+                let (source, bag) = (key.source.clone(), names::bag_name(&key.source));
+                let stream = Stream { source, bag, topic: topic.clone(), of_images: true };
+                Self { stem, stamp: Some((stream, stamp)), ..Self::default() }
+            }
+            _ if file.extension.is_empty() && file.stem != stem => Self { stem, ..Self::default() },
+            _ => file,
+        };
+        Self { key: Some(key.clone()), number: Some(key.frame), ..own }
+    }
+
+    /// The frame, for people.
+    pub fn name(&self) -> String {
+        match (&self.stamp, self.number) {
+            _ if !self.extension.is_empty() => format!("{}.{}", self.stem, self.extension),
+            _ if !self.stem.is_empty() => self.stem.clone(),
+            (Some((stream, stamp)), _) => format!("{} at {stamp}", stream.topic),
+            (_, number) => format!("frame {}", number.unwrap_or_default() + 1),
+        }
+    }
+
+    /// The bag and topic, the video or the folder that it is from.
+    pub fn camera(&self) -> (&str, Option<&str>) {
+        match (&self.key, &self.stamp) {
+            (Some(key), _) if self.extension.is_empty() => (&key.source, key.topic.as_deref()),
+            (_, Some((stream, _))) => (&stream.source, Some(&stream.topic)),
+            _ => (if self.folder.is_empty() { "." } else { &self.folder }, None),
+        }
+    }
+}
+
+/// A stem less what labelling tools add: Label Studio's `1a2b3c4d-` and Roboflow's `_jpg.rf.1a2b`.
+pub(super) fn undecorated(stem: &str) -> &str {
+    let stem = stem.split_once(".rf.").and_then(|(own, _)| own.rsplit_once('_')).map_or(stem, |(own, _)| own);
+    let is_hash = |text: &str| {
+        // Eight plain digits are more likely a date.
+        text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) && text.parse::<u32>().is_err()
+    };
+    stem.split_once('-').filter(|(prefix, _)| is_hash(prefix)).map_or(stem, |(_, own)| own)
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Shot {
+    pub identity: Identity,
+    pub size: Option<[u32; 2]>,
+    pub objects: Vec<Object>,
+    /// How long the detector took, if it ran just now.
+    pub milliseconds: Option<f64>,
+}
+
+impl Shot {
+    pub fn new(identity: Identity) -> Self {
+        Self { identity, ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Class {
+    pub name: String,
+    /// Its index in a model or a list of names. COCO's category ids are not that.
+    pub index: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Model,
+    JsonLines,
+    Coco,
+    /// COCO results that no COCO truth gives names to.
+    BareCocoResults,
+    /// Boxes are fractions of the frame.
+    Yolo,
+    Mot,
+    Topic,
+}
+
+/// The truth, or what one detector found.
+#[derive(Debug, Clone)]
+pub(crate) struct BoxSet {
+    /// The file or the model.
+    pub(super) path: PathBuf,
+    /// Says what it is, for people.
+    pub(super) title: String,
+    pub(super) format: Format,
+    pub(super) classes: Vec<Class>,
+    /// Whether `classes` has all that could have occurred, not only those that did.
+    pub(super) classes_complete: bool,
+    pub(super) shots: Vec<Shot>,
+    /// For a COCO file: what its image and category ids stand for, for reading results.
+    pub(super) coco_ids: Option<super::read::CocoIds>,
+    /// What the reader should know about how it was read.
+    pub(super) notes: Vec<String>,
+    /// The number of frames, messages and parts of files that could not be read.
+    pub(crate) rejected: u64,
+    by_name: HashMap<String, usize>,
+}
+
+impl BoxSet {
+    pub(super) fn new(path: &Path, format: Format) -> Self {
+        Self {
+            path: path.to_owned(),
+            title: path.display().to_string(),
+            format,
+            classes: Vec::new(),
+            classes_complete: false,
+            shots: Vec::new(),
+            coco_ids: None,
+            notes: Vec::new(),
+            rejected: 0,
+            by_name: HashMap::new(),
+        }
+    }
+
+    /// The place in `classes` of this name, which is added if it is new.
+    pub(super) fn class(&mut self, name: &str, index: Option<u32>) -> Result<usize> {
+        if let Some(&known) = self.by_name.get(name) {
+            return Ok(known);
+        }
+        limits::CLASSES.check(self.classes.len() + 1)?;
+        self.by_name.insert(name.to_owned(), self.classes.len());
+        self.classes.push(Class { name: name.to_owned(), index });
+        Ok(self.classes.len() - 1)
+    }
+
+    /// Renames each class, or with `None` removes it and its boxes. Classes that get one name merge.
+    pub(super) fn rename_classes(
+        &mut self,
+        new_name: impl Fn(usize, &Class) -> Option<String>,
+    ) -> Result<()> {
+        self.by_name.clear();
+        let mut places = Vec::new();
+        for (at, class) in std::mem::take(&mut self.classes).iter().enumerate() {
+            places.push(new_name(at, class).map(|name| self.class(&name, class.index)).transpose()?);
+        }
+        for shot in &mut self.shots {
+            shot.objects
+                .retain_mut(|object| places[object.class].map(|place| object.class = place).is_some());
+        }
+        Ok(())
+    }
+
+    /// Whether a frame with nothing in it leaves no trace in the file.
+    pub(super) fn omits_empty_frames(&self) -> bool {
+        matches!(self.format, Format::BareCocoResults | Format::Mot)
+    }
+
+    /// Whether these are tracks in MOT columns.
+    pub(crate) fn is_tracks(&self) -> bool {
+        self.format == Format::Mot
+    }
+
+    pub(super) fn identities(&self) -> Vec<&Identity> {
+        self.shots.iter().map(|shot| &shot.identity).collect()
+    }
+}
