@@ -26,4 +26,5 @@ pub(crate) const SOURCES: &[(&str, &str)] = carried![
 ];
 
 /// The detector's own kernels. In this order they make one translation unit.
-pub(crate) const KERNELS: &[(&str, &str)] = carried!["numbers.cuh", "job.cuh", "preprocess.cu", "decode.cu", "nms.cu"];
+pub(crate) const KERNELS: &[(&str, &str)] =
+    carried!["numbers.cuh", "job.cuh", "preprocess.cu", "decode.cu", "nms.cu"];

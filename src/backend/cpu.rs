@@ -171,7 +171,12 @@ fn values<'a>(name: &str, output: Option<&'a DynValue>) -> Result<std::borrow::C
     Ok(data_type.widen(bytes).into())
 }
 
-fn kept(head: &Head, outputs: &reference::Outputs<'_>, rules: &Rules, labelling: Labelling) -> Result<Vec<Candidate>> {
+fn kept(
+    head: &Head,
+    outputs: &reference::Outputs<'_>,
+    rules: &Rules,
+    labelling: Labelling,
+) -> Result<Vec<Candidate>> {
     let mut candidates = Vec::new();
     reference::decode(head, outputs, rules, labelling, &mut candidates)?;
     reference::suppress(&mut candidates, rules, head.needs_nms);

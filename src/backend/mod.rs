@@ -6,12 +6,12 @@ pub(crate) mod gpu;
 
 use std::time::Duration;
 
+pub(crate) use crate::cuda::gpus;
 use crate::model::Model;
 use crate::reference::{Candidate, Labelling};
 use crate::settings::Backend;
 use crate::tensorrt::Listener;
 use crate::{Frame, Result, Rules, Settings};
-pub(crate) use crate::cuda::gpus;
 
 /// The number of batches that may be submitted and not yet collected.
 pub(crate) const IN_FLIGHT: usize = 2;

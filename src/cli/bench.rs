@@ -79,23 +79,41 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         let start = Instant::now();
         detector.detect(frame).map(|_| start.elapsed())
     };
-    let mut times = frames.iter().cycle().take(count + count / 10).map(&mut timed).collect::<Result<Vec<_>>>()?.split_off(count / 10);
+    let mut times = frames
+        .iter()
+        .cycle()
+        .take(count + count / 10)
+        .map(&mut timed)
+        .collect::<Result<Vec<_>>>()?
+        .split_off(count / 10);
     times.sort();
     let summary = |found: &Detection| (found.class_index, found.score, found.bounds.corners());
     let [width, height] = args.frame_size;
     let report = Report {
         backend: detector.backend().to_string(),
         description: detector.description(),
-        frame: format!("{width}x{height} {} in {} memory", args.encoding, format!("{:?}", args.memory).to_lowercase()),
+        frame: format!(
+            "{width}x{height} {} in {} memory",
+            args.encoding,
+            format!("{:?}", args.memory).to_lowercase()
+        ),
         frames: count,
         p50_ms: milliseconds(times[count / 2]),
         p99_ms: milliseconds(times[count * 99 / 100]),
         frames_per_second: throughput(&mut detector, &frames, count)?,
         max_batch: detector.max_batch(),
-        stages_ms: detector.stages(&frames[0])?.into_iter().map(|(name, time)| (name, milliseconds(time))).collect(),
+        stages_ms: detector
+            .stages(&frames[0])?
+            .into_iter()
+            .map(|(name, time)| (name, milliseconds(time)))
+            .collect(),
         boxes: boxes.iter().map(|found| found.iter().map(summary).collect()).collect(),
     };
-    let text = if args.json { serde_json::to_string(&report).map_err(|error| Error::Invalid(error.to_string()))? } else { report.table() };
+    let text = if args.json {
+        serde_json::to_string(&report).map_err(|error| Error::Invalid(error.to_string()))?
+    } else {
+        report.table()
+    };
     terminal::print(text).map(|()| Outcome::Done)
 }
 
@@ -115,11 +133,19 @@ fn throughput(detector: &mut Detector, frames: &[Frame<'_>], count: usize) -> Re
 
 impl Report {
     fn table(&self) -> String {
-        let stages: String = self.stages_ms.iter().map(|(name, time)| format!("\n  {name:<16}{time:8.3} ms")).collect();
+        let stages: String =
+            self.stages_ms.iter().map(|(name, time)| format!("\n  {name:<16}{time:8.3} ms")).collect();
         format!(
             "back end    {} ({})\nframe       {}\nlatency     p50 {:.3} ms, p99 {:.3} ms, over {} frames\n\
              throughput  {:.1} frames a second, in batches of {}\nstages, each timed on its own{stages}",
-            self.backend, self.description, self.frame, self.p50_ms, self.p99_ms, self.frames, self.frames_per_second, self.max_batch
+            self.backend,
+            self.description,
+            self.frame,
+            self.p50_ms,
+            self.p99_ms,
+            self.frames,
+            self.frames_per_second,
+            self.max_batch
         )
     }
 }

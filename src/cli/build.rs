@@ -34,7 +34,13 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         return Err(Error::file(&model.source, "this is an engine already, so there is nothing to build"));
     }
     let build = |settings| {
-        let request = Request { model: &model, settings, max_batch: crate::Settings::batch_limit(settings), sizes: Sizes::Any, progress: &|_| () };
+        let request = Request {
+            model: &model,
+            settings,
+            max_batch: crate::Settings::batch_limit(settings),
+            sizes: Sizes::Any,
+            progress: &|_| (),
+        };
         backend::gpu::build(&request)
     };
     let cached = build(&settings)?;
@@ -58,11 +64,21 @@ fn manifest_of(engine: &Path) -> PathBuf {
 }
 
 fn check_output(output: &Path, model: &Path, force: bool) -> Result<()> {
-    if !output.extension().is_some_and(|extension| ["engine", "plan"].iter().any(|own| extension.eq_ignore_ascii_case(own))) {
-        return Err(Error::Usage(format!("--output {}: the name must end in .engine or .plan", output.display())));
+    if !output
+        .extension()
+        .is_some_and(|extension| ["engine", "plan"].iter().any(|own| extension.eq_ignore_ascii_case(own)))
+    {
+        return Err(Error::Usage(format!(
+            "--output {}: the name must end in .engine or .plan",
+            output.display()
+        )));
     }
-    [output, &manifest_of(output)].into_iter().try_for_each(|path| match (path.canonicalize(), model.canonicalize()) {
-        (Ok(written), Ok(read)) if written == read => Err(Error::file(path, "this is the model itself\n  give --output another name")),
-        _ => files::check_replaceable(path, force),
+    [output, &manifest_of(output)].into_iter().try_for_each(|path| {
+        match (path.canonicalize(), model.canonicalize()) {
+            (Ok(written), Ok(read)) if written == read => {
+                Err(Error::file(path, "this is the model itself\n  give --output another name"))
+            }
+            _ => files::check_replaceable(path, force),
+        }
     })
 }

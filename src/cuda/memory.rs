@@ -144,10 +144,13 @@ pub(crate) fn pinned_address(bytes: &[u8]) -> Option<u64> {
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
     ];
-    let mut answers: [*mut c_void; 4] = [(&raw mut kind).cast(), (&raw mut address).cast(), (&raw mut start).cast(), (&raw mut size).cast()];
+    let mut answers: [*mut c_void; 4] =
+        [(&raw mut kind).cast(), (&raw mut address).cast(), (&raw mut start).cast(), (&raw mut size).cast()];
     let first = bytes.as_ptr() as u64;
     // SAFETY: each answer has its attribute's type. Memory that CUDA does not know is not an error here.
-    unsafe { sys::cuPointerGetAttributes(4, wanted.as_mut_ptr(), answers.as_mut_ptr(), first) }.result().ok()?;
+    unsafe { sys::cuPointerGetAttributes(4, wanted.as_mut_ptr(), answers.as_mut_ptr(), first) }
+        .result()
+        .ok()?;
     let inside = start <= first && first + bytes.len() as u64 <= start + size as u64;
     (kind == CUmemorytype::CU_MEMORYTYPE_HOST as u32 && address != 0 && inside).then_some(address)
 }

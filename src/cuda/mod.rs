@@ -8,8 +8,8 @@ mod module;
 pub(crate) mod nvrtc;
 mod stream;
 
-use std::sync::{Arc, RwLock};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, RwLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, DriverError};
@@ -29,7 +29,8 @@ static CAPTURES: RwLock<()> = RwLock::new(());
 
 fn failed(action: &'static str) -> impl FnOnce(DriverError) -> Error {
     move |error| {
-        let words = [error.error_string(), error.error_name()].map(|text| text.unwrap_or(c"?").to_string_lossy());
+        let words =
+            [error.error_string(), error.error_name()].map(|text| text.unwrap_or(c"?").to_string_lossy());
         Error::Cuda { action, message: format!("{} ({})", words[0], words[1]) }
     }
 }
@@ -62,7 +63,9 @@ pub(crate) fn gpus() -> Result<Vec<Gpu>> {
     let mut driver = 0;
     // SAFETY: the library is there, and the pointer is valid.
     let started = unsafe { sys::cuDriverGetVersion(&mut driver) }.result().and_then(|()| result::init());
-    started.map_err(|error| missing(failed("find a GPU")(error).to_string(), "check that `nvidia-smi` lists one"))?;
+    started.map_err(|error| {
+        missing(failed("find a GPU")(error).to_string(), "check that `nvidia-smi` lists one")
+    })?;
     if driver < OLDEST_DRIVER {
         let what = format!("the NVIDIA driver is for CUDA {}.{}", driver / 1000, driver % 1000 / 10);
         return Err(missing(what, "install one for CUDA 12.2 or later"));
@@ -70,7 +73,8 @@ pub(crate) fn gpus() -> Result<Vec<Gpu>> {
     let describe = |ordinal| {
         let handle = device::get(ordinal)?;
         // SAFETY: the handle came from the driver.
-        let (attribute, memory_bytes) = unsafe { (|which| device::get_attribute(handle, which), device::total_mem(handle)?) };
+        let (attribute, memory_bytes) =
+            unsafe { (|which| device::get_attribute(handle, which), device::total_mem(handle)?) };
         Ok(Gpu {
             name: device::get_name(handle)?,
             capability: (
@@ -99,7 +103,10 @@ impl Device {
     pub fn open(ordinal: usize) -> Result<Self> {
         let all = gpus()?;
         let gpu = all.get(ordinal).cloned().ok_or_else(|| {
-            Error::Usage(format!("device: there is no GPU {ordinal}, as CUDA sees {} and counts from 0", all.len()))
+            Error::Usage(format!(
+                "device: there is no GPU {ordinal}, as CUDA sees {} and counts from 0",
+                all.len()
+            ))
         })?;
         let context = CudaContext::new(ordinal).map_err(failed("open the GPU"))?;
         Ok(Self(Arc::new(Opened { context, gpu, abandoned: AtomicBool::new(false) })))
@@ -127,12 +134,6 @@ impl Device {
     fn abandon(&self) {
         self.0.abandoned.store(true, Ordering::Relaxed);
         std::mem::forget(self.clone());
-    }
-
-    #[cfg(test)]
-    pub fn used_bytes(&self) -> usize {
-        let (free, total) = self.0.context.mem_get_info().unwrap();
-        total - free
     }
 }
 

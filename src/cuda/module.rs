@@ -52,12 +52,30 @@ impl Kernel {
     ///
     /// # Safety
     /// `arguments` must be the kernel's own, and the memory that they name valid until it has run.
-    pub unsafe fn launch(&self, stream: &Stream, threads: [u32; 3], block: [u32; 3], arguments: &[*const c_void]) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        threads: [u32; 3],
+        block: [u32; 3],
+        arguments: &[*const c_void],
+    ) -> Result<()> {
         let [x, y, z] = [0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis]).max(1));
         let arguments = arguments.as_ptr().cast_mut().cast();
         // SAFETY: see above. The driver only reads the arguments.
         check("launch a kernel", unsafe {
-            sys::cuLaunchKernel(self.raw, x, y, z, block[0], block[1], block[2], 0, stream.raw(), arguments, ptr::null_mut())
+            sys::cuLaunchKernel(
+                self.raw,
+                x,
+                y,
+                z,
+                block[0],
+                block[1],
+                block[2],
+                0,
+                stream.raw(),
+                arguments,
+                ptr::null_mut(),
+            )
         })
     }
 }

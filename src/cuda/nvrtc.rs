@@ -34,7 +34,14 @@ pub(crate) fn compile(library: &Path, source: &str, (major, minor): (i32, i32)) 
     let (status, output) = unsafe {
         let nvrtc = Nvrtc::load(library)?;
         let (mut program, mut size) = (ptr::null_mut(), 0);
-        (nvrtc.nvrtcCreateProgram)(&mut program, source.as_ptr(), c"kernels.cu".as_ptr(), 0, ptr::null(), ptr::null());
+        (nvrtc.nvrtcCreateProgram)(
+            &mut program,
+            source.as_ptr(),
+            c"kernels.cu".as_ptr(),
+            0,
+            ptr::null(),
+            ptr::null(),
+        );
         let status = (nvrtc.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr());
         let (measure, read) = match status {
             0 => (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
@@ -48,6 +55,9 @@ pub(crate) fn compile(library: &Path, source: &str, (major, minor): (i32, i32)) 
     };
     match status {
         0 => Ok(output),
-        _ => Err(failed(format!("NVRTC error {status}: {}", String::from_utf8_lossy(&output).trim_end_matches(['\0', '\n'])))),
+        _ => Err(failed(format!(
+            "NVRTC error {status}: {}",
+            String::from_utf8_lossy(&output).trim_end_matches(['\0', '\n'])
+        ))),
     }
 }

@@ -57,7 +57,9 @@ impl Stream {
         device.bind()?;
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is valid.
-        check("create a stream", unsafe { sys::cuStreamCreate(&mut raw, CUstream_flags::CU_STREAM_NON_BLOCKING as u32) })?;
+        check("create a stream", unsafe {
+            sys::cuStreamCreate(&mut raw, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
+        })?;
         Ok(Self(Arc::new(OwnedStream { raw, device: device.clone() })))
     }
 
@@ -93,7 +95,14 @@ impl Stream {
     ///
     /// # Safety
     /// As for [`Self::copy`].
-    pub(crate) unsafe fn copy_rows(&self, to: u64, from: u64, row_bytes: usize, stride: usize, rows: usize) -> Result<()> {
+    pub(crate) unsafe fn copy_rows(
+        &self,
+        to: u64,
+        from: u64,
+        row_bytes: usize,
+        stride: usize,
+        rows: usize,
+    ) -> Result<()> {
         let copy = sys::CUDA_MEMCPY2D {
             srcXInBytes: 0,
             srcY: 0,
@@ -132,8 +141,11 @@ impl Stream {
         let enqueued = enqueue();
         // SAFETY: the pointers are valid, and `graph` is destroyed only if it was made.
         unsafe {
-            let captured = enqueued.and(check("capture a graph", sys::cuStreamEndCapture(self.raw(), &mut graph)));
-            let made = captured.and_then(|()| check("prepare a graph", sys::cuGraphInstantiateWithFlags(&mut raw, graph, 0)));
+            let captured =
+                enqueued.and(check("capture a graph", sys::cuStreamEndCapture(self.raw(), &mut graph)));
+            let made = captured.and_then(|()| {
+                check("prepare a graph", sys::cuGraphInstantiateWithFlags(&mut raw, graph, 0))
+            });
             if !graph.is_null() {
                 _ = sys::cuGraphDestroy(graph);
             }
@@ -172,7 +184,9 @@ impl Event {
     pub fn new(device: &Device) -> Result<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is valid.
-        check("create an event", unsafe { sys::cuEventCreate(&mut raw, CUevent_flags::CU_EVENT_DISABLE_TIMING as u32) })?;
+        check("create an event", unsafe {
+            sys::cuEventCreate(&mut raw, CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)
+        })?;
         Ok(Self { raw, device: device.clone() })
     }
 

@@ -50,7 +50,13 @@ impl Detector {
         Self::open(model, settings, gpu_batch, Sizes::MostlyFull, &|_| ())
     }
 
-    fn open(model: Model, settings: &Settings, gpu_batch: usize, sizes: Sizes, progress: Listener<'_>) -> Result<Self> {
+    fn open(
+        model: Model,
+        settings: &Settings,
+        gpu_batch: usize,
+        sizes: Sizes,
+        progress: Listener<'_>,
+    ) -> Result<Self> {
         let rules = Rules::new(&model.labels, settings)?;
         let mut refusals: Vec<(Backend, Error)> = Vec::new();
         for &backend in &settings.backends {
@@ -60,14 +66,14 @@ impl Detector {
             let max_batch = if backend == Backend::TensorRt { gpu_batch } else { settings.batch_limit() };
             let request = Request { model: &model, settings, max_batch, sizes, progress };
             let opened = match backend::open(backend, &request) {
-                    Ok(opened) => opened,
-                    // A setting that cannot be met is not a reason to run somewhere else.
-                    Err(error @ Error::Usage(_)) => return Err(error),
-                    Err(error) => {
-                        refusals.push((backend, error));
-                        continue;
-                    }
-                };
+                Ok(opened) => opened,
+                // A setting that cannot be met is not a reason to run somewhere else.
+                Err(error @ Error::Usage(_)) => return Err(error),
+                Err(error) => {
+                    refusals.push((backend, error));
+                    continue;
+                }
+            };
             opened.fallbacks.iter().for_each(|fallback| tracing::warn!("{fallback}"));
             tracing::info!(
                 "back end: {backend} ({}), batches of up to {}",

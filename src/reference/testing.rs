@@ -7,7 +7,18 @@ use crate::{Frame, Rules, Settings};
 /// RGB planes from 0 to 1.
 pub(crate) fn recipe(width: u32, height: u32, resize: Resize) -> Preprocess {
     let (input, order, layout) = ("images".into(), Order::Rgb, Layout::Nchw);
-    Preprocess { input, size_input: None, width, height, resize, pad: 114.0, order, layout, mean: [0.0; 3], std: [255.0; 3] }
+    Preprocess {
+        input,
+        size_input: None,
+        width,
+        height,
+        resize,
+        pad: 114.0,
+        order,
+        layout,
+        mean: [0.0; 3],
+        std: [255.0; 3],
+    }
 }
 
 pub(crate) fn preprocessed(frame: &Frame<'_>, recipe: &Preprocess) -> Vec<f32> {

@@ -33,7 +33,9 @@ impl Onnx {
     fn in_precision(&self, precision: Option<Precision>) -> Result<Vec<u8>> {
         Ok(match precision {
             None => self.graph.to_bytes(),
-            Some(precision) if self.flexible_types => self.graph.to_precision_for_detector(precision)?.to_bytes(),
+            Some(precision) if self.flexible_types => {
+                self.graph.to_precision_for_detector(precision)?.to_bytes()
+            }
             Some(precision) => self.graph.to_precision(precision)?.to_bytes(),
         })
     }
@@ -109,16 +111,27 @@ impl BuildOptions {
         let inputs = onnx.graph.signature()?.inputs;
         for (name, [min, optimum, max]) in self.profiles.iter().flat_map(|profile| &profile.0) {
             let input = inputs.iter().find(|input| input.name == *name);
-            let shape = &input.ok_or_else(|| tensor_error(name, "a profile names it, but it is not an input"))?.shape;
-            let fits = |own: &[i64]| own.len() == shape.len() && own.iter().zip(shape).all(|(&own, &axis)| own >= 0 && (axis < 0 || own == axis));
+            let shape =
+                &input.ok_or_else(|| tensor_error(name, "a profile names it, but it is not an input"))?.shape;
+            let fits = |own: &[i64]| {
+                own.len() == shape.len()
+                    && own.iter().zip(shape).all(|(&own, &axis)| own >= 0 && (axis < 0 || own == axis))
+            };
             if !(fits(min) && fits(max) && ordered(min, optimum) && ordered(optimum, max)) {
-                let problem = format!("a profile needs rising shapes that fit {shape:?}, not {min:?}, {optimum:?}, {max:?}");
+                let problem = format!(
+                    "a profile needs rising shapes that fit {shape:?}, not {min:?}, {optimum:?}, {max:?}"
+                );
                 return Err(tensor_error(name, problem));
             }
         }
-        let covered = |name| !self.profiles.is_empty() && self.profiles.iter().all(|profile| profile.range(name).is_some());
+        let covered = |name| {
+            !self.profiles.is_empty() && self.profiles.iter().all(|profile| profile.range(name).is_some())
+        };
         match inputs.iter().find(|input| input.shape.contains(&-1) && !covered(&input.name)) {
-            Some(input) => Err(tensor_error(&input.name, format!("its shape is {:?}, so each profile must give its range", input.shape))),
+            Some(input) => Err(tensor_error(
+                &input.name,
+                format!("its shape is {:?}, so each profile must give its range", input.shape),
+            )),
             None => Ok(()),
         }
     }
@@ -138,22 +151,38 @@ impl TensorRt {
         !self.is_rtx() || device.is_some_and(|device| device.gpu().capability < (8, 0))
     }
 
-    pub(super) fn build_on(&self, onnx: &Onnx, options: &BuildOptions, device: Option<&Device>, listener: Listener<'_>) -> Result<Vec<u8>> {
+    pub(super) fn build_on(
+        &self,
+        onnx: &Onnx,
+        options: &BuildOptions,
+        device: Option<&Device>,
+        listener: Listener<'_>,
+    ) -> Result<Vec<u8>> {
         options.check(onnx)?;
         if device.is_none() && !self.is_rtx() {
-            return Err(Error::Usage(format!("{} builds only on the GPU that will run the engine", self.version())));
+            return Err(Error::Usage(format!(
+                "{} builds only on the GPU that will run the engine",
+                self.version()
+            )));
         }
         device.map(Device::bind).transpose()?;
         let (mut names, mut ranges) = (Vec::new(), Vec::new());
-        for (profile, (name, shapes)) in (0..).zip(&options.profiles).flat_map(|(index, all)| all.0.iter().map(move |one| (index, one))) {
-            let shapes = [shape_of(name, &shapes[0])?, shape_of(name, &shapes[1])?, shape_of(name, &shapes[2])?];
+        for (profile, (name, shapes)) in
+            (0..).zip(&options.profiles).flat_map(|(index, all)| all.0.iter().map(move |one| (index, one)))
+        {
+            let shapes =
+                [shape_of(name, &shapes[0])?, shape_of(name, &shapes[1])?, shape_of(name, &shapes[2])?];
             let name = c_string(name)?;
             ranges.push(sys::Range { input: name.as_ptr(), profile, shapes });
             names.push(name);
         }
 
         let (start, task) = (Instant::now(), "building the engine");
-        tracing::info!("{task} with {}{}", self.version(), if self.is_rtx() { "" } else { ", which can take minutes" });
+        tracing::info!(
+            "{task} with {}{}",
+            self.version(),
+            if self.is_rtx() { "" } else { ", which can take minutes" }
+        );
         let plan = with_heartbeat(task, listener, |step| {
             let graph = onnx.in_precision(options.precision)?;
             let build = sys::Build {

@@ -20,8 +20,10 @@ pub struct EngineCache {
 /// `$XDG_CACHE_HOME/trt_detector`, or `~/.cache/trt_detector`.
 impl Default for EngineCache {
     fn default() -> Self {
-        let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let base = stated.or_else(|| Some(std::env::home_dir()?.join(".cache"))).unwrap_or_else(std::env::temp_dir);
+        let stated =
+            std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let base =
+            stated.or_else(|| Some(std::env::home_dir()?.join(".cache"))).unwrap_or_else(std::env::temp_dir);
         Self::new(base.join("trt_detector"))
     }
 }
@@ -50,7 +52,13 @@ impl EngineCache {
     /// for the same graph, options, plugins, TensorRT and, where it matters, GPU.
     ///
     /// Of processes that ask together, one builds. A cache that cannot be written gives only a warning.
-    pub fn load_or_build(&self, tensorrt: &TensorRt, onnx: &Onnx, options: &BuildOptions, stream: &Stream) -> Result<Engine> {
+    pub fn load_or_build(
+        &self,
+        tensorrt: &TensorRt,
+        onnx: &Onnx,
+        options: &BuildOptions,
+        stream: &Stream,
+    ) -> Result<Engine> {
         let cached = self.obtain(tensorrt, onnx, options, Some(stream.device()), &|_| ())?;
         cached.engine.map_or_else(|| tensorrt.load_engine(&cached.plan, stream), Ok)
     }
@@ -63,10 +71,18 @@ impl EngineCache {
         device: Option<&Device>,
         listener: Listener<'_>,
     ) -> Result<Cached> {
-        let gpu = device.filter(|_| tensorrt.builds_for_one_gpu(device)).map(|device| (&device.gpu().name, device.gpu().capability));
-        let settings = format!("{options:?} {} {} {}", onnx.flexible_types, Graph::CONVERSION_VERSION, plugin::loaded_versions());
+        let gpu = device
+            .filter(|_| tensorrt.builds_for_one_gpu(device))
+            .map(|device| (&device.gpu().name, device.gpu().capability));
+        let settings = format!(
+            "{options:?} {} {} {}",
+            onnx.flexible_types,
+            Graph::CONVERSION_VERSION,
+            plugin::loaded_versions()
+        );
         let platform = format!("{} {gpu:?}", tensorrt.version());
-        let key = [&onnx.graph.to_bytes(), settings.as_bytes(), platform.as_bytes()].map(|part| fingerprint([part]));
+        let key = [&onnx.graph.to_bytes(), settings.as_bytes(), platform.as_bytes()]
+            .map(|part| fingerprint([part]));
         let entry = Entry(self.folder.join(key.join("-") + ".engine"));
         let open = |plan: Vec<u8>, path| {
             let engine = device.map(|device| self.load_plan(tensorrt, &plan, device)).transpose()?;
@@ -118,9 +134,16 @@ impl EngineCache {
     }
 
     /// Something else that takes long to make from `inputs`, kept under their fingerprint.
-    pub(crate) fn remember(&self, inputs: &[&[u8]], extension: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    pub(crate) fn remember(
+        &self,
+        inputs: &[&[u8]],
+        extension: &str,
+        make: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
         let entry = Entry(self.folder.join(fingerprint(inputs.iter().copied())).with_extension(extension));
-        if let Ok(Some(kept)) = entry.read().inspect_err(|error| tracing::warn!("making a cached file again: {error}")) {
+        if let Ok(Some(kept)) =
+            entry.read().inspect_err(|error| tracing::warn!("making a cached file again: {error}"))
+        {
             return Ok(kept);
         }
         make().inspect(|made| entry.write(made).unwrap_or_else(|error| tracing::warn!("{error}")))
@@ -128,7 +151,9 @@ impl EngineCache {
 }
 
 fn why_absent(entry: &Entry, [graph, settings, _]: &[String; 3]) -> &'static str {
-    let has = |prefix: String| entry.neighbours().any(|name| name.starts_with(&prefix) && name.ends_with(".engine"));
+    let has = |prefix: String| {
+        entry.neighbours().any(|name| name.starts_with(&prefix) && name.ends_with(".engine"))
+    };
     if has(format!("{graph}-{settings}-")) {
         "the cached engine for this model is from another TensorRT version or another GPU"
     } else if has(format!("{graph}-")) {

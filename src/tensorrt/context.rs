@@ -41,9 +41,17 @@ impl Engine {
     }
 
     /// Contexts that one thread uses on one stream may share their `scratch`.
-    pub(crate) fn context_with_scratch(&self, profile: usize, stream: &Stream, scratch: Arc<Buffer>) -> Result<Context> {
+    pub(crate) fn context_with_scratch(
+        &self,
+        profile: usize,
+        stream: &Stream,
+        scratch: Arc<Buffer>,
+    ) -> Result<Context> {
         if profile >= self.profiles().len() {
-            return Err(Error::Usage(format!("there is no profile {profile}: the engine has {}", self.profiles().len())));
+            return Err(Error::Usage(format!(
+                "there is no profile {profile}: the engine has {}",
+                self.profiles().len()
+            )));
         }
         if *stream.device() != self.0.device {
             return Err(Error::Usage("the stream is on another GPU than the engine".into()));
@@ -52,7 +60,13 @@ impl Engine {
         let _compiling = self.0.lock_kernels();
         // SAFETY: the context holds the engine and the scratch memory for as long as it lives.
         let raw = create("create a context", || unsafe {
-            (self.0.tensorrt.bridge().td_context_new)(self.0.raw, profile as i32, scratch.address(), scratch.len() as i64, stream.as_ptr())
+            (self.0.tensorrt.bridge().td_context_new)(
+                self.0.raw,
+                profile as i32,
+                scratch.address(),
+                scratch.len() as i64,
+                stream.as_ptr(),
+            )
         })?;
         let shapes = vec![None; self.inputs().len()];
         Ok(Context { raw, engine: self.clone(), stream: stream.clone(), profile, scratch, shapes })
@@ -75,34 +89,55 @@ impl Context {
             tensor.resize(self.output_shape(name)?.axes())?;
         }
         let outputs = outputs.iter().map(|(name, tensor)| (*name, &**tensor));
-        inputs.iter().copied().chain(outputs).try_for_each(|(name, tensor)| self.bind(name, tensor.address()))?;
+        inputs
+            .iter()
+            .copied()
+            .chain(outputs)
+            .try_for_each(|(name, tensor)| self.bind(name, tensor.address()))?;
         // SAFETY: each tensor is large enough, and waits for the device before it frees its memory.
         unsafe { self.run() }
     }
 
-    fn check<'a>(&self, role: &str, wanted: &[TensorInfo], given: impl Iterator<Item = (&'a str, &'a Tensor)> + Clone) -> Result<()> {
+    fn check<'a>(
+        &self,
+        role: &str,
+        wanted: &[TensorInfo],
+        given: impl Iterator<Item = (&'a str, &'a Tensor)> + Clone,
+    ) -> Result<()> {
         for (name, tensor) in given.clone() {
             let info = wanted.iter().find(|info| info.name == name).ok_or_else(|| {
-                tensor_error(name, format!("the engine has no such {role}{}", hint(name, wanted.iter().map(|info| &*info.name))))
+                tensor_error(
+                    name,
+                    format!(
+                        "the engine has no such {role}{}",
+                        hint(name, wanted.iter().map(|info| &*info.name))
+                    ),
+                )
             })?;
             if tensor.data_type() != info.data_type {
-                return Err(tensor_error(name, format!("the engine has {}, and the tensor holds {}", info.data_type, tensor.data_type())));
+                return Err(tensor_error(
+                    name,
+                    format!("the engine has {}, and the tensor holds {}", info.data_type, tensor.data_type()),
+                ));
             }
             if tensor.stream != self.stream {
                 return Err(tensor_error(name, "the tensor belongs to another stream than the context"));
             }
         }
-        wanted.iter().try_for_each(|info| match given.clone().filter(|(name, _)| *name == info.name).count() {
-            0 => Err(tensor_error(&info.name, format!("this {role} is not bound"))),
-            1 => Ok(()),
-            _ => Err(tensor_error(&info.name, format!("this {role} is bound more than once"))),
+        wanted.iter().try_for_each(|info| {
+            match given.clone().filter(|(name, _)| *name == info.name).count() {
+                0 => Err(tensor_error(&info.name, format!("this {role} is not bound"))),
+                1 => Ok(()),
+                _ => Err(tensor_error(&info.name, format!("this {role} is bound more than once"))),
+            }
         })
     }
 
     /// The tensor's place among the inputs and then the outputs.
     fn position(&self, name: &str) -> Result<usize> {
         let mut all = self.engine.inputs().iter().chain(self.engine.outputs());
-        all.position(|info| info.name == name).ok_or_else(|| tensor_error(name, "the engine has no such tensor"))
+        all.position(|info| info.name == name)
+            .ok_or_else(|| tensor_error(name, "the engine has no such tensor"))
     }
 
     fn bridge(&self) -> &'static sys::Bridge {
@@ -113,14 +148,20 @@ impl Context {
         let (position, profile) = (self.position(input)?, &self.engine.profiles()[self.profile]);
         if !profile.admits(input, shape) {
             let [min, _, max] = profile.range(input).unwrap_or_default();
-            let range = if min == max { format!("is not {min:?}") } else { format!("is outside the profile, {min:?} to {max:?}") };
+            let range = if min == max {
+                format!("is not {min:?}")
+            } else {
+                format!("is outside the profile, {min:?} to {max:?}")
+            };
             return Err(tensor_error(input, format!("the shape {shape:?} {range}")));
         }
         if self.shapes[position].as_deref() != Some(shape) {
             self.stream.device().bind()?;
             let (name, axes) = (self.engine.0.names[position].as_ptr(), shape_of(input, shape)?);
             // SAFETY: the context is alive, and the pointers are valid.
-            let set = attempt("take its shape", || unsafe { (self.bridge().td_context_set_shape)(self.raw, name, &axes) });
+            let set = attempt("take its shape", || unsafe {
+                (self.bridge().td_context_set_shape)(self.raw, name, &axes)
+            });
             set.map_err(|error| tensor_error(input, error.to_string()))?;
             shape.clone_into(self.shapes[position].get_or_insert_default());
         }
@@ -130,7 +171,9 @@ impl Context {
     fn output_shape(&self, output: &str) -> Result<sys::Shape> {
         let (name, mut shape) = (self.engine.0.names[self.position(output)?].as_ptr(), sys::Shape::default());
         // SAFETY: the context is alive, and the pointers are valid.
-        let known = attempt("work out its shape", || unsafe { (self.bridge().td_context_shape)(self.raw, name, &mut shape) });
+        let known = attempt("work out its shape", || unsafe {
+            (self.bridge().td_context_shape)(self.raw, name, &mut shape)
+        });
         known.map_err(|error| tensor_error(output, error.to_string()))?;
         match shape.axes().contains(&-1) {
             true => Err(tensor_error(output, "its shape depends on the data, which is not supported")),
@@ -146,7 +189,8 @@ impl Context {
     pub(crate) fn bind(&mut self, name: &str, address: u64) -> Result<()> {
         let c_name = self.engine.0.names[self.position(name)?].as_ptr();
         // SAFETY: the context is alive, and the address is only noted.
-        let bound = attempt("bind it", || unsafe { (self.bridge().td_context_bind)(self.raw, c_name, address) });
+        let bound =
+            attempt("bind it", || unsafe { (self.bridge().td_context_bind)(self.raw, c_name, address) });
         bound.map_err(|error| tensor_error(name, error.to_string()))
     }
 
@@ -158,7 +202,9 @@ impl Context {
         self.stream.device().bind()?;
         let _compiling = self.engine.0.lock_kernels();
         // SAFETY: see above.
-        attempt("run the engine", || unsafe { (self.bridge().td_context_enqueue)(self.raw, self.stream.as_ptr()) })
+        attempt("run the engine", || unsafe {
+            (self.bridge().td_context_enqueue)(self.raw, self.stream.as_ptr())
+        })
     }
 }
 

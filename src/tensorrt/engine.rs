@@ -46,16 +46,27 @@ impl TensorRt {
 }
 
 impl Engine {
-    pub(super) fn load(tensorrt: TensorRt, plan: &[u8], device: &Device, kernels: Option<Entry>) -> Result<Self> {
+    pub(super) fn load(
+        tensorrt: TensorRt,
+        plan: &[u8],
+        device: &Device,
+        kernels: Option<Entry>,
+    ) -> Result<Self> {
         device.bind()?;
         // SAFETY: the plan outlives the call, and TensorRT keeps no pointer into it.
-        let raw = create("load the engine", || unsafe { (tensorrt.bridge().td_engine_load)(plan.as_ptr(), plan.len()) })?;
-        let (signature, names, profiles, device) = (Signature::default(), Vec::new(), Vec::new(), device.clone());
-        let mut loaded = Loaded { tensorrt, device, raw, signature, names, profiles, kernels: Mutex::default() };
+        let raw = create("load the engine", || unsafe {
+            (tensorrt.bridge().td_engine_load)(plan.as_ptr(), plan.len())
+        })?;
+        let (signature, names, profiles, device) =
+            (Signature::default(), Vec::new(), Vec::new(), device.clone());
+        let mut loaded =
+            Loaded { tensorrt, device, raw, signature, names, profiles, kernels: Mutex::default() };
         loaded.read_tensors()?;
         loaded.read_profiles();
         if let Some(entry) = kernels {
-            let saved = loaded.load_kernels(&entry).inspect_err(|error| tracing::warn!("compiling the engine's kernels again: {error}"));
+            let saved = loaded
+                .load_kernels(&entry)
+                .inspect_err(|error| tracing::warn!("compiling the engine's kernels again: {error}"));
             loaded.kernels = Mutex::new(Kernels { entry: Some(entry), saved: saved.unwrap_or_default() });
         }
         Ok(Self(Arc::new(loaded)))
@@ -95,9 +106,13 @@ impl Loaded {
             // SAFETY: the name belongs to the engine.
             let c_name = unsafe { CStr::from_ptr(tensor.name) };
             let name = c_name.to_string_lossy().into_owned();
-            let data_type = DataType::from_code(tensor.data_type).filter(|_| tensor.plain).ok_or_else(|| {
-                tensor_error(&name, "it must be a row-major tensor on the GPU, of f32, f16, u8, i8, i32, i64 or bool")
-            })?;
+            let data_type =
+                DataType::from_code(tensor.data_type).filter(|_| tensor.plain).ok_or_else(|| {
+                    tensor_error(
+                        &name,
+                        "it must be a row-major tensor on the GPU, of f32, f16, u8, i8, i32, i64 or bool",
+                    )
+                })?;
             let (infos, names) = match tensor.input {
                 true => (&mut self.signature.inputs, &mut self.names),
                 false => (&mut self.signature.outputs, &mut output_names),
@@ -122,7 +137,9 @@ impl Loaded {
         };
         // SAFETY: the engine is loaded.
         let count = unsafe { (bridge.td_engine_profiles)(self.raw) }.max(1);
-        let profile = |index| Profile(self.signature.inputs.iter().zip(&self.names).map(|input| range(index, input)).collect());
+        let profile = |index| {
+            Profile(self.signature.inputs.iter().zip(&self.names).map(|input| range(index, input)).collect())
+        };
         self.profiles = (0..count).map(profile).collect();
     }
 
@@ -130,7 +147,9 @@ impl Loaded {
     fn load_kernels(&self, entry: &Entry) -> Result<String> {
         let Some(saved) = entry.read()? else { return Ok(String::new()) };
         // SAFETY: the engine is loaded, and the bytes outlive the call.
-        attempt("load its kernels", || unsafe { (self.tensorrt.bridge().td_engine_load_kernels)(self.raw, saved.as_ptr(), saved.len()) })?;
+        attempt("load its kernels", || unsafe {
+            (self.tensorrt.bridge().td_engine_load_kernels)(self.raw, saved.as_ptr(), saved.len())
+        })?;
         Ok(fingerprint([&saved[..]]))
     }
 
@@ -141,12 +160,16 @@ impl Loaded {
     fn save_kernels(&self) {
         let Kernels { entry: Some(entry), saved } = &mut *self.lock_kernels() else { return };
         // SAFETY: the engine is loaded.
-        let kernels = receive("save its kernels", |sink, user| unsafe { (self.tensorrt.bridge().td_engine_save_kernels)(self.raw, sink, user) });
+        let kernels = receive("save its kernels", |sink, user| unsafe {
+            (self.tensorrt.bridge().td_engine_save_kernels)(self.raw, sink, user)
+        });
         let written = kernels.and_then(|kernels| {
             let current = fingerprint([&kernels[..]]);
             if std::mem::replace(saved, current) == *saved { Ok(()) } else { entry.write(&kernels) }
         });
-        written.unwrap_or_else(|error| tracing::warn!("the engine's kernels will be compiled again at the next start: {error}"));
+        written.unwrap_or_else(|error| {
+            tracing::warn!("the engine's kernels will be compiled again at the next start: {error}")
+        });
     }
 }
 

@@ -42,12 +42,12 @@ pub(crate) use cache::Cached;
 pub use cache::EngineCache;
 pub use context::Context;
 pub use engine::Engine;
-pub(crate) use plugin::{PluginLibrary, PluginRunner};
+pub(crate) use plugin::PluginRunner;
 pub use progress::Progress;
 pub(crate) use progress::{Listener, with_heartbeat};
-#[cfg(any(test, fuzzing))]
-pub(crate) use {plugin::fuzz_plugin_state, store::fuzz_cache_entry};
 pub use tensor::{Element, Tensor};
+#[cfg(fuzzing)]
+pub(crate) use {plugin::fuzz_plugin_state, store::fuzz_cache_entry};
 
 struct Loaded {
     bridge: sys::Bridge,
@@ -76,7 +76,11 @@ impl TensorRt {
         // Within a major version, a library serves programs that were compiled for an older one.
         if headers[0] != loaded[0] || headers[1] > loaded[1] || (library.rtx && headers[1] != loaded[1]) {
             return Err(Error::Missing {
-                what: format!("the bridge was compiled for TensorRT {}, but {} is installed", dotted(headers), dotted(loaded)),
+                what: format!(
+                    "the bridge was compiled for TensorRT {}, but {} is installed",
+                    dotted(headers),
+                    dotted(loaded)
+                ),
                 remedy: "run `trt_detector setup` to compile it again".into(),
             });
         }

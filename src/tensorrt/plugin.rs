@@ -18,7 +18,8 @@ static LOADED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Stands for all plugin code that an engine could contain.
 pub(super) fn loaded_versions() -> String {
-    let ours = SOURCES.iter().filter(|(path, _)| !path.starts_with("bridge/")).map(|(_, text)| text.as_bytes());
+    let ours =
+        SOURCES.iter().filter(|(path, _)| !path.starts_with("bridge/")).map(|(_, text)| text.as_bytes());
     format!("{} {:?}", fingerprint(ours), LOADED.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
@@ -48,7 +49,8 @@ impl TensorRt {
     fn open_plugins(&self, path: &Path) -> Result<PluginLibrary> {
         let path = c_string(path.as_os_str().as_bytes())?;
         // SAFETY: the path is a C string.
-        let raw = create("load a plugin library", || unsafe { (self.bridge().td_plugins_load)(path.as_ptr()) })?;
+        let raw =
+            create("load a plugin library", || unsafe { (self.bridge().td_plugins_load)(path.as_ptr()) })?;
         Ok(PluginLibrary { tensorrt: *self, raw })
     }
 }
@@ -70,11 +72,23 @@ impl PluginLibrary {
 
     /// # Safety
     /// Each field must point to its name and to its values.
-    unsafe fn create_raw(&self, (name, version): (&str, &str), fields: &[sys::Field], saved: bool) -> Result<PluginRunner> {
+    unsafe fn create_raw(
+        &self,
+        (name, version): (&str, &str),
+        fields: &[sys::Field],
+        saved: bool,
+    ) -> Result<PluginRunner> {
         let (name, version, bridge) = (c_string(name)?, c_string(version)?, self.tensorrt.bridge());
         // SAFETY: see above. The plugin copies the fields.
         let raw = create("create a plugin", || unsafe {
-            (bridge.td_plugin_new)(self.raw, name.as_ptr(), version.as_ptr(), fields.as_ptr(), fields.len() as i32, saved)
+            (bridge.td_plugin_new)(
+                self.raw,
+                name.as_ptr(),
+                version.as_ptr(),
+                fields.as_ptr(),
+                fields.len() as i32,
+                saved,
+            )
         })?;
         Ok(PluginRunner { bridge, raw, bindings: Vec::new() })
     }
@@ -105,10 +119,17 @@ impl PluginRunner {
     /// # Safety
     /// The bound tensors must be alive, and not have grown, until the run has ended.
     pub unsafe fn enqueue(&mut self, stream: &Stream) -> Result<()> {
-        let (output, inputs) = self.bindings.split_last().ok_or_else(|| Error::Usage("a plugin has no tensors".into()))?;
+        let (output, inputs) =
+            self.bindings.split_last().ok_or_else(|| Error::Usage("a plugin has no tensors".into()))?;
         // SAFETY: see above. The plugin checks the shapes.
         attempt("run a plugin", || unsafe {
-            (self.bridge.td_plugin_enqueue)(self.raw, inputs.as_ptr(), inputs.len() as i32, output, stream.as_ptr())
+            (self.bridge.td_plugin_enqueue)(
+                self.raw,
+                inputs.as_ptr(),
+                inputs.len() as i32,
+                output,
+                stream.as_ptr(),
+            )
         })
     }
 }
@@ -121,14 +142,21 @@ impl Drop for PluginRunner {
 }
 
 /// Loads `data` as each plugin's saved state, as it is and with a right checksum. Needs `trt_detector setup`.
-#[cfg(any(test, fuzzing))]
+#[cfg(fuzzing)]
 pub(crate) fn fuzz_plugin_state(data: &[u8]) {
     const FIELD_UNKNOWN: i32 = 8;
     thread_local!(static LIBRARY: PluginLibrary = TensorRt::load().and_then(|all| all.own_plugins()).expect("the plugins"));
     let words = data.as_chunks().0;
-    let checksum = words.iter().fold(2_166_136_261u32, |hash, &word| (hash ^ u32::from_le_bytes(word)).wrapping_mul(16_777_619));
+    let checksum = words
+        .iter()
+        .fold(2_166_136_261u32, |hash, &word| (hash ^ u32::from_le_bytes(word)).wrapping_mul(16_777_619));
     for state in [data, &[words.as_flattened(), &checksum.to_le_bytes()].concat()] {
-        let field = [sys::Field { name: c"state".as_ptr(), data: state.as_ptr().cast(), field_type: FIELD_UNKNOWN, length: state.len() as i32 }];
+        let field = [sys::Field {
+            name: c"state".as_ptr(),
+            data: state.as_ptr().cast(),
+            field_type: FIELD_UNKNOWN,
+            length: state.len() as i32,
+        }];
         for identity in [("YoloLayer_TRT", "1"), ("YoloLayerV3_TRT", "1"), ("FlattenConcat_TRT", "B")] {
             // SAFETY: the field points to `state`.
             LIBRARY.with(|library| _ = unsafe { library.create_raw(identity, &field, true) });

@@ -16,7 +16,9 @@ const HEADER: usize = FORMAT.len() + 32;
 
 /// Sixteen hexadecimal digits that stand for `parts`.
 pub(super) fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
-    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part));
+    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| {
+        hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part)
+    });
     hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -43,7 +45,11 @@ impl Entry {
     /// The content, or `None` if there is no such file. An error says why the file is of no use.
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         let mut file = match files::read(&self.0, limits::MODEL_BYTES) {
-            Err(Error::Io { cause, .. }) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+            Err(Error::Io { cause, .. })
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(None);
+            }
             other => other?,
         };
         content(&file).map_err(|problem| Error::file(&self.0, problem))?;
@@ -60,7 +66,8 @@ impl Entry {
     pub fn lock(&self, listener: Listener<'_>) -> Result<File> {
         let (folder, path) = (self.folder(), self.0.with_extension("lock"));
         fs::create_dir_all(folder).map_err(Error::io("create the folder", folder))?;
-        let lock = File::options().create(true).append(true).open(&path).map_err(Error::io("write", &path))?;
+        let lock =
+            File::options().create(true).append(true).open(&path).map_err(Error::io("write", &path))?;
         match lock.try_lock() {
             Ok(()) => Ok(()),
             Err(TryLockError::Error(error)) => Err(error),
@@ -73,13 +80,19 @@ impl Entry {
         .map_err(Error::io("lock", &path))?;
         let unfinished = format!(".{}.", self.0.file_name().unwrap_or_default().to_string_lossy());
         // One that stays costs only space.
-        self.neighbours().filter(|name| name.starts_with(&unfinished)).for_each(|name| _ = fs::remove_file(folder.join(name)));
+        self.neighbours()
+            .filter(|name| name.starts_with(&unfinished))
+            .for_each(|name| _ = fs::remove_file(folder.join(name)));
         Ok(lock)
     }
 
     /// The names of the files in the same folder.
     pub fn neighbours(&self) -> impl Iterator<Item = String> + use<> {
-        fs::read_dir(self.folder()).into_iter().flatten().flatten().map(|file| file.file_name().to_string_lossy().into_owned())
+        fs::read_dir(self.folder())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|file| file.file_name().to_string_lossy().into_owned())
     }
 
     fn folder(&self) -> &Path {
@@ -99,7 +112,7 @@ mod tests {
 
         #[test]
         fn entry_reads_back_whole_and_any_damage_is_noticed(
-            stored in prop::collection::vec(any::<u8>(), 0..200), at: Index, bit in 0..8,
+            stored in prop::collection::vec(any::<u8>(), 0..200), at: Index, bit in 0..8u8,
         ) {
             let folder = tempfile::tempdir()?;
             let entry = Entry(folder.path().join("new/a.engine"));

@@ -126,6 +126,8 @@ impl DataType {
     }
 
     pub(super) fn from_code(code: i32) -> Option<Self> {
-        [Self::F32, Self::F16, Self::I8, Self::I32, Self::Bool, Self::U8, Self::I64].into_iter().find(|own| own.code() == code)
+        [Self::F32, Self::F16, Self::I8, Self::I32, Self::Bool, Self::U8, Self::I64]
+            .into_iter()
+            .find(|own| own.code() == code)
     }
 }

@@ -175,8 +175,11 @@ impl<'a> Batch<'a> {
         let tensor = self.tensor(&view.output)?;
         let frame_stride = tensor.shape().iter().product::<i64>() as usize / self.frames;
         crate::limits::TENSOR_ELEMENTS.check(frame_stride)?;
-        if view.group_size == 0 || (0..count).any(|item| view.index(item, fields.saturating_sub(1)) >= frame_stride) {
-            let problem = format!("its shape {:?} has no room for {count} boxes of {fields} fields", tensor.shape());
+        if view.group_size == 0
+            || (0..count).any(|item| view.index(item, fields.saturating_sub(1)) >= frame_stride)
+        {
+            let problem =
+                format!("its shape {:?} has no room for {count} boxes of {fields} fields", tensor.shape());
             return Err(unreadable(&view.output, problem));
         }
         Ok(View {
@@ -210,7 +213,9 @@ impl Part {
             Scores::Labelled { shift, .. } => (Activation::None, 1, 0, shift),
         };
         let scores = part.scores.view();
-        if part.scores.class_view().is_none() && !matches!(batch.tensor(&scores.output)?.data_type(), DataType::F32 | DataType::F16) {
+        if part.scores.class_view().is_none()
+            && !matches!(batch.tensor(&scores.output)?.data_type(), DataType::F32 | DataType::F16)
+        {
             return Err(unreadable(&scores.output, "scores for each class must be f32 or f16".into()));
         }
         let optional = |view: Option<(&head::View, Activation)>, count| {
@@ -219,7 +224,10 @@ impl Part {
         let valid = part.valid.as_deref().map(|output| head::View::rows(output, 1));
         Ok(Self {
             boxes: batch.view(&part.boxes, centre, part.count, 4)?,
-            objectness: optional(part.objectness.as_ref().map(|(view, activation)| (view, *activation)), part.count)?,
+            objectness: optional(
+                part.objectness.as_ref().map(|(view, activation)| (view, *activation)),
+                part.count,
+            )?,
             scores: batch.view(scores, activation, part.count, fields)?,
             labels: optional(part.scores.class_view().map(|view| (view, Activation::None)), part.count)?,
             valid: optional(valid.as_ref().map(|view| (view, Activation::None)), 1)?,

@@ -8,7 +8,9 @@ use crate::model::plugins::{PluginLayer, PluginStage};
 use crate::model::{self, Graph};
 use crate::reference::Labelling;
 use crate::settings::PluginPlacement;
-use crate::tensorrt::{BuildOptions, Cached, Engine, EngineCache, Onnx, Profile, Stream, TensorRt, with_heartbeat};
+use crate::tensorrt::{
+    BuildOptions, Cached, Engine, EngineCache, Onnx, Profile, Stream, TensorRt, with_heartbeat,
+};
 use crate::{Error, Result};
 
 /// An engine, and its runner where there is a GPU.
@@ -30,7 +32,12 @@ pub(super) struct Chooser<'a> {
 
 impl<'a> Chooser<'a> {
     pub fn new(request: &'a Request<'a>, stream: Option<Stream>) -> Result<Self> {
-        Ok(Self { request, tensorrt: super::load_tensorrt(request.settings)?, cache: super::cache(request.settings), stream })
+        Ok(Self {
+            request,
+            tensorrt: super::load_tensorrt(request.settings)?,
+            cache: super::cache(request.settings),
+            stream,
+        })
     }
 
     pub fn choose(&self, fallbacks: &mut Vec<String>) -> Result<Choice> {
@@ -40,7 +47,10 @@ impl<'a> Chooser<'a> {
             model::Network::Engine(plan) => return self.users_own(&plan.0, fallbacks),
         };
         if let ([operator, ..], false) = (&graph.custom_operators()[..], self.tensorrt.has_plugin_layers()) {
-            let message = format!("the operator {operator} needs a plugin layer, and {} has none", self.tensorrt.version());
+            let message = format!(
+                "the operator {operator} needs a plugin layer, and {} has none",
+                self.tensorrt.version()
+            );
             return Err(Error::TensorRt { action: "build the engine", message });
         }
         if max_batch > 1 {
@@ -57,7 +67,9 @@ impl<'a> Chooser<'a> {
         let engine = self.stream.as_ref().map(load).transpose()?;
         let tail = self.stage().map_or_else(|| self.bare(), behind);
         let runner = self.start(engine.clone(), tail, "the engine's own precision")?;
-        if self.request.max_batch > 1 && runner.as_ref().is_some_and(|runner| crate::backend::Runner::max_batch(runner) == 1) {
+        if self.request.max_batch > 1
+            && runner.as_ref().is_some_and(|runner| crate::backend::Runner::max_batch(runner) == 1)
+        {
             fallbacks.push(frame_by_frame(&"the engine was built for batches of 1"));
         }
         Ok((Cached { plan: plan.into(), engine, path: Ok(self.request.model.source.clone().into()) }, runner))
@@ -65,7 +77,11 @@ impl<'a> Chooser<'a> {
 
     /// The model's plugins, unless they would lose scores that are wanted.
     fn stage(&self) -> Option<&'a PluginStage> {
-        self.request.model.plugins.as_ref().filter(|stage| stage.keeps_all_scores() || self.request.labelling() == Labelling::Best)
+        self.request
+            .model
+            .plugins
+            .as_ref()
+            .filter(|stage| stage.keeps_all_scores() || self.request.labelling() == Labelling::Best)
     }
 
     fn bare(&self) -> Tail<'a> {
@@ -76,15 +92,23 @@ impl<'a> Chooser<'a> {
         let Some(stage) = self.stage() else { return self.obtain(graph, max_batch, self.bare()) };
         let no_layers = format!("{} has no plugin layers", self.tensorrt.version());
         match (self.request.settings.plugins, self.tensorrt.has_plugin_layers()) {
-            (PluginPlacement::Inside, false) => return Err(Error::Usage(format!("plugins: `inside` is not possible, as {no_layers}"))),
+            (PluginPlacement::Inside, false) => {
+                return Err(Error::Usage(format!("plugins: `inside` is not possible, as {no_layers}")));
+            }
             (PluginPlacement::Inside, true) => {
-                return self.inside(&graph, max_batch, stage).map_err(|error| Error::Usage(format!("plugins: `inside` failed: {error}")));
+                return self
+                    .inside(&graph, max_batch, stage)
+                    .map_err(|error| Error::Usage(format!("plugins: `inside` failed: {error}")));
             }
             (PluginPlacement::Auto, true) => match self.inside(&graph, max_batch, stage) {
                 Ok(choice) => return Ok(choice),
-                Err(reason) => fallbacks.push(format!("the plugins run behind the engine, not inside it: {reason}")),
+                Err(reason) => {
+                    fallbacks.push(format!("the plugins run behind the engine, not inside it: {reason}"))
+                }
             },
-            (PluginPlacement::Auto, false) => tracing::info!("the plugins run behind the engine, as {no_layers}"),
+            (PluginPlacement::Auto, false) => {
+                tracing::info!("the plugins run behind the engine, as {no_layers}")
+            }
             (PluginPlacement::Behind, _) => {}
         }
         self.obtain(graph, max_batch, behind(stage))
@@ -92,11 +116,14 @@ impl<'a> Chooser<'a> {
 
     /// Each new engine with plugins inside is checked once against the same plugins behind.
     fn inside(&self, graph: &Graph, max_batch: usize, stage: &'a PluginStage) -> Result<Choice> {
-        let tail = Tail { layers: &[], head: &stage.head, note: format!(", {} inside the engine", names(stage)) };
+        let tail =
+            Tail { layers: &[], head: &stage.head, note: format!(", {} inside the engine", names(stage)) };
         let (cached, mut runner) = self.obtain(graph.with_plugins(stage)?, max_batch, tail)?;
         let verdict = self.cache.remember(&[&cached.plan], "verdict", || {
             let same = match (self.obtain(graph.clone(), max_batch, behind(stage))?, &mut runner) {
-                ((_, Some(mut trusted)), Some(runner)) => check::same_outputs(&mut trusted, runner, self.request.model)?,
+                ((_, Some(mut trusted)), Some(runner)) => {
+                    check::same_outputs(&mut trusted, runner, self.request.model)?
+                }
                 _ => false,
             };
             Ok(vec![same.into()])
@@ -125,18 +152,27 @@ impl<'a> Chooser<'a> {
 
     fn profile(&self, least: usize, most: usize) -> Profile {
         let recipe = &self.request.model.preprocess;
-        let image = Profile::new().input(&recipe.input, &recipe.shape(least), &recipe.shape(most), &recipe.shape(most));
+        let image = Profile::new().input(
+            &recipe.input,
+            &recipe.shape(least),
+            &recipe.shape(most),
+            &recipe.shape(most),
+        );
         let [least, most] = [least, most].map(|batch| [batch as i64, 2]);
         recipe.size_input.iter().fold(image, |profile, name| profile.input(name, &least, &most, &most))
     }
 
     fn start(&self, engine: Option<Engine>, tail: Tail<'_>, precision: &str) -> Result<Option<GpuRunner>> {
-        let (Some(engine), Some(stream), request) = (engine, &self.stream, self.request) else { return Ok(None) };
-        let description = format!("{}, {precision}, {}{}", self.tensorrt.version(), stream.device().gpu().name, tail.note);
+        let (Some(engine), Some(stream), request) = (engine, &self.stream, self.request) else {
+            return Ok(None);
+        };
+        let description =
+            format!("{}, {precision}, {}{}", self.tensorrt.version(), stream.device().gpu().name, tail.note);
         with_heartbeat("compiling and warming the kernels", request.progress, |_| {
             let module = super::kernels::compile(stream.device(), &self.cache)?;
             let sizes = batch_sizes(request.max_batch, request.sizes);
-            let network = Network::new(&self.tensorrt, engine, stream, &request.model.preprocess, tail.layers, &sizes)?;
+            let network =
+                Network::new(&self.tensorrt, engine, stream, &request.model.preprocess, tail.layers, &sizes)?;
             GpuRunner::new(request, &module, stream, network, tail.head, description).map(Some)
         })
     }

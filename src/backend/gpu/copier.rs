@@ -167,18 +167,29 @@ mod tests {
             let mut copier = Copier::with_helpers(helpers);
             for seed in 0..50 {
                 let source = Random::new(seed).bytes(stride * 600);
-                let expected: Vec<u8> = rows.iter().flat_map(|&row| &source[row as usize * stride..][..row_bytes]).copied().collect();
+                let expected: Vec<u8> = rows
+                    .iter()
+                    .flat_map(|&row| &source[row as usize * stride..][..row_bytes])
+                    .copied()
+                    .collect();
                 let mut packed = vec![0; expected.len()];
                 let (to, size) = (packed.as_mut_ptr(), seed as usize + 1);
-                let task = |(index, rows): (usize, &[u32])| {
-                    Task { from: source.as_ptr(), stride, rows, to: to.wrapping_add(index * size * row_bytes), row_bytes }
+                let task = |(index, rows): (usize, &[u32])| Task {
+                    from: source.as_ptr(),
+                    stride,
+                    rows,
+                    to: to.wrapping_add(index * size * row_bytes),
+                    row_bytes,
                 };
                 let tasks: Vec<_> = rows.chunks(size).enumerate().map(task).collect();
                 let mut seen = Vec::new();
                 // SAFETY: the tasks tile `packed`, and only its finished part is read.
                 unsafe {
                     copier.run(&tasks, |last| {
-                        seen.extend_from_slice(std::slice::from_raw_parts(to.add(seen.len()), last.end() - to as usize - seen.len()));
+                        seen.extend_from_slice(std::slice::from_raw_parts(
+                            to.add(seen.len()),
+                            last.end() - to as usize - seen.len(),
+                        ));
                     });
                 }
                 assert!(seen == expected, "{helpers} helpers, seed {seed}");

@@ -76,7 +76,8 @@ impl JpegDecoder {
             return Ok(None);
         }
         let loaded = self.loaded.get_or_init(|| {
-            let loaded = Loaded::new(&self.device).inspect(|_| tracing::info!("large JPEGs are decoded by nvJPEG"));
+            let loaded =
+                Loaded::new(&self.device).inspect(|_| tracing::info!("large JPEGs are decoded by nvJPEG"));
             loaded.inspect_err(|reason| tracing::info!("JPEGs are decoded on the CPU: {reason}")).ok()
         });
         match loaded.as_ref().map_or(Ok(None), |loaded| loaded.decode(bytes)) {
@@ -99,14 +100,28 @@ impl Loaded {
             check((library.nvjpegCreateEx)(0, ptr::null(), ptr::null(), SMOOTH_CHROMA, &mut handle))?;
             library
         };
-        Ok(Arc::new(Self { library, handle, device: device.clone(), idle: Mutex::default(), spare: Mutex::default() }))
+        Ok(Arc::new(Self {
+            library,
+            handle,
+            device: device.clone(),
+            idle: Mutex::default(),
+            spare: Mutex::default(),
+        }))
     }
 
     fn decode(self: &Arc<Self>, bytes: &[u8]) -> Result<Option<Image>> {
         let (mut components, mut sampling, mut widths, mut heights) = (0, 0, [0; 4], [0; 4]);
         // SAFETY: the pointers are valid.
         check(unsafe {
-            (self.library.nvjpegGetImageInfo)(self.handle, bytes.as_ptr(), bytes.len(), &mut components, &mut sampling, &mut widths, &mut heights)
+            (self.library.nvjpegGetImageInfo)(
+                self.handle,
+                bytes.as_ptr(),
+                bytes.len(),
+                &mut components,
+                &mut sampling,
+                &mut widths,
+                &mut heights,
+            )
         })?;
         let [width, height] = [widths[0], heights[0]].map(|side| side.max(0) as u32);
         let pixels = u64::from(width) * u64::from(height);
@@ -118,10 +133,19 @@ impl Loaded {
         let idle = locked(&self.idle).pop();
         let (state, stream) = idle.map_or_else(|| self.new_state(), Ok)?;
         let decoded = self.lease(&stream, pixels as usize * 3).and_then(|lease| {
-            let mut planes = Planes { addresses: [lease.address(), 0, 0, 0], pitches: [width as usize * 3, 0, 0, 0] };
+            let mut planes =
+                Planes { addresses: [lease.address(), 0, 0, 0], pitches: [width as usize * 3, 0, 0, 0] };
             // SAFETY: the state is this thread's, and the lease has room for the picture and outlives the wait.
             let status = unsafe {
-                (self.library.nvjpegDecode)(self.handle, state, bytes.as_ptr(), bytes.len(), INTERLEAVED_RGB, &mut planes, stream.as_ptr())
+                (self.library.nvjpegDecode)(
+                    self.handle,
+                    state,
+                    bytes.as_ptr(),
+                    bytes.len(),
+                    INTERLEAVED_RGB,
+                    &mut planes,
+                    stream.as_ptr(),
+                )
             };
             stream.synchronize().and(check(status))?;
             Image::on_device(Box::new(lease), width, height)
@@ -140,7 +164,8 @@ impl Loaded {
     /// A spare buffer that is too small is replaced, so there are never more than were in use at once.
     fn lease(self: &Arc<Self>, stream: &Stream, bytes: usize) -> Result<Lease> {
         let spare = locked(&self.spare).pop();
-        let buffer = spare.filter(|buffer| buffer.len() >= bytes).map_or_else(|| Buffer::new(stream, bytes), Ok)?;
+        let buffer =
+            spare.filter(|buffer| buffer.len() >= bytes).map_or_else(|| Buffer::new(stream, bytes), Ok)?;
         Ok(Lease { buffer: Some(buffer), owner: self.clone() })
     }
 }

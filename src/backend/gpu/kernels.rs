@@ -16,7 +16,8 @@ use crate::{Result, limits};
 
 /// The kernels of `kernels/*.cu`, compiled for `device`.
 pub(super) fn compile(device: &Device, cache: &EngineCache) -> Result<Arc<Module>> {
-    let source: String = crate::sources::KERNELS.iter().map(|(path, text)| format!("#line 1 \"{path}\"\n{text}")).collect();
+    let source: String =
+        crate::sources::KERNELS.iter().map(|(path, text)| format!("#line 1 \"{path}\"\n{text}")).collect();
     let gpu = device.gpu();
     let target = format!("{:?} {}", gpu.capability, gpu.driver);
     let compile = || nvrtc::compile(&runtime::find(Library::Nvrtc)?, &source, gpu.capability);
@@ -46,13 +47,21 @@ impl Kernels {
     /// # Safety
     /// The tensors of `batch` must stay as they are for as long as these kernels run, and the input must
     /// have the recipe's shape.
-    pub unsafe fn new(module: &Arc<Module>, stream: &Stream, recipe: &Preprocess, head: &Head, labelling: Labelling, batch: Batch<'_>) -> Result<Self> {
+    pub unsafe fn new(
+        module: &Arc<Module>,
+        stream: &Stream,
+        recipe: &Preprocess,
+        head: &Head,
+        labelling: Labelling,
+        batch: Batch<'_>,
+    ) -> Result<Self> {
         let (box_count, fan) = (head.boxes(), if labelling == Labelling::Every { head.classes } else { 1 });
         limits::BOXES.check(box_count)?;
         limits::TENSOR_ELEMENTS.check(box_count * fan)?;
         let for_each_frame = |bytes: usize| Buffer::new(stream, bytes * batch.frames);
         let keys = for_each_frame(box_count * fan * size_of::<u64>())?;
-        let (counts, boxes) = (for_each_frame(size_of::<u32>())?, for_each_frame(box_count * size_of::<Candidate>())?);
+        let (counts, boxes) =
+            (for_each_frame(size_of::<u32>())?, for_each_frame(box_count * size_of::<Candidate>())?);
         let candidates = abi::Candidates {
             keys: keys.address(),
             counts: counts.address(),
@@ -84,7 +93,10 @@ impl Kernels {
             job: Buffer::new(stream, Mailbox::job_bytes(batch.frames, head.classes))?,
             recipe: abi::Recipe::new(recipe, batch.tensor(&recipe.input)?)?,
             parts: Buffer::holding(stream, bytemuck::cast_slice(&parts))?,
-            decode_threads: [head.parts.iter().map(|part| part.count as u32).max().unwrap_or(0), parts.len() as u32],
+            decode_threads: [
+                head.parts.iter().map(|part| part.count as u32).max().unwrap_or(0),
+                parts.len() as u32,
+            ],
             candidates,
             kept: for_each_frame(Mailbox::CAPACITY * size_of::<Candidate>())?,
             needs_nms: head.needs_nms,
@@ -97,13 +109,19 @@ impl Kernels {
     /// # Safety
     /// The mailbox must be for the same batch and classes, and its frames must point to their pixels.
     pub unsafe fn preprocess(&self, mailbox: &Mailbox, frames: usize) -> Result<()> {
-        let (from, job, words) = (mailbox.job_address(), self.job.address(), (self.job.len() / size_of::<u64>()) as u32);
+        let (from, job, words) =
+            (mailbox.job_address(), self.job.address(), (self.job.len() / size_of::<u64>()) as u32);
         let threads = [self.recipe.width, self.recipe.height, frames as u32];
         // SAFETY: see above, and `new`.
         unsafe {
             let arguments = [Kernel::argument(&from), Kernel::argument(&job), Kernel::argument(&words)];
             self.begin.launch(&self.stream, [words, 1, 1], [256, 1, 1], &arguments)?;
-            self.preprocess.launch(&self.stream, threads, [64, 4, 1], &[Kernel::argument(&job), Kernel::argument(&self.recipe)])
+            self.preprocess.launch(
+                &self.stream,
+                threads,
+                [64, 4, 1],
+                &[Kernel::argument(&job), Kernel::argument(&self.recipe)],
+            )
         }
     }
 
@@ -113,7 +131,8 @@ impl Kernels {
     /// The mailbox must be for the same batch and classes.
     pub unsafe fn postprocess(&self, mailbox: &Mailbox, frames: usize) -> Result<()> {
         const NMS_THREADS: u32 = 1024;
-        let (job, parts, [boxes, part_count]) = (self.job.address(), self.parts.address(), self.decode_threads);
+        let (job, parts, [boxes, part_count]) =
+            (self.job.address(), self.parts.address(), self.decode_threads);
         let (result_counts, results) = mailbox.result_addresses();
         let suppression = abi::Suppression {
             kept: self.kept.address(),
@@ -127,9 +146,19 @@ impl Kernels {
         let (job, candidates) = (Kernel::argument(&job), Kernel::argument(&self.candidates));
         // SAFETY: see above, and `new`.
         unsafe {
-            self.decode.launch(&self.stream, [boxes, part_count, frames as u32], [64, 1, 1], &[job, Kernel::argument(&parts), candidates])?;
+            self.decode.launch(
+                &self.stream,
+                [boxes, part_count, frames as u32],
+                [64, 1, 1],
+                &[job, Kernel::argument(&parts), candidates],
+            )?;
             let threads = [NMS_THREADS * frames as u32, 1, 1];
-            self.nms.launch(&self.stream, threads, [NMS_THREADS, 1, 1], &[job, candidates, Kernel::argument(&suppression)])
+            self.nms.launch(
+                &self.stream,
+                threads,
+                [NMS_THREADS, 1, 1],
+                &[job, candidates, Kernel::argument(&suppression)],
+            )
         }
     }
 }

@@ -21,8 +21,14 @@ impl Mailbox {
     pub const CAPACITY: usize = limits::DETECTIONS.max() as usize;
 
     pub fn new(device: &Device, frames: usize, classes: usize) -> Result<Self> {
-        let results = PinnedBuffer::on(device, frames * (size_of::<u32>() + Self::CAPACITY * size_of::<Candidate>()))?;
-        Ok(Self { job: PinnedBuffer::on(device, Self::job_bytes(frames, classes))?, results, frames, classes })
+        let results =
+            PinnedBuffer::on(device, frames * (size_of::<u32>() + Self::CAPACITY * size_of::<Candidate>()))?;
+        Ok(Self {
+            job: PinnedBuffer::on(device, Self::job_bytes(frames, classes))?,
+            results,
+            frames,
+            classes,
+        })
     }
 
     fn rules_offset(frames: usize) -> usize {
@@ -60,7 +66,10 @@ impl Mailbox {
         header.copy_from_slice(bytemuck::bytes_of(&job));
         bytemuck::cast_slice_mut(slots).iter_mut().zip(frames).for_each(|(slot, frame)| *slot = *frame);
         if let Some(rules) = rules {
-            bytemuck::cast_slice_mut(table).iter_mut().zip(0..).for_each(|(slot, class)| *slot = rules.rule(class));
+            bytemuck::cast_slice_mut(table)
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(slot, class)| *slot = rules.rule(class));
         }
     }
 

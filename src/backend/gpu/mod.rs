@@ -6,9 +6,9 @@ mod copier;
 mod jpeg;
 mod kernels;
 mod mailbox;
-mod network;
 #[cfg(test)]
 mod needs_gpu;
+mod network;
 mod runner;
 mod upload;
 
@@ -34,7 +34,11 @@ fn load_tensorrt(settings: &Settings) -> Result<TensorRt> {
 }
 
 fn cache(settings: &Settings) -> EngineCache {
-    settings.engine_cache.clone().map_or_else(EngineCache::default, EngineCache::new).allow_build(settings.allow_build)
+    settings
+        .engine_cache
+        .clone()
+        .map_or_else(EngineCache::default, EngineCache::new)
+        .allow_build(settings.allow_build)
 }
 
 /// The inputs and outputs of a user's engine. An axis that varies, but for the batch, is at its optimum.
@@ -54,7 +58,10 @@ pub(crate) fn engine_signature(settings: &Settings, plan: &[u8]) -> Result<Signa
     Ok(signature)
 }
 
-pub(super) fn open(request: &Request<'_>, fallbacks: &mut Vec<String>) -> Result<(Box<dyn Runner>, Option<JpegDecoder>)> {
+pub(super) fn open(
+    request: &Request<'_>,
+    fallbacks: &mut Vec<String>,
+) -> Result<(Box<dyn Runner>, Option<JpegDecoder>)> {
     let stream = Stream::new(request.settings.device)?;
     let (_, runner) = Chooser::new(request, Some(stream.clone()))?.choose(fallbacks)?;
     let runner = runner.ok_or_else(|| crate::Error::Invalid("the engine was not loaded".into()))?;

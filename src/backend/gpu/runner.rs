@@ -55,7 +55,14 @@ pub(super) struct GpuRunner {
 
 impl GpuRunner {
     /// Runs every pass once, and captures it. `head` reads the last tensors that `network` writes.
-    pub fn new(request: &Request<'_>, module: &Arc<Module>, stream: &Stream, network: Network, head: &Head, description: String) -> Result<Self> {
+    pub fn new(
+        request: &Request<'_>,
+        module: &Arc<Module>,
+        stream: &Stream,
+        network: Network,
+        head: &Head,
+        description: String,
+    ) -> Result<Self> {
         let (recipe, device, batch) = (&request.model.preprocess, stream.device(), network.batch());
         let slot = |_| {
             Ok(Slot {
@@ -95,7 +102,9 @@ impl GpuRunner {
             match (0..passes).map(|pass| self.capture(&STEPS, pass, slot)).collect() {
                 Ok(graphs) => self.slots[slot].graphs = graphs,
                 Err(error) => {
-                    tracing::warn!("the engine cannot be captured in a CUDA graph, so it is enqueued plainly: {error}");
+                    tracing::warn!(
+                        "the engine cannot be captured in a CUDA graph, so it is enqueued plainly: {error}"
+                    );
                     break;
                 }
             }
@@ -131,7 +140,8 @@ impl GpuRunner {
     fn start(&mut self, frames: &[Frame<'_>], rules: Option<&Rules>, lifetime: Lifetime) -> Result<()> {
         self.stream.device().bind()?;
         let pass = self.network.sizes().position(|size| size >= frames.len());
-        let pass = pass.ok_or_else(|| Error::Usage(format!("the engine takes no batch of {}", frames.len())))?;
+        let pass =
+            pass.ok_or_else(|| Error::Usage(format!("the engine takes no batch of {}", frames.len())))?;
         let index = (self.oldest + self.in_flight) % IN_FLIGHT;
         let slot = &mut self.slots[index];
         // Passing work from one stream to another costs a lone frame several microseconds.
@@ -206,7 +216,12 @@ impl Runner for GpuRunner {
         self.collect(&mut |_, _| ())?;
         let upload = median_time(|| {
             let start = Instant::now();
-            self.uploader.upload(frames, Lifetime::UntilCollected, &mut self.slots[slot].pixels, &self.stream)?;
+            self.uploader.upload(
+                frames,
+                Lifetime::UntilCollected,
+                &mut self.slots[slot].pixels,
+                &self.stream,
+            )?;
             self.stream.synchronize().map(|()| start.elapsed())
         })?;
         let mut stages = vec![("upload", upload)];
@@ -215,8 +230,11 @@ impl Runner for GpuRunner {
             let graph = self.capture(&steps, 0, slot).ok();
             let time = median_time(|| {
                 let start = Instant::now();
-                // SAFETY: the graph uses only our own memory, and `frame`.
-                graph.as_ref().map_or_else(|| self.enqueue(&steps, 0, slot), |graph| unsafe { graph.launch(&self.stream) })?;
+                match &graph {
+                    // SAFETY: the graph uses only our own memory, and `frame`.
+                    Some(graph) => unsafe { graph.launch(&self.stream) }?,
+                    None => self.enqueue(&steps, 0, slot)?,
+                }
                 self.stream.synchronize().map(|()| start.elapsed() / REPEATS)
             })?;
             stages.push((name, time));

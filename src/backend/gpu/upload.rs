@@ -73,7 +73,13 @@ impl Uploader {
 
     /// Enqueues the copies on `stream`, and says where the kernel will find each frame, and whether the
     /// stream still reads any of `frames`. No work that uses `pixels` may be in flight.
-    pub fn upload(&mut self, frames: &[Frame<'_>], lifetime: Lifetime, pixels: &mut Pixels, stream: &Stream) -> Result<(&[abi::Frame], bool)> {
+    pub fn upload(
+        &mut self,
+        frames: &[Frame<'_>],
+        lifetime: Lifetime,
+        pixels: &mut Pixels,
+        stream: &Stream,
+    ) -> Result<(&[abi::Frame], bool)> {
         self.rows.clear();
         self.plans.clear();
         for frame in frames {
@@ -103,7 +109,15 @@ impl Uploader {
                     let mut described = abi::Frame::new(frame, placement, staged_at + low as u64);
                     described.rows = described.pixels;
                     // SAFETY: the plan has the room for it.
-                    unsafe { stage(frame, *from, rows.clone().map(|rows| &self.rows[rows]), host.add(low), &mut self.tasks) };
+                    unsafe {
+                        stage(
+                            frame,
+                            *from,
+                            rows.clone().map(|rows| &self.rows[rows]),
+                            host.add(low),
+                            &mut self.tasks,
+                        )
+                    };
                     low += bytes;
                     described
                 }
@@ -129,7 +143,9 @@ impl Uploader {
         let placement = Placement::new(&self.recipe, [frame.width(), frame.height()]);
         let (address, readable, host) = match frame.memory() {
             Memory::Device(address) => (Some(address), true, std::ptr::null()),
-            Memory::Host(bytes) => (cuda::pinned_address(&bytes[..frame.byte_length()]), self.shared_memory, bytes.as_ptr()),
+            Memory::Host(bytes) => {
+                (cuda::pinned_address(&bytes[..frame.byte_length()]), self.shared_memory, bytes.as_ptr())
+            }
         };
         if let Some(address) = address.filter(|_| readable && lifetime == Lifetime::UntilCollected) {
             return Plan { placement, route: Route::InPlace(address), bytes: 0 };
@@ -139,10 +155,14 @@ impl Uploader {
         let (route, bytes) = match address {
             Some(from) => {
                 let every = evenly_spaced(&self.rows[rows[0].clone()]).filter(|_| chroma.is_none());
-                (Route::Fetched { from, every }, every.map_or(frame.byte_length(), |every| every.count * main.row_bytes))
+                (
+                    Route::Fetched { from, every },
+                    every.map_or(frame.byte_length(), |every| every.count * main.row_bytes),
+                )
             }
             None => {
-                let packed = rows[0].len() * main.row_bytes + chroma.map_or(0, |chroma| rows[1].len() * chroma.row_bytes);
+                let packed = rows[0].len() * main.row_bytes
+                    + chroma.map_or(0, |chroma| rows[1].len() * chroma.row_bytes);
                 (Route::Staged { from: host, rows }, table_bytes(frame) + packed)
             }
         };
@@ -162,7 +182,11 @@ fn rows_read(frame: &Frame<'_>, placement: &Placement, rows: &mut Vec<u32>) -> [
         let tap = placement.tap(1, at);
         let (first, last) = (tap.first as u32, tap.second as u32);
         let inner = |row: u32| row.clamp(1, frame.height() - 2);
-        let read = if let Arrangement::Bayer { .. } = arrangement { inner(first) - 1..=inner(last) + 1 } else { first..=last };
+        let read = if let Arrangement::Bayer { .. } = arrangement {
+            inner(first) - 1..=inner(last) + 1
+        } else {
+            first..=last
+        };
         read.for_each(|row| append(rows, start, row));
     }
     let middle = rows.len();
@@ -197,7 +221,13 @@ unsafe fn stage(frame: &Frame<'_>, from: *const u8, rows: [&[u32]; 2], to: *mut 
     for (plane, rows) in [Some(frame.main_plane()), frame.chroma_plane()].into_iter().flatten().zip(rows) {
         let (stride, row_bytes) = (plane.stride, plane.row_bytes);
         for rows in rows.chunks(TASK_BYTES.div_ceil(row_bytes)) {
-            tasks.push(Task { from: from.wrapping_add(plane.offset), stride, rows, to: to.wrapping_add(offset), row_bytes });
+            tasks.push(Task {
+                from: from.wrapping_add(plane.offset),
+                stride,
+                rows,
+                to: to.wrapping_add(offset),
+                row_bytes,
+            });
             for &row in rows {
                 // SAFETY: the table has an entry for each row of each plane.
                 unsafe { table.add(row as usize).write(offset as u32) };
@@ -210,14 +240,27 @@ unsafe fn stage(frame: &Frame<'_>, from: *const u8, rows: [&[u32]; 2], to: *mut 
 
 /// # Safety
 /// `from` must hold the frame until the copy has run, and `to` have room for what is copied.
-unsafe fn fetch(frame: &Frame<'_>, placement: &Placement, from: u64, every: Option<Every>, to: u64, stream: &Stream) -> Result<abi::Frame> {
+unsafe fn fetch(
+    frame: &Frame<'_>,
+    placement: &Placement,
+    from: u64,
+    every: Option<Every>,
+    to: u64,
+    stream: &Stream,
+) -> Result<abi::Frame> {
     let (mut described, plane) = (abi::Frame::new(frame, placement, to), frame.main_plane());
     // SAFETY: see above.
     unsafe {
         match every {
             None => stream.copy(to, from, frame.byte_length())?,
             Some(Every { first, step, count }) => {
-                stream.copy_rows(to, from + (first * plane.stride) as u64, plane.row_bytes, step * plane.stride, count)?;
+                stream.copy_rows(
+                    to,
+                    from + (first * plane.stride) as u64,
+                    plane.row_bytes,
+                    step * plane.stride,
+                    count,
+                )?;
                 (described.stride, described.row_step) = (plane.row_bytes as u32, step as u32);
             }
         }
@@ -238,7 +281,11 @@ mod tests {
     #[test]
     fn a_third_of_a_1080p_frame_is_read_for_640_pixels() {
         let (seeded, mut rows) = (Seeded::new(Encoding::Mono8, 1920, 1080, 0, 0), Vec::new());
-        rows_read(&seeded.frame(), &Placement::new(&recipe(640, 640, Resize::Letterbox), [1920, 1080]), &mut rows);
+        rows_read(
+            &seeded.frame(),
+            &Placement::new(&recipe(640, 640, Resize::Letterbox), [1920, 1080]),
+            &mut rows,
+        );
         assert_eq!(evenly_spaced(&rows), Some(Every { first: 1, step: 3, count: 360 }));
     }
 

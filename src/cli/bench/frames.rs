@@ -24,19 +24,35 @@ pub(super) enum Memory {
 }
 
 pub(super) fn parse_size(text: &str) -> Result<[u32; 2], String> {
-    let sides = text.split_once(['x', 'X', ',']).and_then(|(width, height)| Some([width.parse().ok()?, height.parse().ok()?]));
-    let [width, height]: [u32; 2] = sides.filter(|sides| !sides.contains(&0)).ok_or("expected a size such as 1280x720")?;
-    let checked = limits::IMAGE_SIDE.check(width.max(height)).and(limits::IMAGE_PIXELS.check(u64::from(width) * u64::from(height)));
+    let sides = text
+        .split_once(['x', 'X', ','])
+        .and_then(|(width, height)| Some([width.parse().ok()?, height.parse().ok()?]));
+    let [width, height]: [u32; 2] =
+        sides.filter(|sides| !sides.contains(&0)).ok_or("expected a size such as 1280x720")?;
+    let checked = limits::IMAGE_SIDE
+        .check(width.max(height))
+        .and(limits::IMAGE_PIXELS.check(u64::from(width) * u64::from(height)));
     checked.map(|()| [width, height]).map_err(|error| error.to_string())
 }
 
-pub(super) fn make(pictures: &[PathBuf], [width, height]: [u32; 2], encoding: Encoding) -> Result<Vec<Image>> {
+pub(super) fn make(
+    pictures: &[PathBuf],
+    [width, height]: [u32; 2],
+    encoding: Encoding,
+) -> Result<Vec<Image>> {
     let mut all = Vec::new();
     for path in pictures {
-        all.push(image::imageops::resize(&Image::open(path)?.frame().to_rgb()?, width, height, FilterType::Triangle));
+        all.push(image::imageops::resize(
+            &Image::open(path)?.frame().to_rgb()?,
+            width,
+            height,
+            FilterType::Triangle,
+        ));
     }
     if pictures.is_empty() {
-        let noise = |seed| RgbImage::from_raw(width, height, Random::new(seed).bytes(width as usize * height as usize * 3));
+        let noise = |seed| {
+            RgbImage::from_raw(width, height, Random::new(seed).bytes(width as usize * height as usize * 3))
+        };
         all.extend((0..NOISE_FRAMES).filter_map(noise));
     }
     all.iter().map(|picture| encode(picture, encoding)).collect()
@@ -47,15 +63,21 @@ fn encode(picture: &RgbImage, encoding: Encoding) -> Result<Image> {
     let mut bytes = vec![128; stride * picture.height() as usize];
     for (x, y, &image::Rgb(colour)) in picture.enumerate_pixels() {
         let (row, x, y) = (&mut bytes[y as usize * stride..], x as usize, y as usize);
-        let mix = |weights: [f32; 3], base: f32| (0..3).fold(base + 0.5, |sum, at| sum + weights[at] * f32::from(colour[at])) as u8;
+        let mix = |weights: [f32; 3], base: f32| {
+            (0..3).fold(base + 0.5, |sum, at| sum + weights[at] * f32::from(colour[at])) as u8
+        };
         match (encoding.arrangement(), encoding.sample_bytes()) {
             (Arrangement::Packed { channels: 1, .. }, 1) => row[x] = mix([0.299, 0.587, 0.114], 0.0),
-            (Arrangement::Packed { channels, rgb }, 1) => (0..3).for_each(|at| row[x * channels + rgb[at]] = colour[at]),
+            (Arrangement::Packed { channels, rgb }, 1) => {
+                (0..3).for_each(|at| row[x * channels + rgb[at]] = colour[at])
+            }
             (Arrangement::Yuv422 { luma }, _) => {
                 row[2 * x + luma] = mix([0.257, 0.504, 0.098], 16.0);
                 row[2 * x + 1 - luma] = mix([[-0.148, -0.291, 0.439], [0.439, -0.368, -0.071]][x % 2], 128.0);
             }
-            (Arrangement::Bayer { red }, 1) => row[x] = colour[usize::from(x % 2 != red[0]) + usize::from(y % 2 != red[1])],
+            (Arrangement::Bayer { red }, 1) => {
+                row[x] = colour[usize::from(x % 2 != red[0]) + usize::from(y % 2 != red[1])]
+            }
             _ => return Err(Error::Usage(format!("--encoding: bench cannot make {encoding} frames"))),
         }
     }
@@ -89,11 +111,14 @@ impl Held {
 
     pub fn frames(&self) -> Result<Vec<Frame<'_>>> {
         let frames = self.images.iter().map(Image::frame).enumerate().map(|(index, frame)| {
-            let (width, height, stride, encoding) = (frame.width(), frame.height(), frame.stride(), frame.encoding());
+            let (width, height, stride, encoding) =
+                (frame.width(), frame.height(), frame.stride(), frame.encoding());
             match (self.pinned.get(index), self.on_device.get(index)) {
                 (Some(pinned), _) => Frame::new(pinned, width, height, stride, encoding),
                 // SAFETY: the buffer is written, and the frame borrows `self`.
-                (_, Some(buffer)) => unsafe { Frame::on_device(buffer.address(), buffer.len(), width, height, stride, encoding) },
+                (_, Some(buffer)) => unsafe {
+                    Frame::on_device(buffer.address(), buffer.len(), width, height, stride, encoding)
+                },
                 _ => Ok(frame),
             }
         });

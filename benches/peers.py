@@ -1,0 +1,197 @@
+#!/usr/bin/env python3
+"""Times `trt_detector` beside Python peers on the same TensorRT and the same fp16 graph.
+
+Needs a GPU, the test data, PyTorch, torchvision, OpenCV, and NVIDIA's Python bindings for the
+installed TensorRT; the replay comparison also needs rosbags and mcap. Fails if the boxes differ.
+"""
+
+import argparse
+import functools
+import json
+import os
+import re
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from peer_pipelines import Engine, Tuned, Usual, bindings
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from support import cli, machine, matching  # noqa: E402
+
+WIDTH, HEIGHT, PHOTOS = 1920, 1080, 16
+MODELS, COCO = machine.TESTDATA / "models", machine.TESTDATA / "coco"
+YOLOV8 = "yolov8n.onnx"
+RECTANGULAR = "--input-size=416,256"
+run: Any = cli.run
+assert_pooled_match: Any = matching.assert_pooled_match
+
+
+def trt_detector(*arguments: object) -> Any:
+    return run(machine.BINARIES / "trt_detector", *arguments)
+
+
+def as_dicts(frames: list[Any]) -> list[Any]:
+    """Each frame's rows of class, score and corners, in the form that `matching` takes."""
+    keys = "class_index", "score", "box"
+    return [
+        [dict(zip(keys, (row[0], row[1], np.hstack(row[2:])), strict=True)) for row in rows]
+        for rows in frames
+    ]
+
+
+class Bench:
+    def __init__(self, folder: Path, count: int) -> None:
+        self.folder, self.count = folder, count
+        self.trt = bindings("TensorRT for RTX" in trt_detector("doctor").stdout)
+        self.engine = functools.cache(self.build)
+        self.pictures = self.scaled(sorted((COCO / "images").glob("*.jpg"))[:PHOTOS])
+        self.frames = [self.read(path)[..., ::-1].copy() for path in self.pictures]
+
+    def read(self, path: Path) -> Any:
+        return cv2.imread(str(path))
+
+    def scaled(self, photos: list[Path]) -> list[Path]:
+        paths = [self.folder / f"{photo.stem}.bmp" for photo in photos]
+        for photo, path in zip(photos, paths, strict=True):
+            cv2.imwrite(str(path), cv2.resize(self.read(photo), (WIDTH, HEIGHT)))
+        return paths
+
+    def crowded(self) -> list[Path]:
+        """The photos with the most labelled objects."""
+        truth = json.loads((COCO / "instances.json").read_text())
+        names = {image["id"]: image["file_name"] for image in truth["images"]}
+        most = Counter(label["image_id"] for label in truth["annotations"]).most_common(PHOTOS)
+        return self.scaled([COCO / "images" / names[image] for image, _ in most])
+
+    def build(self, model: str, *flags: str) -> Engine:
+        onnx = self.folder / "graph.onnx"
+        export = "--export", onnx, "--force", "--precision=fp16"
+        trt_detector("inspect", MODELS / model, *export, *flags)
+        return Engine(self.trt, onnx)
+
+    def peer(self, work: Callable[[Any], Any]) -> dict[str, Any]:
+        """The same figures as `trt_detector bench` gives, by the same method."""
+        times = []
+        for index in range(self.count + self.count // 10):
+            start = time.perf_counter()
+            work(self.frames[index % PHOTOS])
+            times.append(time.perf_counter() - start)
+        p50, p99 = np.percentile(times[self.count // 10 :], [50, 99]) * 1e3
+        return {"p50_ms": p50, "p99_ms": p99, "boxes": [work(frame) for frame in self.frames]}
+
+    def ours(self, model: str, *flags: str, pictures: list[Path] | None = None) -> Any:
+        fixed = "--model", MODELS / model, "--backends=tensorrt", "--json"
+        count = [] if any("--frames" in flag for flag in flags) else [f"--frames={self.count}"]
+        return trt_detector("bench", *fixed, *count, *flags, *(pictures or self.pictures)).json
+
+    def floor(self, model: str, *flags: str, pixel_bytes: int = 3) -> dict[str, Any]:
+        engine = self.engine(model, *flags)
+        torch.cuda.set_stream(engine.stream)
+        return self.peer(engine.floor(WIDTH * HEIGHT * pixel_bytes))
+
+
+def show(name: str, result: dict[str, Any], **others: dict[str, Any]) -> None:
+    ratios = [
+        f"{result['p50_ms'] / other['p50_ms']:.2f} x {label} ({other['p50_ms']:.3f})"
+        for label, other in others.items()
+    ]
+    times = f"{result['p50_ms']:.3f} | {result['p99_ms']:.3f}"
+    print(f"| {name} | {times} | {', '.join(ratios)} |", flush=True)
+
+
+def latency(bench: Bench) -> None:
+    engine, host = bench.engine(YOLOV8), bench.ours(YOLOV8)
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["CPU"]
+    print(f"{host['description']}; {cpu[0]}, {os.cpu_count()} cores; {bench.count} frames\n")
+    print("| yolov8n, 1080p rgb8 | p50 ms | p99 ms | p50 against |\n|---|---|---|---|")
+    usual = bench.peer(Usual(engine, WIDTH, HEIGHT))
+    both = [bench.peer(Tuned(engine, WIDTH, HEIGHT, staged)) for staged in (False, True)]
+    tuned = min(both, key=lambda result: result["p50_ms"])
+    floor, bare = bench.floor(YOLOV8), bench.peer(engine.bare)
+    pinned, device = (bench.ours(YOLOV8, f"--memory={kind}") for kind in ("pinned", "device"))
+    show("usual peer", usual)
+    show("tuned peer, direct upload", both[0])
+    show("tuned peer, pinned staging", both[1])
+    show("floor", floor)
+    show("bare engine", bare)
+    show("ours, host memory", host, tuned=tuned, usual=usual, floor=floor)
+    show("ours, pinned memory", pinned, floor=floor)
+    show("ours, GPU memory", device, bare=bare)
+    show("ours, host memory, at 30 Hz", bench.ours(YOLOV8, "--pause-ms=33", "--frames=150"))
+    expected = as_dicts(usual["boxes"])
+    shares = [assert_pooled_match(as_dicts(r["boxes"]), expected) for r in (tuned, host, pinned, device)]
+    print(f"\nat least {min(shares):.1%} of each one's boxes match the usual peer's")
+    print("stages:", ", ".join(f"{name} {ms:.3f} ms" for name, ms in host["stages_ms"]))
+    for result in (host, bench.ours(YOLOV8, "--max-batch=8")):
+        print(f"batches of {result['max_batch']}, two in flight:", end=" ")
+        print(f"{result['frames_per_second']:.0f} frames/s; a lone frame {result['p50_ms']:.3f} ms")
+
+
+def floors(bench: Bench) -> None:
+    print("\n| From host memory, 1080p | p50 ms | p99 ms | p50 against |\n|---|---|---|---|")
+    for encoding, size in (("yuyv", 2), ("bayer_rggb8", 1)):
+        result = bench.ours(YOLOV8, f"--encoding={encoding}")
+        show(f"yolov8n, {encoding}", result, floor=bench.floor(YOLOV8, pixel_bytes=size))
+    crowded = bench.crowded()
+    for flags in (["--score-threshold=0.005"], ["--score-threshold=0.005", "--multi-label"]):
+        result = bench.ours(YOLOV8, *flags, pictures=crowded)
+        show(f"yolov8n, crowded, {' '.join(flags)}", result, floor=bench.floor(YOLOV8))
+    for case in (["yolov4-tiny.cfg"], ["ssd_mobilenet_v1_quant.tflite"], ["yolov4-tiny.cfg", RECTANGULAR]):
+        result = bench.ours(*case)
+        show(f"{' '.join(case)}, {result['description'].split(', ')[-1]}", result, floor=bench.floor(*case))
+
+
+def replay(bench: Bench) -> None:
+    """Ours is timed from the start of its process to its end, and the peer only in its loop."""
+    from support import bags
+
+    files = [path.with_suffix(".jpg") for path in bench.pictures]
+    for picture, file in zip(bench.pictures, files, strict=True):
+        cv2.imwrite(str(file), bench.read(picture), [cv2.IMWRITE_JPEG_QUALITY, 80])
+    count, bag = 4 * bench.count, bench.folder / "jpeg.mcap"
+    write: Any = bags.write_mcap
+    write(bag, bags.camera(files[index % PHOTOS] for index in range(count)), "none")
+    fixed = "--model", MODELS / YOLOV8, "--backends=tensorrt"
+    for _ in ("fills the caches", "is timed"):
+        start = time.perf_counter()
+        trt_detector("replay", *fixed, bag, "--output", bench.folder / "out.mcap", "--force")
+        ours = count / (time.perf_counter() - start)
+
+    engine, found = bench.engine(YOLOV8), []
+    torch.cuda.set_stream(engine.stream)
+    usual = Usual(engine, WIDTH, HEIGHT)
+    with bags.highlevel.AnyReader([bag]) as reader:
+        start = time.perf_counter()
+        for _, (connection, _, data) in zip(range(count // 10), reader.messages(), strict=False):
+            message = reader.deserialize(data, connection.msgtype)
+            found.append(usual(cv2.imdecode(message.data, cv2.IMREAD_COLOR), is_bgr=True))
+        theirs = len(found) / (time.perf_counter() - start)
+    lines = trt_detector("detect", *fixed, bag).lines[: len(found)]
+    share = assert_pooled_match([line["detections"] for line in lines], as_dicts(found))
+    print(f"\nreplay of {count} 1080p JPEGs: {ours:.0f} frames/s; usual peer {theirs:.0f}", end="")
+    print(f"; {ours / theirs:.1f} times; {share:.1%} of boxes match")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (latency, floors, replay)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--frames", type=int, default=1000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), arguments.frames)
+        for name in arguments.only or parts:
+            parts[name](bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""`detect` on the `tensorrt` back end, against OpenCV, ONNX Runtime and the CPU back end."""
+
+import pytest
+
+from support import oracles
+from support.matching import assert_pooled_match
+
+cv2 = oracles.cv2
+pytestmark = pytest.mark.gpu
+
+TINY, FASTEST, SSD = "yolov4-tiny.cfg", "yolo-fastest-1.1.cfg", "ssd_mobilenet_v1_quant.tflite"
+
+
+@pytest.fixture(scope="module")
+def pictures(photos):
+    return photos(24)
+
+
+@pytest.fixture(scope="module")
+def model(testdata):
+    return lambda name: testdata(f"models/{name}")
+
+
+@pytest.fixture(scope="module")
+def detect(cli, pictures):
+    """Each picture's boxes, and the log. The back end must be the one that is expected."""
+
+    def run(model, *flags, backend="tensorrt", inputs=pictures):
+        done = cli("detect", "--model", model, *inputs, *flags)
+        assert f"back end: {backend}" in done.stderr, done.stderr
+        return [line["detections"] for line in done.lines], done.stderr
+
+    return run
+
+
+def on_cpu(detect, model, *flags, **options):
+    return detect(model, "--backends=cpu", *flags, backend="cpu", **options)[0]
+
+
+def skip_without_plugin_layers(cli):
+    if "TensorRT for RTX" in cli("doctor").stdout:
+        pytest.skip("needs full TensorRT: TensorRT for RTX has no plugin layers")
+
+
+@pytest.mark.parametrize("placement", ["behind", "inside"])
+@pytest.mark.parametrize("plugin", ["YoloLayer_TRT", "YoloLayerV3_TRT"])
+def test_darknet_through_each_plugin_gives_opencvs_boxes(
+    cli, detect, model, pictures, tmp_path, plugin, placement
+):
+    if placement == "inside":
+        skip_without_plugin_layers(cli)
+    manifest = tmp_path / "tiny.yaml"
+    manifest.write_text(f"model: {model(TINY)}\nplugin: {plugin}\n")
+    found, log = detect(manifest, "--plugins", placement)
+    assert f"{plugin} {placement} the engine" in log
+    assert_pooled_match(found, [oracles.darknet(model(TINY), cv2.imread(p)) for p in pictures])
+
+
+@pytest.mark.parametrize("placement", ["behind", "inside"])
+def test_ssd_runs_through_flatten_concat(cli, detect, model, placement):
+    if placement == "inside":
+        skip_without_plugin_layers(cli)
+    found, log = detect(model(SSD), "--plugins", placement)
+    assert f"FlattenConcat_TRT {placement} the engine" in log
+    assert_pooled_match(found, on_cpu(detect, model(SSD)))
+
+
+@pytest.mark.parametrize("name", [TINY, SSD])
+def test_onnx_file_that_names_the_plugins_runs(cli, detect, model, tmp_path, name):
+    cli("inspect", model(name), "--export", tmp_path / "named.onnx", "--with-plugins")
+    found, log = detect(tmp_path / "named.yaml")
+    assert "_TRT behind the engine" in log or "_TRT inside the engine" in log
+    assert_pooled_match(found, on_cpu(detect, model(name)))
+
+
+@pytest.mark.parametrize("flags", [["--precision=fp32"], ["--precision=fp16"], ["--max-batch=5"]])
+def test_yolov8_gives_onnx_runtimes_boxes(detect, model, pictures, flags):
+    found, log = detect(model("yolov8n.onnx"), *flags)
+    assert "warning" not in log and ("up to 5" in log) == ("--max-batch=5" in flags)
+    expected = [oracles.yolov8(model("yolov8n.onnx"), cv2.imread(path)) for path in pictures]
+    assert_pooled_match(found, expected)
+
+
+@pytest.mark.parametrize("name", [FASTEST, SSD, "deimv2_atto.onnx", "yolo26n.onnx"])
+def test_batches_give_the_boxes_of_single_frames(detect, model, name):
+    found, log = detect(model(name), "--max-batch=3")
+    assert "batches of up to 3" in log
+    assert_pooled_match(found, detect(model(name))[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "operator"),
+    [
+        ("yolov8n_dynamic_int8.onnx", "DynamicQuantizeLinear"),
+        ("ssd_mobilenet_v1.onnx", "NonMaxSuppression"),
+    ],
+)
+def test_model_that_tensorrt_cannot_parse_falls_back_and_says_why(
+    cli, detect, model, pictures, name, operator
+):
+    if "TensorRT for RTX" not in cli("doctor").stdout:
+        pytest.skip("needs TensorRT for RTX, which lacks these operators")
+    found, log = detect(model(name), backend="cpu", inputs=pictures[:2])
+    assert any(found) and operator in log[log.index("warning: cannot use tensorrt") :]
+    refused = cli("detect", "--model", model(name), pictures[0], "--backends=tensorrt", check=1)
+    assert operator in refused.stderr and not refused.stdout
+
+
+def test_build_prepares_the_engine_that_detect_wants(cli, detect, model, engine_cache):
+    cli("build", "--model", model(FASTEST), "--engine-cache", engine_cache)
+    assert list(engine_cache.glob("*.kernels")) or "RTX" not in cli("doctor").stdout
+    _, log = detect(model(FASTEST), "--engine-cache", engine_cache)
+    assert "using the cached engine" in log and "building the engine" not in log
+
+
+def test_every_damaged_file_of_the_cache_is_made_again(detect, model, engine_cache):
+    expected, _ = detect(model(FASTEST), "--engine-cache", engine_cache)
+    for path in engine_cache.iterdir():
+        path.write_bytes(path.read_bytes()[:-9])
+    found, log = detect(model(FASTEST), "--engine-cache", engine_cache)
+    assert "rebuilding the cached engine" in log
+    assert_pooled_match(found, expected)
+    assert "warning" not in detect(model(FASTEST), "--engine-cache", engine_cache)[1]
+
+
+def test_cache_that_cannot_be_written_gives_a_warning_and_detections(detect, model, tmp_path):
+    (tmp_path / "file").touch()
+    found, log = detect(model(FASTEST), "--engine-cache", tmp_path / "file/cache")
+    assert "the engine cache cannot be written" in log
+    assert_pooled_match(found, on_cpu(detect, model(FASTEST)))
+
+
+@pytest.mark.parametrize("name", [FASTEST, "yolov8n.onnx"])
+def test_exported_engine_runs_beside_its_manifest_and_stays_as_it_is(
+    cli, detect, model, tmp_path, name
+):
+    engine = tmp_path / "mine.engine"
+    cli("build", "--model", model(name), "--output", engine)
+    plan, expected = engine.read_bytes(), detect(model(name))[0]
+    for path in (engine, engine.with_suffix(".yaml")):
+        assert_pooled_match(detect(path)[0], expected)
+    assert engine.read_bytes() == plan
+
+    engine.write_bytes(plan[: len(plan) // 2])
+    refused = cli("detect", "--model", engine, __file__, check=1)
+    assert "mine.engine" in refused.stderr and engine.stat().st_size == len(plan) // 2
+
+
+def test_ultralytics_engine_loads_with_its_header(cli, detect, model, tmp_path):
+    cli("build", "--model", model("yolov8n.onnx"), "--output", tmp_path / "plain.engine")
+    names = ", ".join(f'"{index}": "thing{index}"' for index in range(80))
+    header = f'{{"task": "detect", "imgsz": [640, 640], "names": {{{names}}}}}'.encode()
+    engine = tmp_path / "exported.engine"
+    plan = (tmp_path / "plain.engine").read_bytes()
+    engine.write_bytes(len(header).to_bytes(4, "little") + header + plan)
+    found, _ = detect(engine)
+    assert_pooled_match(found, detect(model("yolov8n.onnx"))[0])
+    assert all(box["class_name"] == f"thing{box['class_index']}" for box in sum(found, []))
+
+
+def test_large_jpegs_of_a_bag_give_the_boxes_of_opencvs_decoder(detect, model, pictures, tmp_path):
+    bags = pytest.importorskip("support.bags")
+    forms = [
+        [],
+        [cv2.IMWRITE_JPEG_PROGRESSIVE, 1],
+        [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422],
+    ]
+    files = [tmp_path / path.name for path in pictures]
+    for index, (source, file) in enumerate(zip(pictures, files, strict=True)):
+        cv2.imwrite(file, cv2.resize(cv2.imread(source), (1921, 1079)), forms[index % 3])
+    bag = bags.write_mcap(tmp_path / "large.mcap", bags.camera(files))
+    found, log = detect(model("yolov8n.onnx"), inputs=[bag])
+    if "JPEGs are decoded on the CPU" in log:
+        pytest.skip("needs nvJPEG")
+    assert "decoded by nvJPEG" in log
+    expected = [oracles.yolov8(model("yolov8n.onnx"), cv2.imread(file)) for file in files]
+    assert_pooled_match(found, expected)
+
+
+def test_plugin_library_that_is_no_library_is_refused(cli, model, pictures):
+    flags = "--model", model(FASTEST), "--plugin-libraries", __file__
+    assert "plugin_libraries" in cli("detect", *flags, pictures[0], check=2).stderr
