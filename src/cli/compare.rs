@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args as _, FromArgMatches};
 
+use super::eval::warn_of_idle_flags;
 use super::flags::SettingsFlags;
 use crate::eval::read::{self, TruthFlags};
 use crate::eval::report::{self, OutputFlags};
@@ -55,6 +56,8 @@ struct Side<'a> {
     topics: &'a [String],
     topic_flag: &'static str,
     settings: Settings,
+    /// Its own parameter file and assignments, which tell it from the other side.
+    particulars: Vec<String>,
     /// The threshold that a robot would run at. A side that is scored also keeps the boxes below it.
     threshold: f64,
 }
@@ -100,31 +103,43 @@ impl Args {
         }
         let (configured, mut flags) = (!stored && is_parameter_file(path)?, self.settings.clone());
         let shared = if configured { flags.config.replace(path.clone()) } else { None };
+        let own = as_flags(assignments)?;
+        if stored {
+            warn_of_idle_flags(&own);
+        }
         let over = |mut settings: Settings| {
             shared.iter().try_for_each(|file| settings.apply_file(file))?;
             let mut settings = flags.over(settings)?;
             if !configured {
                 settings.model = path.clone();
             }
-            as_flags(assignments)?.over(settings)
+            own.over(settings)
         };
         let defaults = match stored {
-            true => Settings { score_threshold: 0.0, ..Settings::default() },
+            true => eval::defaults_for_stored(flags.config.is_some()),
             false => eval::defaults_for(truth, flags.config.is_some()),
         };
         let (settings, threshold) = (over(defaults)?, over(Settings::default())?.score_threshold);
-        Ok(Side { path, stored, topics, topic_flag, settings, threshold })
+        let file = configured.then(|| path.display().to_string());
+        let particulars = file.into_iter().chain(assignments.iter().cloned()).collect();
+        Ok(Side { path, stored, topics, topic_flag, settings, particulars, threshold })
     }
 
     fn detections(&self, side: &Side<'_>, truth: Option<&BoxSet>) -> Result<BoxSet> {
-        if !side.stored {
-            return eval::run_model(&side.settings, &self.inputs, &self.selection);
+        let mut found = if side.stored {
+            let (other_topics, labels) = (&self.truth_flags.truth_topic, side.settings.labels.as_deref());
+            let options =
+                read::Options { topics: side.topics, other_topics, topic_flag: side.topic_flag, labels };
+            let mut found = read::detections(side.path, &options, truth)?;
+            eval::apply_settings(&mut found, &side.settings)?;
+            found
+        } else {
+            eval::run_model(&side.settings, &self.inputs, &self.selection)?
+        };
+        if !side.particulars.is_empty() {
+            found.title += &format!(" with {}", side.particulars.join(", "));
         }
-        let (other_topics, labels) = (&self.truth_flags.truth_topic, side.settings.labels.as_deref());
-        let options =
-            read::Options { topics: side.topics, other_topics, topic_flag: side.topic_flag, labels };
-        let mut found = read::detections(side.path, &options, truth)?;
-        eval::apply_settings(&mut found, &side.settings).map(|()| found)
+        Ok(found)
     }
 }
 
@@ -135,16 +150,24 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if args.settings.has("model") {
         return Err(Error::Usage("`compare` takes no --model: A and B are the models".into()));
     }
+    let footage = Footage::new(&args.inputs, &args.selection)?;
     let taken = [&args.topic_a[..], &args.topic_b].concat();
     let mut truth =
         args.truth.as_ref().map(|path| read::truth(path, &args.truth_flags, &taken)).transpose()?;
     let sides = [args.side(0, truth.as_ref())?, args.side(1, truth.as_ref())?];
+    if sides.iter().all(|side| side.stored) {
+        warn_of_idle_flags(&args.settings);
+    }
     let [a, b] = [args.detections(&sides[0], truth.as_ref())?, args.detections(&sides[1], truth.as_ref())?];
+    if sides[0].settings.precision != sides[1].settings.precision && a.ran_on_cpu() && b.ran_on_cpu() {
+        tracing::warn!(
+            "both sides ran on the CPU, which always computes in fp32: the precisions are not compared"
+        );
+    }
     for side in &sides {
         truth.iter_mut().try_for_each(|truth| eval::map_truth(truth, &side.settings))?;
     }
 
-    let footage = Footage { inputs: &args.inputs, selection: &args.selection };
     let comparison = Comparison::new([&a, &b], sides.map(|side| side.threshold), truth.as_ref(), footage)?;
     let report = || report::of_comparison(&comparison, footage);
     args.output.deliver(comparison.notes(), &comparison, || comparison.json(), report)?;

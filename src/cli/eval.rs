@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use super::flags::SettingsFlags;
+use crate::Result;
 use crate::eval::read::{self, TruthFlags};
 use crate::eval::report::{self, OutputFlags};
 use crate::eval::{self, Assessment, Footage};
 use crate::media::Selection;
+use crate::settings::DEFINITIONS;
 use crate::terminal::Outcome;
-use crate::{Error, Result, Settings};
 
 #[derive(clap::Args)]
 #[command(
@@ -45,19 +46,25 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
 }
 
+/// Names the flags that were given though no model runs.
+pub(super) fn warn_of_idle_flags(flags: &SettingsFlags) {
+    let names = DEFINITIONS.iter().map(|definition| definition.name);
+    for name in names.filter(|name| flags.has(name) && !eval::APPLIED_TO_STORED.contains(name)) {
+        tracing::warn!("--{} does nothing to stored detections", name.replace('_', "-"));
+    }
+}
+
 pub(super) fn run(args: Args) -> Result<Outcome> {
     args.output.check(
         [&args.truth].into_iter().chain(&args.detections).chain(&args.inputs).chain(&args.settings.config),
     )?;
-    if args.inputs.is_empty() && (!args.selection.topics.is_empty() || args.selection.every.is_some()) {
-        let problem =
-            "--topic and --every choose frames of an INPUT\n  --detections-topic chooses a topic of boxes";
-        return Err(Error::Usage(problem.into()));
-    }
+    let (footage, configured) =
+        (Footage::new(&args.inputs, &args.selection)?, args.settings.config.is_some());
     let mut truth = read::truth(&args.truth, &args.truth_flags, &args.detections_topic)?;
     let (found, settings) = match &args.detections {
         Some(path) => {
-            let settings = args.settings.over(Settings { score_threshold: 0.0, ..Settings::default() })?;
+            warn_of_idle_flags(&args.settings);
+            let settings = args.settings.over(eval::defaults_for_stored(configured))?;
             let options = read::Options {
                 topics: &args.detections_topic,
                 other_topics: &args.truth_flags.truth_topic,
@@ -69,14 +76,12 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
             (found, settings)
         }
         None => {
-            let settings =
-                args.settings.over(eval::defaults_for(Some(&truth), args.settings.config.is_some()))?;
+            let settings = args.settings.over(eval::defaults_for(Some(&truth), configured))?;
             (eval::run_model(&settings, &args.inputs, &args.selection)?, settings)
         }
     };
     eval::map_truth(&mut truth, &settings)?;
 
-    let footage = Footage { inputs: &args.inputs, selection: &args.selection };
     let assessment = Assessment::new(&truth, &found, footage)?;
     let report = || report::of_assessment(&assessment, footage);
     args.output.deliver(assessment.notes(), &assessment, || assessment.json(), report)?;

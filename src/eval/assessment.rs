@@ -84,7 +84,8 @@ impl<'a> Alignment<'a> {
             } else {
                 ""
             };
-            let what = format!("frames of {} that {} lacks are left out", own.title, other.title);
+            let what =
+                format!("frames of {} that fit no one frame of {} are left out", own.title, other.title);
             notes.push(listing(&what, &unpaired[side]) + hint);
         }
         let resized = frames.iter().filter_map(|frame| frame[0].zip(frame[1])).filter_map(|(a, b)| {
@@ -97,6 +98,9 @@ impl<'a> Alignment<'a> {
                 "frames have another size on each side, so their boxes will not fit",
                 &resized,
             ));
+        }
+        if truth && sets[0].title == sets[1].title {
+            notes.push("the truth and the detections are the same boxes".into());
         }
         if sets.iter().any(|set| set.is_tracks()) && sets.iter().any(|set| set.format == Format::Topic) {
             notes.push(
@@ -229,6 +233,8 @@ impl<'a> Assessment<'a> {
         });
         let confusion = |&(truth, found, count): &(usize, usize, usize)| json!({"truth": names[truth], "found": names[found], "count": count});
         let rest = json!({
+            "truth": self.aligned.sets[0].title,
+            "detections": self.aligned.sets[1].full_title(),
             "frames": self.scenes.len(),
             "best_f1": self.scores.best,
             "classes": classes.collect::<Vec<_>>(),

@@ -6,12 +6,12 @@ use super::listing;
 use super::set::{BoxSet, Class, Object};
 use crate::{Detection, Result, Rules, Settings};
 
-/// Darknet's own spellings of COCO's classes. Its sixth, `pottedplant`, differs only by a space.
+/// Darknet's own spellings of COCO's classes. `pottedplant` and `diningtable` differ only by a space.
 const SPELLINGS: [(&str, &str); 4] =
     [("motorbike", "motorcycle"), ("aeroplane", "airplane"), ("sofa", "couch"), ("tvmonitor", "tv")];
 
 /// A name less its letter case, spaces, `_` and `-`, in COCO's spelling.
-fn canonical(name: &str) -> String {
+pub(super) fn canonical(name: &str) -> String {
     let plain = name.to_lowercase().replace([' ', '_', '-'], "");
     SPELLINGS.iter().find(|(darknet, _)| *darknet == plain).map_or(plain, |(_, coco)| (*coco).to_owned())
 }
@@ -96,8 +96,8 @@ fn partners(left: &BoxSet, right: &BoxSet, notes: &mut Vec<String>) -> Vec<[usiz
         // MOT columns name no class, and are nearly always of people.
         let tracked =
             |set: &BoxSet| match set.classes.iter().position(|class| canonical(&class.name) == "person") {
-                Some(person) => vec![person],
-                None => (0..set.classes.len()).collect(),
+                Some(person) if !set.classes_chosen => vec![person],
+                _ => (0..set.classes.len()).collect(),
             };
         let (left, right) = (tracked(left), tracked(right));
         return left.iter().flat_map(|&left| right.iter().map(move |&right| [left, right])).collect();
@@ -146,19 +146,31 @@ pub(crate) fn map_truth(truth: &mut BoxSet, settings: &Settings) -> Result<()> {
     })
 }
 
-/// Applies the thresholds, `classes` and `class_map` to stored detections. NMS is not run again.
+/// The settings that [`apply_settings`] and the reading of stored detections heed.
+pub(crate) const APPLIED_TO_STORED: [&str; 8] = [
+    "labels",
+    "score_threshold",
+    "class_thresholds",
+    "classes",
+    "class_map",
+    "max_detections",
+    "tracking",
+    "track_low_threshold",
+];
+
+/// Filters and renames stored detections as a detector would have. NMS and tracking are not run again.
 pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings) -> Result<()> {
-    // A class that the settings name may be one that was never found.
-    let thresholds =
-        settings.class_thresholds.iter().filter_map(|entry| Some(entry.rsplit_once('=')?.0.trim()));
-    let named = mapping(settings)
-        .map(|(from, _)| from)
-        .chain(thresholds)
-        .chain(settings.classes.iter().map(String::as_str));
-    for name in named.filter(|_| !set.classes_complete).collect::<Vec<_>>() {
-        if !set.classes.iter().any(|class| class.name.eq_ignore_ascii_case(name))
-            && name.parse::<u32>().is_err()
-        {
+    // A class that the settings name may have been merged before it was stored, or never been found.
+    let has =
+        |set: &BoxSet, name: &str| set.classes.iter().any(|class| class.name.eq_ignore_ascii_case(name));
+    let merged = mapping(settings).filter(|(_, to)| !set.classes_complete || has(set, to));
+    let mut named: Vec<&str> = merged.map(|(from, _)| from).collect();
+    if !set.classes_complete {
+        named.extend(settings.class_thresholds.iter().filter_map(|one| Some(one.rsplit_once('=')?.0.trim())));
+        named.extend(settings.classes.iter().map(String::as_str));
+    }
+    for name in named {
+        if !has(set, name) && name.parse::<u32>().is_err() {
             set.class(name, None)?;
         }
     }
@@ -171,19 +183,26 @@ pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings) -> Result<()
             .find(|known| known.index.is_some() && known.index == class.trim().parse().ok());
         found.map_or_else(|| entry.clone(), |found| format!("{}{rest}", found.name))
     };
-    let mut settings = Settings { tracking: false, ..settings.clone() };
+    let mut settings = settings.clone();
     for list in [&mut settings.classes, &mut settings.class_map, &mut settings.class_thresholds] {
         *list = list.iter().map(by_name).collect();
     }
-    let rules =
-        Rules::new(&set.classes.iter().map(|class| class.name.clone()).collect::<Vec<_>>(), &settings)?;
+    let names: Vec<String> = set.classes.iter().map(|class| class.name.clone()).collect();
+    let for_tracks = Rules::new(&names, &settings)?;
+    let rules = Rules::new(&names, &Settings { tracking: false, ..settings.clone() })?;
     for shot in &mut set.shots {
         shot.objects.retain(|object| {
+            let rules = if object.track.is_some() { &for_tracks } else { &rules };
             let threshold = rules.rule(object.class as u32).threshold;
             threshold == 0.0 || object.score as f32 > threshold
         });
+        if shot.objects.len() > settings.max_detections {
+            shot.objects.sort_by(|a, b| b.score.total_cmp(&a.score));
+            shot.objects.truncate(settings.max_detections);
+        }
     }
-    set.classes_complete |= !settings.classes.is_empty();
+    set.classes_chosen = !settings.classes.is_empty();
+    set.classes_complete |= set.classes_chosen;
     set.rename_classes(|at, _| {
         rules.rule(at as u32).threshold.is_finite().then(|| rules.name(at as u32).to_string())
     })

@@ -117,7 +117,7 @@ impl<'a> Comparison<'a> {
         };
         let side = |side: usize| {
             json!({
-                "name": self.aligned.sets[side].title,
+                "name": self.aligned.sets[side].full_title(),
                 "threshold": self.thresholds[side],
                 "latency_ms": self.latency[side],
                 "scores": self.assessments.as_ref().map(|both| both[side].json()),

@@ -20,12 +20,12 @@ mod table;
 mod tracks;
 
 pub(crate) use assessment::Assessment;
-pub(crate) use classes::{apply_settings, map_truth};
+pub(crate) use classes::{APPLIED_TO_STORED, apply_settings, map_truth};
 pub(crate) use comparison::Comparison;
 pub(crate) use pictures::Footage;
 #[cfg(fuzzing)]
 pub(crate) use read::{fuzz_box_file, fuzz_yolo_labels};
-pub(crate) use run::{defaults_for, run_model};
+pub(crate) use run::{defaults_for, defaults_for_stored, run_model};
 pub(crate) use set::BoxSet;
 
 /// `what` and how many there are, then the first few of them.

@@ -1,6 +1,6 @@
 //! Finds which frames of two sets are the same. A frame that could be either of two is neither.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use super::set::{Identity, Stream, undecorated};
@@ -18,11 +18,12 @@ pub(super) struct Pairing<'a> {
     pub notes: Vec<String>,
 }
 
-/// Pairs by the surest evidence first: the place in an input, the file name, then the stamp.
+/// Pairs by the surest evidence first: the place in a COCO file or an input, the file name, then the stamp.
 pub(super) fn pair<'a>(left: &'a [&'a Identity], right: &'a [&'a Identity]) -> Pairing<'a> {
     let (partner, taken) = (vec![None; left.len()], vec![false; right.len()]);
     let mut pairing = Pairing { sides: [left, right], partner, taken, notes: Vec::new() };
     let named = |frame: &&'a Identity| !frame.stem.is_empty();
+    pairing.by(|frame| frame.listed.as_ref());
     pairing.by(|frame| frame.key.as_ref());
     for depth in [usize::MAX, 2, 1, 0] {
         let folders = move |frame: &'a Identity| frame.folder.rsplit('/').take(depth).collect::<Vec<_>>();
@@ -49,15 +50,34 @@ fn loose(stem: &str) -> String {
     stem.parse::<u128>().map_or_else(|_| stem.to_lowercase(), |number| number.to_string())
 }
 
-/// How surely two streams that share `stamp` are of one camera; `None` if they cannot be.
-fn likeness(a: &Stream, b: &Stream, stamp: i64) -> Option<(usize, bool)> {
-    let parts = |topic| transport_base(topic).trim_start_matches('/').split('/');
+/// The evidence that two streams are of one camera, the weightiest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Likeness {
+    /// How many parts their topics have in common, and how many of those come first in both.
+    shared_parts: usize,
+    leading_parts: usize,
+    same_topic: bool,
+    same_frame_id: bool,
+    same_bag: bool,
+}
+
+fn parts(topic: &str) -> impl Iterator<Item = &str> {
+    transport_base(topic).trim_start_matches('/').split('/')
+}
+
+/// `None` if two streams that share `stamp` cannot be of one camera.
+fn likeness(a: &Stream, b: &Stream, stamp: i64) -> Option<Likeness> {
     let same_topic = parts(&a.topic).eq(parts(&b.topic));
     if a.of_images && b.of_images && !(same_topic && (a.bag == b.bag || stamp >= WALL_CLOCK_NS)) {
         return None;
     }
-    let shared = parts(&a.topic).zip(parts(&b.topic)).take_while(|(a, b)| a == b).count();
-    Some((2 * shared + usize::from(a.topic == b.topic), a.bag == b.bag))
+    Some(Likeness {
+        shared_parts: parts(&a.topic).filter(|part| parts(&b.topic).any(|other| other == *part)).count(),
+        leading_parts: parts(&a.topic).zip(parts(&b.topic)).take_while(|(a, b)| a == b).count(),
+        same_topic: a.topic == b.topic,
+        same_frame_id: !a.frame_id.is_empty() && a.frame_id == b.frame_id,
+        same_bag: a.bag == b.bag,
+    })
 }
 
 impl<'a> Pairing<'a> {
@@ -120,7 +140,7 @@ impl<'a> Pairing<'a> {
                 best.entry(stream).and_modify(|best| *best = likeness.max(*best)).or_insert(likeness);
             }
         }
-        let mut renamed = HashMap::new();
+        let mut renamed = HashSet::new();
         for (stamp, [left, right]) in &at_stamp {
             let likeliest: Vec<_> = meetings(*stamp)
                 .filter(|&(a, b, likeness)| best[&(0, a)] == likeness && best[&(1, b)] == likeness)
@@ -135,7 +155,7 @@ impl<'a> Pairing<'a> {
                         .filter(|(left, right)| self.join(**left, **right))
                         .count();
                     if joined > 0 && (a.topic != b.topic || (a.bag != b.bag && a.of_images && b.of_images)) {
-                        renamed.insert((a, b), ());
+                        renamed.insert((a, b));
                     }
                 }
             }
@@ -143,8 +163,7 @@ impl<'a> Pairing<'a> {
         let note = |(a, b): (&Stream, &Stream)| {
             format!("{} of {} is paired by stamp with {} of {}", a.topic, a.source, b.topic, b.source)
         };
-        self.notes.extend(renamed.into_keys().map(note));
-        self.notes.sort();
+        self.notes.extend(renamed.into_iter().map(note).collect::<BTreeSet<_>>());
     }
 }
 
@@ -173,8 +192,7 @@ mod tests {
     }
 
     fn boxes(topic: &str, stamp: i64) -> Identity {
-        let stream =
-            Stream { source: "labels".into(), bag: "labels".into(), topic: topic.into(), of_images: false };
+        let stream = Stream { of_images: false, ..Stream::of_images("labels".into(), topic.into()) };
         Identity { stamp: Some((stream, stamp)), ..Identity::default() }
     }
 

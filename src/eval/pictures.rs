@@ -7,14 +7,14 @@ use image::RgbImage;
 
 use super::pairing::pair;
 use super::set::{BoxSet, Format, Identity};
-use crate::Image;
 use crate::media::{Media, Selection};
+use crate::{Error, Image, Result};
 
 /// The inputs of the command line. There may be none.
 #[derive(Clone, Copy)]
 pub(crate) struct Footage<'a> {
-    pub inputs: &'a [PathBuf],
-    pub selection: &'a Selection,
+    inputs: &'a [PathBuf],
+    selection: &'a Selection,
 }
 
 /// One frame as each set knows it.
@@ -40,11 +40,21 @@ fn places(set: &BoxSet, frame: &Identity) -> Vec<PathBuf> {
         Format::Coco => {
             ["", "images", "data", "../images"].map(|folder| beside.join(folder).join(&named)).into()
         }
-        _ => vec![beside.join(&named), named].into_iter().rev().collect(),
+        _ => vec![named.clone(), beside.join(&named)],
     }
 }
 
-impl Footage<'_> {
+impl<'a> Footage<'a> {
+    pub fn new(inputs: &'a [PathBuf], selection: &'a Selection) -> Result<Self> {
+        if inputs.is_empty() && (!selection.topics.is_empty() || selection.every.is_some()) {
+            let advice =
+                "topics of boxes are chosen by --truth-topic, --detections-topic, --topic-a and --topic-b";
+            return Err(Error::Usage(format!("--topic and --every choose frames of an INPUT\n  {advice}")));
+        }
+        inputs.iter().try_for_each(|input| input.metadata().map(drop).map_err(Error::io("open", input)))?;
+        Ok(Self { inputs, selection })
+    }
+
     /// Gives `each` the picture of every `wanted` frame that can be found.
     ///
     /// It looks in the inputs; or with none, in the files and bags that the sets name or are.

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::classes::is_reported;
-use super::set::{BoxSet, Format};
+use super::set::{BoxSet, Format, RanOn};
 use crate::media::{Media, Selection};
-use crate::{Result, Settings, pipeline};
+use crate::{Result, Settings, limits, pipeline};
 
 /// The threshold for measuring AP, whose curves need the weak boxes too.
 const SCORING_THRESHOLD: f64 = 0.005;
@@ -21,18 +21,34 @@ pub(crate) fn defaults_for(truth: Option<&BoxSet>, configured: bool) -> Settings
     }
 }
 
+/// The same for stored detections, which all count unless a configuration filters them.
+pub(crate) fn defaults_for_stored(configured: bool) -> Settings {
+    let max_detections = limits::DETECTIONS.max() as usize;
+    match configured {
+        true => Settings::default(),
+        false => Settings { score_threshold: 0.0, max_detections, ..Settings::default() },
+    }
+}
+
 pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Selection) -> Result<BoxSet> {
     let media = Media::open(inputs, selection)?;
     let mut detector = pipeline::open_detector(settings)?;
     let mut set = BoxSet::new(&settings.model, Format::Model);
-    (set.title, set.classes_complete) = (pipeline::method(settings, &detector), true);
+    set.title = format!("{} on {}", settings.model.display(), detector.backend());
+    (set.classes_complete, set.classes_chosen) = (true, !settings.classes.is_empty());
+    set.ran_on = Some(RanOn { backend: detector.backend(), description: detector.description() });
     for (index, name) in detector.rules().labels().filter(|(index, _)| is_reported(detector.rules(), *index))
     {
         set.class(name, Some(index))?;
     }
-    set.notes.extend_from_slice(detector.fallbacks());
     let tally = pipeline::run(&mut detector, settings, media, |done| {
-        set.add_record(&done.record(), Some(done.latency.as_secs_f64() * 1e3))
+        let mut shot = set.shot_of(&done.record())?;
+        shot.milliseconds = Some(done.latency.as_secs_f64() * 1e3);
+        if let Some((stream, _)) = &mut shot.identity.stamp {
+            stream.frame_id = done.origin.frame_id;
+        }
+        set.shots.push(shot);
+        Ok(())
     })?;
     set.rejected = tally.rejected;
     Ok(set)

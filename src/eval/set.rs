@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::media::{FrameKey, names};
+use crate::settings::Backend;
 use crate::{Result, limits};
 
 /// Left, top, width and height in pixels, as COCO has them, so that its arithmetic can be repeated exactly.
@@ -65,6 +66,8 @@ pub(super) struct Stream {
     /// The bag's name as saved frames have it.
     pub bag: String,
     pub topic: Arc<str>,
+    /// The header's, or empty where that is not known.
+    pub frame_id: String,
     /// Whether `bag` and `topic` are those of the images, not of a topic of boxes.
     pub of_images: bool,
 }
@@ -80,6 +83,14 @@ pub(super) struct Identity {
     pub stamp: Option<(Stream, i64)>,
     /// Its place in its sequence, from 0.
     pub number: Option<u64>,
+    /// The COCO file that lists it, and its place there.
+    pub listed: Option<(Arc<Path>, usize)>,
+}
+
+impl Stream {
+    pub fn of_images(source: Arc<str>, topic: Arc<str>) -> Self {
+        Self { bag: names::bag_name(&source), source, topic, frame_id: String::new(), of_images: true }
+    }
 }
 
 impl Identity {
@@ -90,10 +101,8 @@ impl Identity {
         let is_picture =
             |(_, extension): &(&str, &str)| image::ImageFormat::from_extension(extension).is_some();
         let (stem, extension) = name.rsplit_once('.').filter(is_picture).unwrap_or((name, ""));
-        let stamp = names::parse(undecorated(stem)).map(|saved| {
-            let (source, topic) = (saved.bag.as_str().into(), saved.topic.into());
-            (Stream { source, bag: saved.bag, topic, of_images: true }, saved.stamp_ns)
-        });
+        let stamp = names::parse(undecorated(stem))
+            .map(|saved| (Stream::of_images(saved.bag.into(), saved.topic.into()), saved.stamp_ns));
         Self {
             folder: folder.into(),
             stem: stem.into(),
@@ -107,8 +116,7 @@ impl Identity {
         let (stem, file) = (key.stem(), Self::of_file(&key.source));
         let own = match (&key.topic, key.stamp_ns) {
             (Some(topic), Some(stamp)) => {
-                let (source, bag) = (key.source.clone(), names::bag_name(&key.source));
-                let stream = Stream { source, bag, topic: topic.clone(), of_images: true };
+                let stream = Stream::of_images(key.source.clone(), topic.clone());
                 Self { stem, stamp: Some((stream, stamp)), ..Self::default() }
             }
             _ if file.extension.is_empty() && file.stem != stem => Self { stem, ..Self::default() },
@@ -174,12 +182,20 @@ pub(super) enum Format {
     Model,
     JsonLines,
     Coco,
-    /// COCO results that no COCO truth gives names to.
+    /// COCO results with no COCO truth to list their frames.
     BareCocoResults,
     /// Boxes are fractions of the frame.
     Yolo,
     Mot,
     Topic,
+}
+
+/// What ran a model.
+#[derive(Debug, Clone)]
+pub(super) struct RanOn {
+    pub backend: Backend,
+    /// The library, the precision and the hardware.
+    pub description: String,
 }
 
 /// The truth, or what one detector found.
@@ -188,11 +204,14 @@ pub(crate) struct BoxSet {
     /// The file or the model.
     pub(super) path: PathBuf,
     /// Says what it is, for people.
-    pub(super) title: String,
+    pub(crate) title: String,
     pub(super) format: Format,
+    pub(super) ran_on: Option<RanOn>,
     pub(super) classes: Vec<Class>,
     /// Whether `classes` has all that could have occurred, not only those that did.
     pub(super) classes_complete: bool,
+    /// Whether the user chose the classes.
+    pub(super) classes_chosen: bool,
     pub(super) shots: Vec<Shot>,
     /// For a COCO file: what its image and category ids stand for, for reading results.
     pub(super) coco_ids: Option<super::read::CocoIds>,
@@ -209,8 +228,10 @@ impl BoxSet {
             path: path.to_owned(),
             title: path.display().to_string(),
             format,
+            ran_on: None,
             classes: Vec::new(),
             classes_complete: false,
+            classes_chosen: false,
             shots: Vec::new(),
             coco_ids: None,
             notes: Vec::new(),
@@ -255,6 +276,18 @@ impl BoxSet {
     /// Whether these are tracks in MOT columns.
     pub(crate) fn is_tracks(&self) -> bool {
         self.format == Format::Mot
+    }
+
+    pub(crate) fn ran_on_cpu(&self) -> bool {
+        self.ran_on.as_ref().is_some_and(|ran_on| ran_on.backend == Backend::Cpu)
+    }
+
+    /// The title, and for a model what ran it.
+    pub(super) fn full_title(&self) -> String {
+        match &self.ran_on {
+            Some(ran_on) => format!("{} ({})", self.title, ran_on.description),
+            None => self.title.clone(),
+        }
     }
 
     pub(super) fn identities(&self) -> Vec<&Identity> {

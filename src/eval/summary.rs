@@ -162,7 +162,7 @@ impl Comparison<'_> {
 
     /// Says what a side is.
     pub(super) fn side(&self, side: usize) -> String {
-        format!("{}, above {}", self.aligned.sets[side].title, self.thresholds[side])
+        format!("{}, above {}", self.aligned.sets[side].full_title(), self.thresholds[side])
     }
 }
 

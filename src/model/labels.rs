@@ -28,7 +28,7 @@ const COCO_GAPS: [usize; 11] = [0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83];
 const UNUSED: &str = "???";
 
 /// COCO's names for a model with 80 classes, or with one for each id from 1 (90) or from 0 (91).
-pub(super) fn coco(classes: usize) -> Option<Vec<String>> {
+pub(crate) fn coco(classes: usize) -> Option<Vec<String>> {
     let mut names: Vec<String> = COCO.map(String::from).into();
     if matches!(classes, 90 | 91) {
         COCO_GAPS.iter().for_each(|&id| names.insert(id, UNUSED.into()));

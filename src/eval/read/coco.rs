@@ -3,12 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 
+use super::super::classes::canonical;
 use super::super::listing;
 use super::super::set::{BoxSet, Format, Identity, Object, Rect, Shot};
+use super::text::bad_json;
+use crate::model::labels;
 use crate::{Error, Result};
 
 /// A number that a tool may have written as `3`, `3.0`, `"3"` or `true`; or text.
@@ -173,8 +177,8 @@ impl CocoIds {
 }
 
 pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
-    let Dataset { mut images, categories, annotations } = serde_json::from_str(text)
-        .map_err(|error| Error::Invalid(format!("is not COCO JSON, nor the output of `detect`: {error}")))?;
+    let Dataset { mut images, categories, annotations } =
+        serde_json::from_str(text).map_err(bad_json("COCO JSON, nor the output of `detect`"))?;
     let (mut set, mut ids) = (BoxSet::new(path, Format::Coco), CocoIds::default());
     set.classes_complete = true;
     let twice = |what, id| Error::Invalid(format!("the {what} id {id} is used twice"));
@@ -187,8 +191,10 @@ pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
     }
     // pycocotools breaks ties between scores in the order of the image ids.
     images.sort_by(|a, b| a.id.cmp(&b.id));
+    let file = Arc::<Path>::from(path);
     for Picture { id, file_name, width, height } in images {
-        let identity = Identity::of_file(&file_name.unwrap_or_else(|| id.to_string()));
+        let named = Identity::of_file(&file_name.unwrap_or_else(|| id.to_string()));
+        let identity = Identity { listed: Some((file.clone(), set.shots.len())), ..named };
         let size = width.zip(height).map(|(width, height)| [width.0 as u32, height.0 as u32]);
         if ids.images.insert(id.clone(), set.shots.len()).is_some() {
             return Err(twice("image", id));
@@ -204,9 +210,18 @@ pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
     Ok(set)
 }
 
+/// The names of COCO's 80 ids, if the truth has just those classes and the results no other id.
+fn cocos_own_categories(results: &[Annotation], truth: &BoxSet) -> Option<HashMap<Id, String>> {
+    let by_id = (0..).map(Id::Whole).zip(labels::coco(91)?);
+    let known: HashMap<_, _> = by_id.filter(|(_, name)| labels::COCO.contains(&name.as_str())).collect();
+    let names: BTreeSet<_> = truth.classes.iter().map(|class| canonical(&class.name)).collect();
+    let fits = names == labels::COCO.map(canonical).into()
+        && results.iter().all(|one| known.contains_key(&one.category_id));
+    fits.then_some(known)
+}
+
 pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>) -> Result<BoxSet> {
-    let results: Vec<Annotation> = serde_json::from_str(text)
-        .map_err(|error| Error::Invalid(format!("is not a list of COCO results: {error}")))?;
+    let results: Vec<Annotation> = serde_json::from_str(text).map_err(bad_json("a list of COCO results"))?;
     if let Some(at) = results.iter().position(|one| one.score.is_none()) {
         return Err(Error::Invalid(format!("result {} of the list has no `score`", at + 1)));
     }
@@ -222,6 +237,10 @@ pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>) -> Result
             .try_for_each(|name| set.class(name, None).map(drop))?;
         ids
     } else {
+        if let Some(categories) = truth.and_then(|truth| cocos_own_categories(&results, truth)) {
+            set.notes.push(format!("the category ids of {} are taken as COCO's own", set.title));
+            own.categories = categories;
+        }
         for one in &results {
             own.categories
                 .entry(one.category_id.clone())

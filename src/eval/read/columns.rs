@@ -45,7 +45,48 @@ pub(super) fn bad_row(number: usize, line: &str, problem: &str) -> Error {
     Error::Invalid(format!("line {number}, `{}`, {problem}", line.trim()))
 }
 
-/// Frames count from 1 to the last that has a row. The seventh column, if there is one, is the score.
+/// Which columns of a row hold what.
+struct Layout {
+    /// The frame, the id, and the box's four numbers.
+    places: [usize; 6],
+    /// Whether the box ends in its right and bottom edges, not in its width and height.
+    corners: bool,
+    score: Option<usize>,
+}
+
+impl Layout {
+    const STANDARD: Self = Self { places: [0, 1, 2, 3, 4, 5], corners: false, score: Some(6) };
+
+    /// The layout that a row of column names states, if it names all that is needed.
+    fn named(line: &str) -> Option<Self> {
+        let separator = [';', '\t', ','].into_iter().find(|&mark| line.contains(mark)).unwrap_or(' ');
+        let plain = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        let names: Vec<String> = line.split(separator).map(plain).collect();
+        let find = |known: &[&str]| known.iter().find_map(|name| names.iter().position(|own| own == name));
+        let size = find(&["bbwidth", "width", "w"]).zip(find(&["bbheight", "height", "h"]));
+        let end = size.or(find(&["right", "x2", "xmax"]).zip(find(&["bottom", "y2", "ymax"])))?;
+        let places = [
+            find(&["frame", "frameid", "framenumber"])?,
+            find(&["id", "trackid", "track", "objectid"])?,
+            find(&["bbleft", "left", "x1", "xmin", "x"])?,
+            find(&["bbtop", "top", "y1", "ymin", "y"])?,
+            end.0,
+            end.1,
+        ];
+        Some(Self { places, corners: size.is_none(), score: find(&["conf", "confidence", "score"]) })
+    }
+
+    /// A row's frame, and its box as one of `class`. Trackers that have no score write -1.
+    fn read(&self, values: &[f64], class: usize) -> Option<(f64, Object)> {
+        values.get(self.places.into_iter().max()?)?;
+        let [frame, id, numbers @ ..] = self.places.map(|place| values[place]);
+        let rect = if self.corners { Rect::from_corners(numbers) } else { Rect(numbers) };
+        let score = self.score.and_then(|place| values.get(place).copied()).filter(|score| *score != -1.0);
+        Some((frame, Object { track: whole(id), ..Object::new(class, rect, score.unwrap_or(1.0)) }))
+    }
+}
+
+/// Frames count from 1 to the last that has a row.
 pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
     let mut set = BoxSet::new(path, Format::Mot);
     let class = set.class("object", None)?;
@@ -54,9 +95,19 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
         values.is_none()
             && !line.trim_start_matches([' ', '"']).starts_with(|first: char| first.is_ascii_digit())
     };
-    for (number, line, values) in rows(text).skip_while(is_heading) {
-        let Some(&[frame, id, left, top, width, height, ref rest @ ..]) = values.as_deref() else {
-            return Err(bad_row(number, line, &format!("is not in MOT columns: {MOT_COLUMNS}")));
+    let named = rows(text).take_while(is_heading).find_map(|(_, line, _)| Layout::named(line));
+    let layout = named.unwrap_or(Layout::STANDARD);
+    let (mut rows, mut columns) = (rows(text).skip_while(is_heading).peekable(), 0);
+    while let Some((number, line, values)) = rows.next() {
+        let values = values.unwrap_or_default();
+        if rows.peek().is_none() && !text.ends_with('\n') && values.len() < columns {
+            return Err(bad_row(number, line, "is shorter than the row before: the file is cut off"));
+        }
+        columns = values.len();
+        let Some((frame, object)) = layout.read(&values, class) else {
+            let is_yolo = columns == 5 && values[1..].iter().all(|value| *value <= 1.0);
+            let hint = if is_yolo { "\n  if this is a YOLO file, give its folder" } else { "" };
+            return Err(bad_row(number, line, &format!("is not in MOT columns: {MOT_COLUMNS}{hint}")));
         };
         let Some(frame @ 1..) = whole(frame) else {
             return Err(bad_row(number, line, "has no frame number: MOT counts frames from 1"));
@@ -66,9 +117,7 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
         }
         let empty = |number| Shot::new(Identity { number: Some(number), ..Identity::default() });
         set.shots.extend((set.shots.len() as u64..frame).map(empty));
-        let object =
-            Object::new(class, Rect([left, top, width, height]), rest.first().copied().unwrap_or(1.0));
-        set.shots[frame as usize - 1].objects.push(Object { track: whole(id), ..object });
+        set.shots[frame as usize - 1].objects.push(object);
     }
     if set.shots.is_empty() {
         return Err(Error::Invalid(format!("is not JSON, and has no row in MOT columns: {MOT_COLUMNS}")));
@@ -76,7 +125,7 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
     Ok(set)
 }
 
-/// In truth, a 0 in the seventh column marks a row that is not to be scored.
+/// In truth, a confidence of 0 marks a row that is not to be scored.
 pub(super) fn drop_ignored(truth: &mut BoxSet) {
     let ignored: usize = truth
         .shots
@@ -84,9 +133,7 @@ pub(super) fn drop_ignored(truth: &mut BoxSet) {
         .map(|shot| shot.objects.extract_if(.., |object| object.score == 0.0).count())
         .sum();
     if ignored > 0 {
-        truth
-            .notes
-            .push(format!("{ignored} rows of the truth have 0 in the seventh column, and are left out"));
+        truth.notes.push(format!("{ignored} rows of the truth have a confidence of 0, and are left out"));
     }
 }
 
@@ -118,7 +165,7 @@ mod tests {
             ("99999999999,1,1,1,1,1", "over the limit"),
         ] {
             let error =
-                mot(Path::new("gt.txt"), &format!("frame,id,x,y,w,h\n{row}")).unwrap_err().to_string();
+                mot(Path::new("gt.txt"), &format!("frame,id,x,y,w,h\n{row}\n")).unwrap_err().to_string();
             assert!(error.contains("line 2") && error.contains(cause), "{error}");
         }
     }

@@ -2,17 +2,14 @@
 
 mod coco;
 mod columns;
+mod lines;
+mod text;
 mod topic;
 mod yolo;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-
-use super::set::{BoxSet, Format, Identity, Object, Rect, Shot};
-use crate::pipeline::record::{self, Record};
+use super::set::{BoxSet, Format, Object};
 use crate::{Error, Result, bag, files, limits, model};
 pub(super) use coco::CocoIds;
 
@@ -67,7 +64,9 @@ pub(crate) fn detections(path: &Path, options: &Options<'_>, truth: Option<&BoxS
 /// Whether `path` holds detections, not a model or a configuration.
 pub(crate) fn is_stored(path: &Path) -> bool {
     let is_hub_model = path.ends_with("config.json");
-    (bag::extension_is(path, &["json", "jsonl", "ndjson", "gz", "txt", "csv"]) && !is_hub_model)
+    let is_pipe = path.exists() && !path.is_file() && !path.is_dir();
+    (bag::extension_is(path, &["json", "jsonl", "ndjson", "gz", "txt", "csv", "tsv"]) && !is_hub_model)
+        || is_pipe
         || bag::is_bag(path)
 }
 
@@ -98,69 +97,14 @@ fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<Bo
 }
 
 fn parse(path: &Path, bytes: &[u8], truth: Option<&BoxSet>) -> Result<BoxSet> {
-    let mut unpacked = Vec::new();
-    let bytes = if bytes.starts_with(&[0x1f, 0x8b]) {
-        let stream = || flate2::read::MultiGzDecoder::new(bytes).take(limits::DECOMPRESSED_BYTES.max() + 1);
-        let length = std::io::copy(&mut stream(), &mut std::io::sink()).map_err(Error::io("unpack", path))?;
-        limits::DECOMPRESSED_BYTES.check(length)?;
-        unpacked.reserve_exact(length as usize);
-        stream().read_to_end(&mut unpacked).map_err(Error::io("unpack", path))?;
-        &unpacked
-    } else {
-        bytes
-    };
-    if let Some(cause) = files::failed_download(bytes) {
-        return Err(Error::Invalid(cause.into()));
-    }
-    let text = files::decode_text(bytes);
-    match text.trim_start().chars().next() {
+    let text = text::decode(bytes)?;
+    let content = text.trim_start();
+    match content.chars().next() {
+        Some('[') if lines::starts_with_record(&content[1..]) => lines::from_list(path, &text),
         Some('[') => coco::results(path, &text, truth),
-        Some('{') if is_record(&text) => from_records(path, &record::parse_lines(&text, path)?),
+        Some('{') if lines::starts_with_record(content) => lines::from_lines(path, &text),
         Some('{') => coco::dataset(path, &text),
         _ => columns::mot(path, &text),
-    }
-}
-
-fn is_record(text: &str) -> bool {
-    #[derive(Deserialize)]
-    struct Keys {
-        detections: Option<IgnoredAny>,
-    }
-    let first = Keys::deserialize(&mut serde_json::Deserializer::from_str(text));
-    first.is_ok_and(|keys| keys.detections.is_some())
-}
-
-fn from_records(path: &Path, records: &[Record]) -> Result<BoxSet> {
-    /// So many classes at COCO's own indices do not happen by chance.
-    const CONVINCING: usize = 5;
-    let mut set = BoxSet::new(path, Format::JsonLines);
-    records.iter().try_for_each(|record| set.add_record(record, None))?;
-    // The lines name only the classes that were found.
-    let coco_name = |index: Option<u32>| model::labels::COCO.get(index? as usize).copied();
-    if set.classes.len() >= CONVINCING
-        && set.classes.iter().all(|class| coco_name(class.index) == Some(&class.name))
-    {
-        (0..)
-            .zip(model::labels::COCO)
-            .try_for_each(|(index, name)| set.class(name, Some(index)).map(drop))?;
-        set.classes_complete = true;
-    }
-    Ok(set)
-}
-
-impl BoxSet {
-    pub(super) fn add_record(&mut self, record: &Record, milliseconds: Option<f64>) -> Result<()> {
-        let mut objects = Vec::with_capacity(record.detections.len());
-        for found in &record.detections {
-            let class = self.class(&found.class_name, Some(found.class_index))?;
-            objects.push(Object {
-                track: found.track_id,
-                ..Object::new(class, Rect::from_corners(found.corners), found.score)
-            });
-        }
-        let (identity, size) = (Identity::of_key(&record.key), Some([record.width, record.height]));
-        self.shots.push(Shot { identity, size, objects, milliseconds });
-        Ok(())
     }
 }
 
@@ -194,6 +138,7 @@ pub(crate) fn fuzz_yolo_labels(data: &[u8]) {
 mod tests {
     use proptest::prelude::*;
 
+    use super::super::set::Rect;
     use super::*;
 
     const SAMPLES: [&str; 5] = [

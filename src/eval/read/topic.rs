@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::super::set::{BoxSet, Format, Identity, Object, Rect, Shot, Stream};
 use super::Options;
 use crate::bag::{self, Bag};
-use crate::media::names;
 use crate::messages::{self, Detection2D, Detection2DArray, LabelInfo, Message};
 use crate::{Error, Result};
 
@@ -63,8 +62,7 @@ impl Reading {
         let source: Arc<str> = replayed
             .map_or_else(|| bag.path().to_string_lossy().into(), |(source, _)| source.as_str().into());
         let camera = replayed.map_or_else(|| topic.clone(), |(_, camera)| camera.as_str().into());
-        let stream =
-            Stream { bag: names::bag_name(&source), source, topic: camera, of_images: replayed.is_some() };
+        let stream = Stream { of_images: replayed.is_some(), ..Stream::of_images(source, camera) };
 
         // A node with several cameras has one `label_info` above them all.
         let mut places = topic
@@ -127,9 +125,11 @@ pub(super) fn read(path: &Path, options: &Options<'_>) -> Result<BoxSet> {
         };
         let Some(reading) = readings.get_mut(&topic) else { continue };
         // Some nodes stamp only the detections.
-        let stamps = [&array.header].into_iter().chain(array.detections.iter().map(|found| &found.header));
-        let stamp = stamps.map(|header| header.stamp.ns()).find(|stamp| *stamp != 0).unwrap_or(0);
-        let stamp = Some((reading.stream.clone(), stamp));
+        let mut headers =
+            [&array.header].into_iter().chain(array.detections.iter().map(|found| &found.header));
+        let header = headers.find(|header| header.stamp.ns() != 0).unwrap_or(&array.header);
+        let stream = Stream { frame_id: header.frame_id.clone(), ..reading.stream.clone() };
+        let stamp = Some((stream, header.stamp.ns()));
         let mut shot = Shot::new(Identity { stamp, number: Some(reading.messages), ..Identity::default() });
         reading.messages += 1;
         for found in &array.detections {

@@ -46,14 +46,16 @@ pub(crate) struct OutputFlags {
 }
 
 impl OutputFlags {
-    /// Refuses, before any work is done, a report that would replace a file unasked, or one of `inputs` at all.
+    /// Refuses, before any work is done, a report that cannot be written, or would replace a file unasked,
+    /// or one of `inputs` at all.
     pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let Some(report) = &self.report else { return Ok(()) };
         let real = |path: &Path| path.canonicalize().ok();
         if report.exists() && inputs.into_iter().any(|input| real(input) == real(report)) {
             return Err(Error::file(report, "is an input, and is never replaced"));
         }
-        files::check_replaceable(report, self.force)
+        files::check_replaceable(report, self.force)?;
+        files::temporary_beside(report).map(drop)
     }
 
     /// Warns of the notes, prints the results, and writes the report. A failure of one does not lose the other.
@@ -135,7 +137,7 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, footage: Footage<'_>) -
     let Assessment { aligned, scenes, scores, tally, .. } = assessment;
     let (names, mut page) = (&aligned.classes.names, Page::new("Evaluation"));
     page.facts(&[
-        ("Detections", &aligned.sets[1].title),
+        ("Detections", &aligned.sets[1].full_title()),
         ("Truth", &aligned.sets[0].title),
         ("Scored", &assessment.scope()),
     ]);

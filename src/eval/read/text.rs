@@ -1,0 +1,51 @@
+//! From the bytes of a file to its text, or to what the file is instead.
+
+use std::io::{self, Read};
+
+use crate::{Error, Result, files, limits};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const FORMATS: &str =
+    "known are COCO JSON, the output of `detect`, MOT columns, a folder of YOLO files, and bags";
+
+/// The text of a file, which may be gzipped.
+pub(super) fn decode(bytes: &[u8]) -> Result<String> {
+    let unpacked = bytes.starts_with(&GZIP_MAGIC).then(|| gunzip(bytes)).transpose()?;
+    let bytes = unpacked.as_deref().unwrap_or(bytes);
+    if let Some(cause) = files::failed_download(bytes.trim_ascii_start()) {
+        return Err(Error::Invalid(cause.into()));
+    }
+    let text = files::decode_text(bytes);
+    let kind = if image::guess_format(bytes).is_ok() && !text.is_ascii() {
+        "a picture"
+    } else if bytes.starts_with(b"PK\x03\x04") {
+        "a zip archive: unpack it first"
+    } else if text.chars().take(1024).any(|letter| letter == '\0') {
+        "not text"
+    } else if text.trim_start().starts_with('<') {
+        "XML: export it as COCO or YOLO"
+    } else {
+        return Ok(text);
+    };
+    Err(Error::Invalid(format!("this is {kind}\n  {FORMATS}")))
+}
+
+/// Unpacks twice, so that the size is known before anything is allocated.
+fn gunzip(bytes: &[u8]) -> Result<Vec<u8>> {
+    let stream = || flate2::bufread::MultiGzDecoder::new(bytes).take(limits::DECOMPRESSED_BYTES.max() + 1);
+    let damaged =
+        |error: io::Error| Error::Invalid(format!("the gzip stream is cut off or damaged: {error}"));
+    let length = io::copy(&mut stream(), &mut io::sink()).map_err(damaged)?;
+    limits::DECOMPRESSED_BYTES.check(length)?;
+    let mut unpacked = Vec::with_capacity(length as usize);
+    stream().read_to_end(&mut unpacked).map_err(damaged)?;
+    Ok(unpacked)
+}
+
+/// For `map_err` on parsing JSON that was `meant` to be one of our formats.
+pub(super) fn bad_json(meant: &str) -> impl Fn(serde_json::Error) -> Error {
+    move |error| match error.is_eof() {
+        true => Error::Invalid(format!("is cut off: it ends inside a value, on line {}", error.line())),
+        false => Error::Invalid(format!("is not {meant}: {error}")),
+    }
+}
