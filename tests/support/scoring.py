@@ -1,0 +1,123 @@
+"""Scores from pycocotools and motmetrics, and seeded labels and detections to score."""
+
+import contextlib
+import copy
+import io
+import random
+from pathlib import Path
+
+import pytest
+
+np = pytest.importorskip("numpy")
+coco = pytest.importorskip("pycocotools.coco")
+cocoeval = pytest.importorskip("pycocotools.cocoeval")
+mask = pytest.importorskip("pycocotools.mask")
+
+NAMES = "AP AP50 AP75 APs APm APl AR1 AR10 AR100 ARs ARm ARl".split()
+
+
+def evaluate(truth, results):
+    """pycocotools' finished `COCOeval`. Takes a path or a dict, and a path or a list."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        labels = coco.COCO(None if isinstance(truth, dict) else str(truth))
+        if isinstance(truth, dict):
+            labels.dataset = {"info": {}, **copy.deepcopy(truth)}
+            labels.createIndex()
+        found = labels.loadRes(
+            str(results) if isinstance(results, Path) else copy.deepcopy(results)
+        )
+        scorer = cocoeval.COCOeval(labels, found, "bbox")
+        scorer.evaluate()
+        scorer.accumulate()
+        scorer.summarize()
+    return scorer
+
+
+def expected(truth, results):
+    """pycocotools' twelve figures, to be compared within 1e-6."""
+    return pytest.approx(dict(zip(NAMES, evaluate(truth, results).stats, strict=True)), abs=1e-6)
+
+
+def figures(score):
+    """The twelve figures of what `eval --json` prints."""
+    return {name: score[name] for name in NAMES}
+
+
+def rectangle(corners):
+    left, top, right, bottom = corners
+    return [left, top, right - left, bottom - top]
+
+
+def as_results(truth, lines):
+    """Lines of `detect` as COCO results. Frames and classes that `truth` lacks are left out."""
+    images = {image["file_name"]: image["id"] for image in truth["images"]}
+    classes = {category["name"]: category["id"] for category in truth["categories"]}
+    return [
+        {
+            "image_id": images[Path(line["source"]).name],
+            "category_id": classes[found["class_name"]],
+            "bbox": rectangle(found["box"]),
+            "score": found["score"],
+        }
+        for line in lines
+        for found in line["detections"]
+        if Path(line["source"]).name in images and found["class_name"] in classes
+    ]
+
+
+def hard_case(seed):
+    """Truth and results on a coarse grid, where scores, overlaps and areas tie and meet each bound.
+
+    It has crowds, empty images, a class with no truth, flat boxes, and over 100 boxes of one class.
+    """
+    rng = random.Random(seed)
+
+    def box():
+        sides = [rng.choice([0, 8, 16, 32, 32, 40, 64, 96, 96, 128, 160]) for _ in "wh"]
+        return [8 * rng.randrange(10), 8 * rng.randrange(10), *sides]
+
+    images, annotations, results = rng.sample(range(1000), 14), [], []
+    for image in images:
+        found = [(rng.choice([3, 7, 1, 20]), box()) for _ in range(rng.choice([0, 2, 6]))]
+        for _ in range(rng.choice([0, 1, 4, 12])):
+            category, bbox = rng.choice([3, 7, 1]), box()
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": image,
+                    "category_id": category,
+                    "bbox": bbox,
+                    "area": bbox[2] * bbox[3] * rng.choice([1, 1, 0.5]),
+                    "iscrowd": int(rng.random() < 0.15),
+                }
+            )
+            for _ in range(rng.choice([0, 1, 1, 1, 2, 3] * 8 + [130])):
+                found.append((category, [value + rng.choice([0, 0, 0, 4, 8]) for value in bbox]))
+        results += [
+            {"image_id": image, "category_id": name, "bbox": bbox, "score": rng.randrange(11) / 10}
+            for name, bbox in found
+        ]
+    rng.shuffle(results)
+    truth = {
+        "images": [{"id": n, "file_name": f"{n}.jpg", "width": 320, "height": 320} for n in images],
+        "categories": [{"id": n, "name": f"class {n}"} for n in (7, 20, 1, 3)],
+        "annotations": annotations,
+    }
+    return truth, results
+
+
+def track_figures(truth, found):
+    """motmetrics' figures at IoU 0.5. Rows are frame, id, left, top, width, height."""
+    motmetrics = pytest.importorskip("motmetrics")
+    truth, found = (np.array(rows, float)[:, :6] for rows in (truth, found))
+    events = motmetrics.MOTAccumulator()
+    for frame in np.union1d(truth[:, 0], found[:, 0]):
+        objects, tracks = truth[truth[:, 0] == frame], found[found[:, 0] == frame]
+        overlap = mask.iou(objects[:, 2:].copy(), tracks[:, 2:].copy(), [0] * len(tracks))
+        distance = 1 - np.reshape(overlap, (len(objects), len(tracks)))
+        distance[distance > 0.5] = np.nan
+        events.update(objects[:, 1], tracks[:, 1], distance, frameid=int(frame))
+    names = {"MOTA": "mota", "IDF1": "idf1", "switches": "num_switches"}
+    names |= {"misses": "num_misses", "false_positives": "num_false_positives"}
+    table = motmetrics.metrics.create().compute(events, metrics=list(names.values()))
+    return {ours: float(table[theirs].iloc[0]) for ours, theirs in names.items()}
