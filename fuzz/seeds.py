@@ -1,9 +1,10 @@
 """Writes a few small valid inputs for each fuzz target, into a folder of its name."""
 
+import hashlib
 import io
+import json
 import struct
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import yaml
@@ -13,8 +14,9 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
+from model_seeds import Seeds, cfg, labels, manifest, onnx, tflite, weights
+
 CONFIG = Path(__file__).resolve().parents[1] / "config"
-Seeds = Iterator[bytes]
 
 
 def cdr() -> Seeds:
@@ -82,7 +84,31 @@ def plugin_state() -> Seeds:
         yield b"TDPL" + struct.pack("<I", 1) + b"".join(words)
 
 
-TARGETS: list[Callable[[], Seeds]] = [bag_metadata, cdr, mcap, parameter_file, plugin_state]
+def cache_entry() -> Seeds:
+    for content in (b"", b"a plan"):
+        yield b"TRTDET\0\1" + hashlib.sha256(content).digest() + content
+
+
+def box_file() -> Seeds:
+    """COCO labels, COCO results, a line of `detect`, and MOT columns."""
+    box = {"image_id": 1, "category_id": 2, "bbox": [1, 2, 3, 4], "score": 0.5, "iscrowd": 0}
+    frame = {"width": 6, "height": 4}
+    images = [{"id": 1, "file_name": "a.jpg", **frame}]
+    coco = {"images": images, "categories": [{"id": 2, "name": "gate"}], "annotations": [box]}
+    found = {"class_index": 0, "class_name": "gate", "score": 0.5, "box": [1, 2, 4, 6]}
+    line = {"source": "a.jpg", "frame": 0, **frame, "detections": [found]}
+    yield from (json.dumps(document).encode() for document in (coco, [box], line))
+    yield b"1,9,1,2,3,4,1,-1,-1,-1\n"
+
+
+def yolo_labels() -> Seeds:
+    yield b"0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.2 0.4\n"
+
+
+TARGETS = [
+    *(cfg, weights, manifest, tflite, onnx, labels, parameter_file),
+    *(bag_metadata, mcap, cdr, cache_entry, plugin_state, box_file, yolo_labels),
+]
 
 if __name__ == "__main__":
     for target in TARGETS:

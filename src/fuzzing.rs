@@ -1,12 +1,43 @@
-//! The parsers that `fuzz/run` feeds, by the name of their folder of seeds.
+//! libFuzzer's way into the parsers. `fuzz/run` builds the crate as a library and links it to the fuzzer.
+
+use std::ffi::c_int;
+use std::sync::LazyLock;
+
+use crate::{bag, eval, messages, model, settings, tensorrt};
 
 /// Parses bytes in memory, and ignores the result.
-pub type Parser = fn(&[u8]);
+type Parser = fn(&[u8]);
 
-/// Every fuzz target that is written in Rust.
-pub const TARGETS: &[(&str, Parser)] = &[
-    ("bag_metadata", crate::bag::fuzz_bag_metadata),
-    ("cdr", crate::messages::fuzz_cdr),
-    ("mcap", crate::bag::fuzz_mcap),
-    ("parameter_file", crate::settings::file::fuzz_parameter_file),
+/// Each has a function of its name in `fuzz/seeds.py`.
+const TARGETS: &[(&str, Parser)] = &[
+    ("bag_metadata", bag::fuzz_bag_metadata),
+    ("box_file", eval::fuzz_box_file),
+    ("cache_entry", tensorrt::fuzz_cache_entry),
+    ("cdr", messages::fuzz_cdr),
+    ("cfg", model::fuzz_cfg),
+    ("labels", model::fuzz_labels),
+    ("manifest", model::fuzz_manifest),
+    ("mcap", bag::fuzz_mcap),
+    ("onnx", model::fuzz_onnx),
+    ("parameter_file", settings::file::fuzz_parameter_file),
+    ("tflite", model::fuzz_tflite),
+    ("weights", model::fuzz_weights),
+    ("yolo_labels", eval::fuzz_yolo_labels),
 ];
+
+static CHOSEN: LazyLock<Parser> = LazyLock::new(|| {
+    let wanted = std::env::var("FUZZ_TARGET").unwrap_or_default();
+    let found = TARGETS.iter().find(|(name, _)| *name == wanted);
+    found.unwrap_or_else(|| panic!("FUZZ_TARGET is `{wanted}`, which is no target")).1
+});
+
+/// Gives one input to the parser that `FUZZ_TARGET` names. A panic aborts, which is a finding.
+///
+/// # Safety
+/// `data` points to `size` bytes.
+#[unsafe(export_name = "LLVMFuzzerTestOneInput")]
+unsafe extern "C" fn test_one_input(data: *const u8, size: usize) -> c_int {
+    // SAFETY: see above. libFuzzer allocates even for an empty input.
+    CHOSEN(unsafe { std::slice::from_raw_parts(data, size) });
+    0
+}

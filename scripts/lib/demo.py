@@ -96,9 +96,8 @@ def main(photo_folder: str, output_folder: str, model: str | None = None) -> Non
         node.create_subscription(Image, "annotated", pictures.append, len(photos))
         choice = ["-p", f"model:={json.dumps(model, ensure_ascii=False)}"] if model else []
         session.start("detector_node", "--ros-args", "-p", "queue:=all", *choice)
-        session.wait(
-            "the node's subscription", START_SECONDS, lambda: node.count_subscribers("image")
-        )
+        session.wait("the node", START_SECONDS, lambda: node.count_subscribers("image"))
+        session.wait("its topics", FRAME_SECONDS, lambda: node.count_publishers("annotated"))
         session.start("camera_player", *map(str, photos), "--rate=2", f"--linger={START_SECONDS}")
         for photo in photos:
             session.wait(

@@ -49,14 +49,14 @@ fn read(bytes: Vec<u8>) -> (Vec<u64>, usize) {
 }
 
 #[test]
-fn a_file_cut_anywhere_gives_a_growing_prefix_and_a_fault_if_any_is_lost() {
+fn a_file_cut_anywhere_gives_a_growing_prefix_and_one_fault() {
     let times: Vec<u64> = (0..8).collect();
     for compression in FORMS {
         let (whole, mut most) = (file(compression, &times), 0);
         for length in 0..=whole.len() {
             let (found, faults) = read(whole[..length].to_vec());
             assert!(found.len() >= most && times.starts_with(&found), "{compression:?} cut at {length}");
-            assert!(found == times || faults == 1, "{compression:?} cut at {length}");
+            assert_eq!(faults, usize::from(length < whole.len()), "{compression:?} cut at {length}");
             most = found.len();
         }
         assert_eq!(most, times.len());

@@ -99,6 +99,12 @@ def test_a_split_bag_is_read_in_order_with_any_metadata_or_none(on_cpu, split, e
     assert boxes(on_cpu("detect", split)) == expected
 
 
+def test_a_file_that_the_metadata_does_not_list_is_named(on_cpu, split, expected):
+    shutil.copy(split / "drive_8.mcap", split / "stray.mcap")
+    run = on_cpu("detect", split)
+    assert boxes(run) == expected and "stray.mcap: metadata.yaml does not list it" in run.stderr
+
+
 def test_a_missing_or_empty_split_is_named_and_the_rest_is_read(on_cpu, split, expected):
     (split / "drive_9.mcap").unlink()
     (split / "drive_12.mcap").write_bytes(b"")

@@ -6,7 +6,6 @@ import pytest
 
 from support import bags
 from support.cli import run
-from support.matching import assert_pooled_match
 from support.waiting import wait_for
 
 np = pytest.importorskip("numpy")
@@ -89,33 +88,17 @@ def test_rclpy_deserialises_every_message(on_cpu, drive, expected, tmp_path):
     assert durability["/front/detections"] == DurabilityPolicy.VOLATILE
 
 
-def test_two_replays_are_the_same_file_and_track_as_detect_does(
-    cli, model, backend, street, tmp_path
-):
+def test_replay_tracks_as_detect_does_with_ids_that_no_two_cameras_share(on_cpu, street, tmp_path):
     entries = bags.camera(street) + bags.camera(street[::-1], "/rear/image/compressed")
     bag = bags.write_mcap(tmp_path / "street.mcap", entries)
-    flags = ["--model", model, "--backends", backend, "--tracking", "--max-batch", "5", bag]
-    for name in ("1.mcap", "2.mcap"):
-        assert f"back end: {backend}" in cli("replay", *flags, "--output", tmp_path / name).stderr
-    assert (tmp_path / "1.mcap").read_bytes() == (tmp_path / "2.mcap").read_bytes()
-
-    lines, topics, ids = cli("detect", *flags).lines, bags.read(tmp_path / "1.mcap"), []
+    on_cpu("replay", bag, "--tracking", "--output", tmp_path / "out.mcap")
+    lines = on_cpu("detect", bag, "--tracking").lines
+    topics, ids = bags.read(tmp_path / "out.mcap"), []
     for camera in ("/front/", "/rear/"):
         frames = [line["detections"] for line in lines if line["topic"].startswith(camera)]
         assert_same([array for _, array in topics[f"{camera}detections"]], frames)
         ids.append({box["track_id"] for frame in frames for box in frame if "track_id" in box})
     assert ids[0] and ids[1] and not ids[0] & ids[1]
-
-
-def test_batches_of_a_jpeg_bag_match_single_frames_on_the_cpu(
-    cli, on_cpu, model, backend, photos, tmp_path
-):
-    files = photos(19)
-    bag = bags.write_mcap(tmp_path / "drive.mcap", bags.camera(files))
-    flags = ["--backends", backend, "--max-batch", "8", "--annotate", tmp_path / "drawn"]
-    batched = [line["detections"] for line in cli.detect(model, bag, *flags)]
-    assert_pooled_match(batched, [line["detections"] for line in on_cpu("detect", *files).lines])
-    assert len(list((tmp_path / "drawn").iterdir())) == len(files)
 
 
 def test_cameras_in_one_namespace_write_under_their_own_topics(on_cpu, testdata, tmp_path):

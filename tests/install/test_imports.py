@@ -14,12 +14,16 @@ LAYERS = [
     {"backend"},
     {"reference"},
     {"tensorrt"},
+    {"cuda"},
     {"rules", "runtime", "settings"},
     {"model"},
     {"frame"},
 ]
 # What any module may use. These use only each other.
-FOUNDATION = {"choice", "detection", "error", "files", "limits", "seeded", "sources", "terminal"}
+FOUNDATION = {
+    *("choice", "detection", "dynamic", "error", "files"),
+    *("limits", "seeded", "sources", "terminal"),
+}
 DEPTH = {module: depth for depth, layer in enumerate([*LAYERS, FOUNDATION]) for module in layer}
 
 

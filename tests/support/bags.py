@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from support.plain_bag import stamp
+
 np = pytest.importorskip("numpy")
 rosbag2 = pytest.importorskip("rosbags.rosbag2")
 typesys = pytest.importorskip("rosbags.typesys")
@@ -14,8 +16,6 @@ mcap_writer = pytest.importorskip("mcap.writer")
 mcap_reader = pytest.importorskip("mcap.reader")
 
 STORE = typesys.get_typestore(typesys.Stores.ROS2_JAZZY)
-START_NS = 1_700_000_000_123_456_789
-PERIOD_NS = 100_000_000
 # How long after its stamp a message is recorded.
 DELAY_NS = 7_000_000
 
@@ -28,10 +28,6 @@ class Entry:
     msgtype: str
     log_time: int
     data: bytes
-
-
-def stamp(index):
-    return START_NS + index * PERIOD_NS
 
 
 def stamp_of(header):

@@ -126,12 +126,20 @@ impl Index {
         let mut start = mcap::MAGIC.len() as u64;
         // Whether the last block is a run of loose messages that the next one may join.
         let mut in_run = false;
+        // The summary is passed over, only to see that the file is whole.
+        let mut in_summary = false;
         loop {
             source.seek(start)?;
             let (opcode, length) = records::read_prefix(source)?;
             let end = start.saturating_add(PREFIX_BYTES).saturating_add(length);
             match opcode {
-                op::DATA_END | op::FOOTER => return Ok(()),
+                op::FOOTER => {
+                    source.seek(end)?;
+                    let closed = source.read_up_to(mcap::MAGIC.len() as u64)? == mcap::MAGIC;
+                    return if closed { Ok(()) } else { Err(records::cut_off()) };
+                }
+                op::DATA_END => in_summary = true,
+                _ if in_summary => {}
                 op::CHUNK => match records::read_chunk(source) {
                     Ok(chunk) => {
                         self.add_block(start..start + 1, records::split(&chunk.records), false);
