@@ -4,6 +4,7 @@ import importlib.util
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -35,22 +36,43 @@ if [[ $1 == detect ]]; then
 fi
 exec {binary} "$@"
 """
+# The real binary, after it has noted its GPU and waited for a run on the other one.
+OVERLAPPING = """#!/bin/bash
+if [[ $1 == detect ]]; then
+    touch {folder}/gpu-"$CUDA_VISIBLE_DEVICES"
+    for _ in {{1..1200}}; do [[ -e {folder}/gpu-0 && -e {folder}/gpu-1 ]] || sleep 0.1; done
+fi
+exec {binary} "$@"
+"""
+FLEET = REPO / "scripts/fleet"
+# A cluster that the driver does not own. It is started as the driver starts one, on loopback.
+CLUSTER = """
+import runpy, subprocess, sys
+with runpy.run_path(sys.argv[1])["connected"](None, 2) as (ray, _):
+    address = ray.get_runtime_context().gcs_address
+    sys.exit(subprocess.call([sys.executable, *sys.argv[1:], "--address", address]))
+"""
 
 
 @pytest.fixture(scope="module")
-def fleet():
+def isolated():
     if not importlib.util.find_spec("ray"):
         pytest.skip("needs Ray")
-    isolated = [*NAMESPACE, "sh", "-c", ISOLATED, "sh"]
-    if not shutil.which("unshare") or run(*isolated, "true", check=None).code:
+    prefix = [*NAMESPACE, "sh", "-c", ISOLATED, "sh"]
+    if not shutil.which("unshare") or run(*prefix, "true", check=None).code:
         pytest.skip("needs a network namespace, to keep Ray on loopback")
 
     def start(*words, **options):
-        done = run(*isolated, sys.executable, REPO / "scripts/fleet", *words, **options)
+        done = run(*prefix, *words, **options)
         assert done.stderr.endswith("no route: 0\n"), done.stderr
         return done
 
     return start
+
+
+@pytest.fixture
+def fleet(isolated):
+    return lambda *words, **options: isolated(sys.executable, FLEET, *words, **options)
 
 
 @pytest.fixture
@@ -136,3 +158,19 @@ def test_a_bag_that_always_fails_is_named_and_the_others_are_kept_for_compare(
         alone = cli("detect", *side, "--backends", "cpu", *drives[:2]).stdout
         assert (work / f"{name}.jsonl").read_text() == alone
     assert done.stdout == cli("compare", work / "a.jsonl", work / "b.jsonl").stdout
+
+
+def test_a_cluster_at_an_address_gives_each_task_a_gpu_of_its_own(
+    isolated, cli, model, drives, tmp_path
+):
+    wrapper = tmp_path / "wrapper"
+    wrapper.write_text(OVERLAPPING.format(folder=tmp_path, binary=cli.path))
+    wrapper.chmod(0o755)
+    words = ["detect", model, *drives[:2], "--output", tmp_path / "work", "--binary", wrapper]
+    words += ["--detect-flags=--backends cpu"]
+    # Ray counts the GPUs that it is told of, and the tasks use none of them.
+    env = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 2}', "CUDA_VISIBLE_DEVICES": None}
+    done = isolated(sys.executable, "-c", CLUSTER, FLEET, *words, env=env)
+    assert {path.name for path in tmp_path.glob("gpu-*")} == {"gpu-0", "gpu-1"}
+    alone = cli("detect", "--model", model, "--backends", "cpu", *drives[:2]).stdout
+    assert Path(done.stdout.strip()).read_text() == alone
