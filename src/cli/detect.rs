@@ -39,7 +39,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let media = Media::open(&args.inputs, &args.selection)?;
     let mut pictures =
         PictureWriter::new(&media, args.annotate.as_deref(), args.save_frames.as_deref(), args.force)?;
-    let mut detector = pipeline::open_detector(&settings)?;
+    let mut detector = pipeline::open_detector(&settings, &media)?;
     let options = Options { no_bar: std::io::stdout().is_terminal(), ..Options::interruptible()? };
     let writes_files = args.annotate.is_some() || args.save_frames.is_some();
     let tally = pipeline::run_with(&mut detector, &settings, media, &options, |done| {

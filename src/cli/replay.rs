@@ -52,7 +52,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
     // All that can be refused is, before the minutes that an engine may take to build.
     let mut recorder = Recorder::new(bag, &cameras, &settings, Writer::create(&args.output)?)?;
-    let mut detector = pipeline::open_detector(&settings)?;
+    let mut detector = pipeline::open_detector(&settings, &media)?;
     recorder.describe(&detector, &settings);
     let options = Options::interruptible()?;
     let tally = pipeline::run_with(&mut detector, &settings, media, &options, |done| recorder.add(&done))?;

@@ -32,7 +32,7 @@ pub(crate) fn defaults_for_stored(configured: bool) -> Settings {
 
 pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Selection) -> Result<BoxSet> {
     let media = Media::open(inputs, selection)?;
-    let mut detector = pipeline::open_detector(settings)?;
+    let mut detector = pipeline::open_detector(settings, &media)?;
     let mut set = BoxSet::new(&settings.model, Format::Model);
     set.title = format!("{} on {}", settings.model.display(), detector.backend());
     (set.classes_complete, set.classes_chosen) = (true, !settings.classes.is_empty());

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::backend::IN_FLIGHT;
-use crate::media::{Media, Origin, Picture};
+use crate::media::{Kind, Media, Origin, Picture};
 use crate::terminal::Outcome;
 use crate::track::{TrackIds, Tracker};
 use crate::{Detection, Detector, Error, Model, Result, Settings};
@@ -77,8 +77,14 @@ impl Options {
     }
 }
 
-pub(crate) fn open_detector(settings: &Settings) -> Result<Detector> {
-    Detector::offline(Model::from_settings(settings)?, settings)
+/// Pictures run on the engine that `build` makes for the node. Only a recording is worth one for batches.
+pub(crate) fn open_detector(settings: &Settings, media: &Media) -> Result<Detector> {
+    let model = Model::from_settings(settings)?;
+    if media.sequences().iter().all(|sequence| sequence.kind == Kind::Images) {
+        Detector::new(model, settings)
+    } else {
+        Detector::offline(model, settings)
+    }
 }
 
 /// What `vision_info` says of the detector.
