@@ -87,9 +87,7 @@ def round_trips(args: argparse.Namespace, routes: dict[str, Route], frames: list
             f"{table[:, 2].mean():8.1f}"
         )
     added = medians["detector"] - medians["echo"]
-    print(
-        f"the detector adds {added[0]:.2f} ms, or {added[1]:.2f} ms with rclpy's parsing"
-    )
+    print(f"the detector adds {added[0]:.2f} ms, or {added[1]:.2f} ms with rclpy's parsing")
 
 
 def main() -> None:

@@ -34,7 +34,10 @@ impl Easel {
         let outlets = outlets.collect::<Result<Vec<_>>>()?;
         let waiting = Arc::new((Mutex::new(Some(Scheduler::new(outlets.len(), policy))), Condvar::new()));
         let easel = Self { outlets: outlets.clone(), waiting: Arc::clone(&waiting) };
-        hub.spawn("annotate", move |_| paint(&waiting.0, &waiting.1, &outlets))?;
+        hub.spawn("annotate", move |_| {
+            paint(&waiting.0, &waiting.1, &outlets);
+            Ok(())
+        })?;
         Ok(easel)
     }
 
@@ -56,7 +59,7 @@ impl Drop for Easel {
     }
 }
 
-fn paint(waiting: &Mutex<Waiting>, signal: &Condvar, outlets: &[Outlet]) -> Result<()> {
+fn paint(waiting: &Mutex<Waiting>, signal: &Condvar, outlets: &[Outlet]) {
     let (mut guard, mut next) = (lock(waiting), Vec::new());
     while let Some(scheduler) = guard.as_mut() {
         scheduler.start_batch(&mut next);
@@ -66,15 +69,14 @@ fn paint(waiting: &Mutex<Waiting>, signal: &Condvar, outlets: &[Outlet]) -> Resu
         };
         scheduler.finish(camera, Outcome::Processed);
         drop(guard);
-        match shot.to_rgb() {
-            Ok(mut picture) => {
-                draw::annotate(&mut picture, &found);
-                outlets[camera].publish(&Image::rgb8(shot.header.clone(), &picture))?;
-            }
-            Err(error) => tracing::warn!("cannot draw a frame: {error}"),
+        let shown = shot.to_rgb().and_then(|mut picture| {
+            draw::annotate(&mut picture, &found);
+            outlets[camera].publish(&Image::rgb8(shot.header.clone(), &picture))
+        });
+        if let Err(error) = shown {
+            tracing::warn!("a frame is not annotated: {error}");
         }
         drop(shot);
         guard = lock(waiting);
     }
-    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Each camera's settings and topic names.
 
 use super::arguments::Names;
-use crate::locate::{Method, Mounting};
+use crate::locate::Locator;
 use crate::settings::{Locate, Transport};
 use crate::{Error, Result, Settings};
 
@@ -21,7 +21,6 @@ pub(crate) struct Camera {
     pub image: Topic,
     pub camera_info: Topic,
     pub depth: Topic,
-    pub locating: Option<Method>,
 }
 
 impl Camera {
@@ -54,25 +53,16 @@ impl Camera {
             }
         };
         let mut image = topic("image_topic", &settings.image_topic)?;
-        if settings.transport == Transport::Compressed {
+        if settings.transport == Transport::Compressed && !image.resolved.ends_with("/compressed") {
             image = topic("image_topic", &format!("{}/compressed", image.resolved))?;
         }
-        let locating = match settings.locate {
-            Locate::None => None,
-            Locate::Depth => Some(Method::Depth),
-            Locate::Ground => {
-                let mounting = Mounting::new(settings.camera_height, settings.camera_pitch);
-                Some(Method::Ground(
-                    mounting.map_err(|error| Error::Usage(format!("{}: {error}", setting("locate"))))?,
-                ))
-            }
-        };
+        Locator::<()>::from_settings(&settings)
+            .map_err(|error| Error::Usage(format!("{}: {error}", setting("locate"))))?;
         Ok(Self {
             name: name.into(),
             image,
             camera_info: topic("camera_info_topic", &settings.camera_info_topic)?,
             depth: topic("depth_topic", &settings.depth_topic)?,
-            locating,
             settings,
         })
     }
@@ -80,6 +70,11 @@ impl Camera {
     /// The name of one of the topics that are published for this camera.
     pub fn output(&self, topic: &str) -> String {
         under(&self.name, topic)
+    }
+
+    /// Whether its boxes get 3D positions.
+    pub fn locates(&self) -> bool {
+        self.settings.locate != Locate::None
     }
 
     /// `camera front`, or `camera`.

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use futures::{FutureExt, Stream, StreamExt};
 use r2r::NativeMsg;
-use r2r::qos::{DurabilityPolicy, ReliabilityPolicy};
 
 use super::cameras::Topic;
+use super::graph::{published_topics, sources};
 use super::received::{Received, Subscribed};
 use super::ros::{failed, keep_last};
 use super::silence::{self, Gaps, Listener, Source};
@@ -184,7 +184,7 @@ impl<T: Subscribed> Inbox<T> {
     }
 
     /// Why nothing has come for `timeout`, if that is so.
-    pub fn silence(&mut self, node: &r2r::Node, timeout: Duration) -> Option<String> {
+    pub fn silence(&mut self, node: &mut r2r::Node, timeout: Duration) -> Option<String> {
         // One calibration is enough.
         if self.heard.elapsed() < timeout || (self.content == Content::Calibration && self.has_spoken) {
             return None;
@@ -201,27 +201,4 @@ impl<T: Subscribed> Inbox<T> {
         (self.current.terms.best_effort && self.gaps.has_holes())
             .then(|| silence::losses(self.listener(), &self.sources))
     }
-}
-
-fn sources(node: &r2r::Node, topic: &str) -> Vec<Source> {
-    let publishers = node.get_publishers_info_by_topic(topic, false).unwrap_or_default();
-    let sources = publishers.into_iter().map(|publisher| Source {
-        node: format!("{}/{}", publisher.node_namespace.trim_end_matches('/'), publisher.node_name),
-        message_type: publisher.topic_type,
-        best_effort: publisher.qos_profile.reliability == ReliabilityPolicy::BestEffort,
-        transient_local: publisher.qos_profile.durability == DurabilityPolicy::TransientLocal,
-    });
-    sources.collect()
-}
-
-/// The name and type of each sensor topic that some other node publishes.
-fn published_topics(node: &r2r::Node) -> Vec<(String, String)> {
-    let own_name = node.fully_qualified_name().unwrap_or_default();
-    let topics = node.get_topic_names_and_types().unwrap_or_default().into_iter();
-    let sensors = topics.filter(|(_, types)| types.iter().any(|name| name.starts_with("sensor_msgs/")));
-    let published = |(topic, _): (String, _)| {
-        let source = sources(node, &topic).into_iter().find(|source| source.node != own_name)?;
-        Some((topic, source.message_type))
-    };
-    sensors.filter_map(published).collect()
 }

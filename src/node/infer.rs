@@ -10,11 +10,13 @@ use super::positions::{Clue, Clues};
 use super::received::{Picture, Shot};
 use super::ros::{Clock, Outlet};
 use super::scheduler::Outcome;
-use crate::backend::IN_FLIGHT;
+use crate::backend::{IN_FLIGHT, Request, Sizes, gpu};
 use crate::messages;
-use crate::settings::Transport;
+use crate::model::Network;
+use crate::settings::{Backend, Transport};
+use crate::tensorrt::Listener;
 use crate::track::{TrackIds, Tracker};
-use crate::{Decoder, Detection, Detector, Error, Model, Result, Settings};
+use crate::{Decoder, Detection, Detector, Error, Model, Result, Rules, Settings};
 
 type Batch = Vec<(usize, Shot)>;
 
@@ -50,11 +52,10 @@ pub(super) fn run(hub: &Arc<Hub>, outputs: Outputs) -> Result<()> {
     let report = |progress: &dyn ToString| hub.board().progress = Some(progress.to_string());
     report(&"opening the back end");
     hub.tell(Event::Changed);
-    let detector = Detector::with_progress(model, &settings, &|progress| report(progress))?;
     if settings.build_only {
-        hub.tell(Event::Built);
-        return Ok(());
+        return build_only(model, &settings, &|progress| report(progress)).map(|()| hub.tell(Event::Built));
     }
+    let detector = Detector::with_progress(model, &settings, &|progress| report(progress))?;
     for (index, camera) in hub.cameras.iter().enumerate() {
         if camera.settings.transport == Transport::Compressed {
             let decoder = detector.decoder();
@@ -69,6 +70,23 @@ pub(super) fn run(hub: &Arc<Hub>, outputs: Outputs) -> Result<()> {
         Worker { hub, outputs, settings, detector, trackers, in_flight: VecDeque::new(), found: Vec::new() };
     worker.announce()?;
     worker.serve()
+}
+
+/// Builds as `trt_detector build` does, which some TensorRTs can with no GPU. Where the node would need no
+/// engine, it only checks that the node would start.
+fn build_only(model: Model, settings: &Settings, progress: Listener<'_>) -> Result<()> {
+    Rules::new(model.labels(), settings)?;
+    if settings.backends.starts_with(&[Backend::TensorRt]) && !matches!(model.network, Network::Engine(_)) {
+        let max_batch = settings.batch_limit();
+        match gpu::build(&Request { model: &model, settings, max_batch, sizes: Sizes::Any, progress }) {
+            // The detector says what is missing, and tries the next back end.
+            Err(Error::Missing { .. }) if settings.backends.len() > 1 => {}
+            built => return built?.path.map(|path| tracing::info!("the engine is {}", path.display())),
+        }
+    }
+    let backend = Detector::with_progress(model, settings, progress)?.backend();
+    tracing::info!("the model loads on {backend}, and there is no engine to build");
+    Ok(())
 }
 
 /// The middleware allocates each frame anew. Left alone, glibc returns that memory to the system each
@@ -183,7 +201,7 @@ impl Worker<'_> {
         self.hub.board().batches[1] += 1;
         // Every camera's 2D result is out before any of the slower outputs is begun.
         for ((camera, shot), found) in batch.into_iter().zip(&self.found) {
-            if self.hub.cameras[camera].locating.is_some() {
+            if self.hub.cameras[camera].locates() {
                 let size = shot.frame().map(|frame| (frame.width(), frame.height()))?;
                 self.outputs.clues.send(
                     self.hub,

@@ -19,6 +19,8 @@ mod annotate;
 #[cfg(feature = "ros")]
 mod diagnostics;
 #[cfg(feature = "ros")]
+mod graph;
+#[cfg(feature = "ros")]
 mod hub;
 #[cfg(feature = "ros")]
 mod inbox;

@@ -37,20 +37,18 @@ struct Surveyor {
     outlet: Outlet,
     /// When the last boxes came, while some may still wait.
     boxes_came: Option<Instant>,
+    /// Since when frames have been waiting with none settled.
+    waiting_since: Option<Instant>,
 }
 
 impl Clues {
     pub fn start(hub: &Arc<Hub>, node: &mut r2r::Node, qos: &QosProfile) -> Result<Self> {
         let mut surveyors = Vec::new();
         for camera in &hub.cameras {
-            let surveyor = camera.locating.map(|method| {
+            let surveyor = Locator::from_settings(&camera.settings)?.map(|locator| {
                 let outlet =
                     Outlet::new::<Detection3DArray>(node, &camera.output("detections_3d"), qos.clone())?;
-                Ok(Surveyor {
-                    locator: Locator::new(method, camera.settings.rectified),
-                    outlet,
-                    boxes_came: None,
-                })
+                Ok(Surveyor { locator, waiting_since: None, outlet, boxes_came: None })
             });
             surveyors.push(surveyor.transpose()?);
         }
@@ -83,13 +81,7 @@ fn survey(hub: &Hub, clues: &Receiver<(usize, Clue)>, surveyors: &mut [Option<Su
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
         for (camera, surveyor) in surveyors.iter_mut().enumerate() {
-            let timeout = hub.cameras[camera].settings.camera_timeout_s;
-            if let Some(surveyor) = surveyor
-                && surveyor.boxes_came.take_if(|came| came.elapsed().as_secs_f64() > timeout).is_some()
-            {
-                let settled = surveyor.locator.finish();
-                surveyor.publish(hub, camera, settled)?;
-            }
+            surveyor.iter_mut().try_for_each(|surveyor| surveyor.check_waiting(hub, camera))?;
         }
     }
 }
@@ -113,8 +105,25 @@ impl Surveyor {
         self.publish(hub, camera, settled)
     }
 
-    fn publish(&self, hub: &Hub, camera: usize, settled: Vec<Located<()>>) -> Result<()> {
+    /// Says what frames wait for, once they have for `camera_timeout_s`, and gives them up if the camera
+    /// has stopped too.
+    fn check_waiting(&mut self, hub: &Hub, camera: usize) -> Result<()> {
+        let timeout = Duration::from_secs_f64(hub.cameras[camera].settings.camera_timeout_s);
+        if self.boxes_came.take_if(|came| came.elapsed() > timeout).is_some() {
+            let settled = self.locator.finish();
+            self.publish(hub, camera, settled)?;
+        }
+        if let Some(lack) = self.locator.waiting_for()
+            && self.waiting_since.get_or_insert_with(Instant::now).elapsed() > timeout
+        {
+            hub.note(camera, Trouble::Unlocated, &format!("no 3D result: {lack}"));
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, hub: &Hub, camera: usize, settled: Vec<Located<()>>) -> Result<()> {
         for frame in settled {
+            self.waiting_since = None;
             let what = if frame.placed.is_some() { "a box has no position" } else { "no 3D result" };
             frame
                 .problems

@@ -13,8 +13,7 @@ use super::received::{Picture, Shot, Subscribed};
 use super::ros::failed;
 use super::scheduler::Arrival;
 use crate::Result;
-use crate::locate::Method;
-use crate::settings::{Queue, Transport};
+use crate::settings::{Locate, Queue, Transport};
 
 /// How often the publishers are looked at. A message ends the wait at once.
 const WATCH_PERIOD: Duration = Duration::from_millis(50);
@@ -91,9 +90,9 @@ impl Inputs {
         let depth = if settings.queue == Queue::All { settings.queue_size.clamp(DEPTH, 1000) } else { DEPTH };
         let (frames, reliability) = (Content::Frames, settings.reliability);
         let camera_info = camera
-            .locating
-            .map(|_| Inbox::open(node, &camera.camera_info, Content::Calibration, reliability, DEPTH));
-        let wants_depth = matches!(camera.locating, Some(Method::Depth));
+            .locates()
+            .then(|| Inbox::open(node, &camera.camera_info, Content::Calibration, reliability, DEPTH));
+        let wants_depth = settings.locate == Locate::Depth;
         Ok(Self {
             index,
             camera_info: camera_info.transpose()?,
@@ -140,7 +139,12 @@ impl Inputs {
         let no_depth = self.depth.as_mut().map(|inbox| look(inbox, node, timeout)).transpose()?.flatten();
         let no_calibration =
             self.camera_info.as_mut().map(|inbox| look(inbox, node, timeout)).transpose()?.flatten();
-        let shortfall = losses.or(no_calibration).or(no_depth).filter(|_| silence.is_none());
+        let lacks =
+            |what: &str, why: Option<String>| Some(format!("no 3D result, as no {what} comes: {}", why?));
+        let shortfall = losses
+            .or(lacks("calibration", no_calibration))
+            .or(lacks("depth", no_depth))
+            .filter(|_| silence.is_none());
         let mut board = hub.board();
         let health = &mut board.health[self.index];
         let news = [(&silence, &health.silence), (&shortfall, &health.shortfall)];

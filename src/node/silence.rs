@@ -46,9 +46,7 @@ pub(crate) fn explain(
         (None, _) => format!("no publisher on {topic}; {}", similar_topics(listener, published())),
         (Some(other), None) => {
             let advice = match (message_type, other.message_type.as_str()) {
-                (IMAGE, COMPRESSED_IMAGE) => {
-                    "set transport: compressed, and name the topic without /compressed"
-                }
+                (IMAGE, COMPRESSED_IMAGE) => "set transport: compressed",
                 (COMPRESSED_IMAGE, IMAGE) => "set transport: raw",
                 _ => "name another topic",
             };

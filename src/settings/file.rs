@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 
 use super::{DEFINITIONS, Definition, Kind, Settings, Value};
+use crate::choice::hint;
 use crate::{Error, Result, files, limits};
 
 /// The node's name, unless it is remapped.
@@ -129,11 +130,14 @@ impl Section {
     }
 }
 
-/// Whether `name` is a setting, or a slip of the keys away from one.
+/// Whether `name` is a setting, a slip of the keys away from one, or one whose last word is cut short.
 fn resembles_a_setting(name: &str) -> bool {
     let short = name.rsplit('.').next().unwrap_or(name).to_lowercase();
-    let near =
-        |known: &str| short.len() < 64 && strsim::osa_distance(&short, known) <= (known.len() / 5).max(1);
+    let near = |known: &str| {
+        let cut_short =
+            short.contains('_') && known.strip_prefix(&short).is_some_and(|rest| !rest.contains('_'));
+        cut_short || (short.len() < 64 && strsim::osa_distance(&short, known) <= (known.len() / 5).max(1))
+    };
     !name.starts_with("qos_overrides.")
         && DEFINITIONS.iter().map(|definition| definition.name).chain([USE_SIM_TIME]).any(near)
 }
@@ -205,7 +209,11 @@ impl ParameterFile {
         for section in matching() {
             for parameter @ (name, _) in &section.parameters {
                 if section.is_shared() && !resembles_a_setting(name) {
-                    tracing::warn!("{}: `{name}` is no setting, and is left to other nodes", path.display());
+                    let hint = hint(name, DEFINITIONS.iter().map(|definition| definition.name));
+                    tracing::warn!(
+                        "{}: `{name}` is no setting, and is left to other nodes{hint}",
+                        path.display()
+                    );
                 } else {
                     ours.push(parameter);
                 }

@@ -183,3 +183,6 @@ impl Settings {
         self.max_batch.unwrap_or(self.cameras.len()).clamp(1, crate::limits::BATCH.max() as usize)
     }
 }
+
+#[cfg(test)]
+mod tests;

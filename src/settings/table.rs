@@ -142,7 +142,7 @@ settings! {
     Camera camera_info_topic: String = "camera_info".into();
     /// The topic of the aligned depth images, for `locate: depth`.
     Camera depth_topic: String = "depth".into();
-    /// `raw`, or `compressed`, which appends `/compressed` to the image topic after remapping.
+    /// `raw`, or `compressed`, which appends `/compressed` to the remapped image topic unless it ends so.
     Camera transport: Transport = Transport::Raw;
     /// `reliable`, `best_effort`, or `auto` for reliable unless a publisher is best effort.
     Camera reliability: Reliability = Reliability::Auto;

@@ -129,7 +129,7 @@ impl<T: Typed + Default + PartialEq> Typed for Option<T> {
     }
 }
 
-/// A list, or one string with commas. Empty items are dropped, since ROS cannot write an empty list.
+/// A list, one string with commas, or one index. Empty items are dropped, since ROS cannot write an empty list.
 impl<T: Typed> Typed for Vec<T> {
     const KIND: Kind = Kind::TextList;
 
@@ -137,6 +137,7 @@ impl<T: Typed> Typed for Vec<T> {
         let items: Vec<String> = match value {
             Value::List(items) => items.iter().map(Value::to_string).collect(),
             Value::Text(text) => text.split(',').map(String::from).collect(),
+            Value::Int(index) => vec![index.to_string()],
             other => return expected("a list of strings", other),
         };
         let items = items.iter().map(|item| item.trim()).filter(|item| !item.is_empty());

@@ -28,8 +28,7 @@ def rig(ros_context, tmp_path, binary, small_model):
 
 
 @pytest.fixture(scope="session")
-def street(testdata):
+def crowd(photos):
     """A BGR photo with several people in it, small enough to travel in one piece."""
     cv2 = pytest.importorskip("cv2")
-    frame = sorted(testdata("sequences/pets09").rglob("*.jpg"))[0]
-    return cv2.resize(cv2.imread(str(frame)), (384, 288), interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.imread(str(photos(3)[2])), (384, 288), interpolation=cv2.INTER_AREA)

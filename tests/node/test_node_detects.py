@@ -1,7 +1,9 @@
 """The node's boxes equal an independent detector's, in every encoding and for every camera."""
 
+import re
 import signal
 import struct
+import zlib
 from pathlib import Path
 
 import pytest
@@ -109,10 +111,10 @@ def every_encoding(bgr):
     yield nv24, cv2.cvtColor(nv12, cv2.COLOR_YUV2BGR_NV12)
 
 
-def test_every_encoding_gives_the_boxes_of_opencvs_conversion(rig, backend, street):
+def test_every_encoding_gives_the_boxes_of_opencvs_conversion(rig, backend, crowd):
     camera = rig.camera()
     rig.start(backend=backend, class_id="index")
-    for message, converted in every_encoding(street):
+    for message, converted in every_encoding(crowd):
         print(message.encoding)
         got = boxes(camera.ask(message))
         assert len(got) >= 2
@@ -127,7 +129,7 @@ def turned_by_exif(jpeg):
     return jpeg[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + jpeg[2:]
 
 
-def test_compressed_frames_are_told_by_their_bytes_and_never_turned(rig, backend, street):
+def test_compressed_frames_are_told_by_their_bytes_and_never_turned(rig, backend, crowd):
     camera, pictures = (
         rig.camera("eye/rgb/compressed", kind=CompressedImage),
         rig.listen("annotated", Image),
@@ -135,10 +137,10 @@ def test_compressed_frames_are_told_by_their_bytes_and_never_turned(rig, backend
     detector = rig.start(
         "-r", "image:=eye/rgb", backend=backend, transport="compressed", class_id="index"
     )
-    jpeg, png = (cv2.imencode(suffix, street)[1].tobytes() for suffix in (".jpg", ".png"))
+    jpeg, png = (cv2.imencode(suffix, crowd)[1].tobytes() for suffix in (".jpg", ".png"))
     assert (
         cv2.imdecode(np.frombuffer(turned_by_exif(jpeg), np.uint8), cv2.IMREAD_COLOR).shape
-        != street.shape
+        != crowd.shape
     )
     camera.connect()
     for bad in (
@@ -161,13 +163,13 @@ def test_compressed_frames_are_told_by_their_bytes_and_never_turned(rig, backend
     decoded = [cv2.imdecode(np.frombuffer(data, np.uint8), flags) for data, _ in cases]
     assert_pooled_match(got, [oracles.darknet(rig.model, picture) for picture in decoded])
     drawn = rig.wait(lambda: pictures, "an annotated picture")[0]
-    assert (drawn.height, drawn.width) == street.shape[:2]
+    assert (drawn.height, drawn.width) == crowd.shape[:2]
 
 
-def test_bad_frames_are_counted_and_skipped(rig, street):
+def test_bad_frames_are_counted_and_skipped(rig, crowd):
     camera = rig.camera()
     detector = rig.start()
-    short = image(street)
+    short = image(crowd)
     del short.data[-1]
     huge = blank()
     huge.width = huge.height = 2**32 - 1
@@ -186,12 +188,40 @@ def test_bad_frames_are_counted_and_skipped(rig, street):
     assert status["rejected"] == len(bad) and "over the limit" in status["last_rejection"]
     assert any(s.level == WARN and "rejected" in s.message for s in detector.history("camera"))
     assert [cause for cause in bad if cause not in detector.log] == []
-    assert camera.ask(image(street)).detections and len(camera.results) == 1
+    assert camera.ask(image(crowd)).detections and len(camera.results) == 1
 
 
-def test_four_cameras_each_get_the_results_of_single_frames(rig, backend, street, photos):
+def test_picture_that_claims_a_huge_size_is_rejected_before_it_is_decoded(rig, crowd):
+    camera = rig.camera("image/compressed", kind=CompressedImage)
+    detector = rig.start(image_topic="image/compressed", transport="compressed", queue="all")
+    jpeg, png = (bytearray(cv2.imencode(suffix, crowd)[1]) for suffix in (".jpg", ".png"))
+    whole = compressed(jpeg)
+    struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 16_000, 16_000)
+    struct.pack_into(">II", png, 16, 30_000, 30_000)
+    struct.pack_into(">I", png, 29, zlib.crc32(png[12:29]))
+    camera.connect()
+    for data in (jpeg, png):
+        camera.publisher.publish(compressed(data))
+    assert camera.ask(whole).detections
+    assert detector.counts(3)["rejected"] == detector.log.count("over the limit") == 2
+    peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{detector.popen.pid}/status").read_text())
+    assert int(peak_kb[1]) < 500_000, "the smaller picture would take 768 MB"
+
+
+def test_a_camera_may_change_its_size_and_no_box_is_too_small(rig, backend, crowd):
+    camera = rig.camera()
+    rig.start(backend=backend, class_id="index")
+    pictures = [
+        cv2.resize(crowd, size) for size in ((1920, 1080), (97, 71), (640, 201), (213, 480))
+    ]
+    got = [boxes(camera.ask(image(picture, padding=1))) for picture in pictures]
+    assert_pooled_match(got, [oracles.darknet(rig.model, picture) for picture in pictures])
+    assert min(box["box"][2] - box["box"][0] for box in got[1]) < 16
+
+
+def test_four_cameras_each_get_the_results_of_single_frames(rig, backend, crowd, photos):
     names = ["front", "rear", "left", "right"]
-    pictures = [street, *(cv2.imread(str(path)) for path in photos(3))]
+    pictures = [crowd, *(cv2.imread(str(path)) for path in photos(5)[:2] + photos(5)[4:])]
     sizes = [(384, 288), (301, 203), (240, 320), (352, 352)]
     pictures = [cv2.resize(picture, size) for picture, size in zip(pictures, sizes, strict=True)]
     cameras = [rig.camera(f"{name}/image", f"{name}/detections") for name in names[:3]]
@@ -233,7 +263,7 @@ def test_four_cameras_each_get_the_results_of_single_frames(rig, backend, street
         assert int(state["batches"]) < sum(len(camera.results) for camera in cameras)
 
 
-def test_labels_reach_a_late_subscriber_and_name_the_classes(rig, street):
+def test_labels_reach_a_late_subscriber_and_name_the_classes(rig, crowd):
     camera = rig.camera()
     rig.start(class_map=["car=vehicle", "truck=vehicle"], score_threshold=0.3)
     labels, infos = (
@@ -248,10 +278,10 @@ def test_labels_reach_a_late_subscriber_and_name_the_classes(rig, street):
         rig.model.name in infos[0].method
         and infos[0].database_location == f"{rig.namespace}/label_info"
     )
-    assert "person" in {box["class_index"] for box in boxes(camera.ask(image(street)))}
+    assert "person" in {box["class_index"] for box in boxes(camera.ask(image(crowd)))}
 
 
-def test_annotated_is_drawn_only_for_a_subscriber(rig, street):
+def test_annotated_is_drawn_only_for_a_subscriber(rig, crowd):
     camera = rig.camera()
     detector = rig.start()
 
@@ -261,19 +291,19 @@ def test_annotated_is_drawn_only_for_a_subscriber(rig, street):
         return (task / "status").read_text().split("voluntary_ctxt_switches")[1:]
 
     idle = times_woken()
-    found = boxes(camera.ask(image(street)))
-    camera.ask(image(street))
+    found = boxes(camera.ask(image(crowd)))
+    camera.ask(image(crowd))
     assert times_woken() == idle
 
     pictures = rig.listen("annotated", Image)
     rig.wait(
         lambda: pictures,
         "an annotated picture",
-        every=(0.2, lambda: camera.publisher.publish(image(street))),
+        every=(0.2, lambda: camera.publisher.publish(image(crowd))),
     )
     assert pictures[0].encoding == "rgb8" and pictures[0].header.frame_id == "lens"
     changed = np.any(
-        np.frombuffer(pictures[0].data, np.uint8).reshape(street.shape) != street[..., ::-1], axis=2
+        np.frombuffer(pictures[0].data, np.uint8).reshape(crowd.shape) != crowd[..., ::-1], axis=2
     )
     assert changed.mean() < 0.3
     for left, _, right, bottom in (np.rint(box["box"]).astype(int) for box in found):

@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from node_rig import ERROR, Process, blank, image, np
+from node_rig import ERROR, Process, blank, boxes, image, np
 
+from support import REPO
+from support.cli import run
 from support.waiting import wait_for
 
 
@@ -19,12 +21,12 @@ def endless_model(tmp_path, small_model):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_signal_ends_a_busy_node_cleanly(rig, street, number):
+def test_signal_ends_a_busy_node_cleanly(rig, crowd, number):
     camera = rig.camera()
     detector = rig.start(queue="all")
     camera.ask(blank())
     for _ in range(30):
-        camera.publisher.publish(image(street))
+        camera.publisher.publish(image(crowd))
     detector.stop(number)
     rig.wait(
         lambda: not camera.publisher.get_subscription_count(),
@@ -98,7 +100,28 @@ def test_back_end_that_fails_in_mid_run_is_reported_before_the_exit(rig, tmp_pat
     assert detector.exit_code() == 1 and len(camera.results) == 1
 
 
-def test_four_nodes_start_at_once_on_one_cache(rig, backend, street):
+@pytest.mark.gpu
+def test_cuda_error_is_reported_before_the_exit_and_the_cpu_never_takes_over(rig, crowd, tmp_path):
+    library, trigger = tmp_path / "break_the_gpu.so", tmp_path / "break"
+    source = REPO / "tests/gpu/break_the_gpu.cpp"
+    run("c++", "-std=c++17", "-shared", "-fPIC", "-pthread", source, "-o", library, "-ldl")
+    camera = rig.camera()
+    detector = rig.launch(
+        backends=["tensorrt", "cpu"], plugin_libraries=[library], env={"BREAK_WHEN": trigger}
+    )
+    assert detector.wait_running()["backend"] == "tensorrt"
+    first = boxes(camera.ask(image(crowd)))
+    assert first
+    trigger.touch()
+    detector.may_exit = True
+    feed = (0.05, lambda: camera.publisher.publish(image(crowd)))
+    status = detector.wait_status(lambda status: status["state"] == "failed", every=feed)
+    assert status.level == ERROR and "CUDA" in status.message and status["backend"] == "tensorrt"
+    assert detector.exit_code() == 1
+    assert all(boxes(result) == first for result in camera.results)
+
+
+def test_four_nodes_start_at_once_on_one_cache(rig, backend, crowd):
     cameras = [rig.camera(f"image{n}", f"detections{n}") for n in range(4)]
     # No other test asks for this size, so the engine is in no cache yet.
     settings = {"backends": [backend], "input_size": [352, 256]}
@@ -113,25 +136,25 @@ def test_four_nodes_start_at_once_on_one_cache(rig, backend, street):
         for n in range(4)
     ]
     assert [detector.wait_running()["backend"] for detector in detectors] == [backend] * 4
-    message = image(street)
+    message = image(crowd)
     first, *others = (camera.ask(message) for camera in cameras)
     assert first.detections and others == [first] * 3
 
 
-def test_subscriber_that_stops_reading_holds_nobody_up(rig, street):
+def test_subscriber_that_stops_reading_holds_nobody_up(rig, crowd):
     camera = rig.camera()
     detector = rig.start()
     reader = Process(
         rig, [sys.executable, Path(__file__).with_name("read_results.py"), rig.namespace]
     )
-    feed = (0.1, lambda: camera.publisher.publish(image(street)))
+    feed = (0.1, lambda: camera.publisher.publish(image(crowd)))
     rig.wait(
         lambda: {"detections", "annotated"} <= set(reader.log.split()), "the reader", every=feed
     )
     reader.popen.send_signal(signal.SIGSTOP)
     # More than the publishers' histories hold.
     for _ in range(80):
-        assert camera.ask(image(street)).detections
+        assert camera.ask(image(crowd)).detections
     heard = reader.log.count("detections")
     reader.popen.send_signal(signal.SIGCONT)
     wait_for(
@@ -142,13 +165,13 @@ def test_subscriber_that_stops_reading_holds_nobody_up(rig, street):
     detector.stop()
 
 
-def test_newest_frame_wins_and_memory_stays_flat(rig, street):
+def test_newest_frame_wins_and_memory_stays_flat(rig, crowd):
     camera = rig.camera()
     detector = rig.start()
     camera.connect()
 
     def burst():
-        messages = [image(street) for _ in range(8)]
+        messages = [image(crowd) for _ in range(8)]
         for message in messages:
             camera.publisher.publish(message)
         camera.result(messages[-1])

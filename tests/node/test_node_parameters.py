@@ -69,14 +69,14 @@ def test_parameters_are_listed_described_and_can_be_loaded_back(rig):
     assert [result.reason for result in results if not result.successful] == []
 
 
-def test_thresholds_and_classes_change_while_it_runs(rig, backend, street):
+def test_thresholds_and_classes_change_while_it_runs(rig, backend, crowd):
     camera, events = rig.camera(), rig.listen("/parameter_events", ParameterEvent)
     labels = rig.listen("label_info", LabelInfo, LATCHED)
     detector = rig.start(backend=backend)
 
     def after(**values):
         assert put(detector, **values) == [None] * len(values)
-        return boxes(camera.ask(image(street)))
+        return boxes(camera.ask(image(crowd)))
 
     everything = after(score_threshold=0.02)
     assert len({box["class_index"] for box in everything}) > 1

@@ -28,11 +28,9 @@ def play(rig, binary):
 
 @pytest.fixture
 def walk(testdata):
-    paths = sorted(testdata("sequences/pets09").rglob("*.jpg"))[:FRAMES]
-    return [
-        cv2.resize(cv2.imread(str(path)), (384, 288), interpolation=cv2.INTER_AREA)
-        for path in paths
-    ]
+    video = cv2.VideoCapture(str(testdata("sequences/pets09/vtest.avi")))
+    frames = (video.read()[1] for _ in range(FRAMES))
+    return [cv2.resize(frame, (384, 288), interpolation=cv2.INTER_AREA) for frame in frames]
 
 
 def write_bag(path, topic, messages):
@@ -87,10 +85,10 @@ def test_live_node_fed_by_the_player_equals_replay(rig, play, cli, walk, tmp_pat
     assert any(detection.id for detection in live[-1].detections)
 
 
-def test_full_queue_drops_its_oldest_frames_and_warns(rig, street):
+def test_full_queue_drops_its_oldest_frames_and_warns(rig, crowd):
     camera = rig.camera()
     detector = rig.start(queue="all", queue_size=2, camera_timeout_s=100)
-    frames = [image(street[::4, ::4]) for _ in range(9)]
+    frames = [image(crowd[::4, ::4]) for _ in range(9)]
     camera.connect()
     detector.popen.send_signal(signal.SIGSTOP)
     for frame in frames:

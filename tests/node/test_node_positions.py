@@ -1,7 +1,7 @@
 """Tracks and 3D positions through the live node, against OpenCV's camera models."""
 
 import pytest
-from node_rig import BEST_EFFORT, LATCHED, WARN, boxes, cv2, image, np
+from node_rig import BEST_EFFORT, LATCHED, WARN, boxes, cv2, header, image, np
 from sensor_msgs.msg import CameraInfo, Image
 from vision_msgs.msg import Detection3DArray
 
@@ -38,14 +38,14 @@ def assert_near(got, expected):
     assert np.linalg.norm(got - expected) <= 0.01 * np.linalg.norm(expected)
 
 
-def depth_with_holes(metres, encoding, header):
+def depth_with_holes(metres, encoding, stamped):
     """Half the picture's size, with two pixels in five missing."""
     holes = np.random.default_rng(1).random((144, 192)) < 0.4
     if encoding == "16UC1":
         return image(
-            np.where(holes, 0, metres * 1000).astype(np.uint16), encoding, 4, header=header
+            np.where(holes, 0, metres * 1000).astype(np.uint16), encoding, 4, header=stamped
         )
-    return image(np.where(holes, np.nan, metres).astype(np.float32), encoding, 4, header=header)
+    return image(np.where(holes, np.nan, metres).astype(np.float32), encoding, 4, header=stamped)
 
 
 class Rangefinder:
@@ -64,11 +64,11 @@ class Rangefinder:
             )
 
 
-def test_depth_that_has_holes_and_comes_late_places_each_box(rig, street):
+def test_depth_that_has_holes_and_comes_late_places_each_box(rig, crowd):
     finders = {lens: Rangefinder(rig, lens, lens) for lens in LENSES}
     rig.start(cameras=list(LENSES), locate="depth", tracking=True, camera_timeout_s=100)
     for (lens, finder), encoding in zip(finders.items(), ("16UC1", "32FC1", "16UC1"), strict=True):
-        flat = [finder.camera.ask(image(street)) for _ in range(3)]
+        flat = [finder.camera.ask(image(crowd)) for _ in range(3)]
         assert finder.placed == [], "the 2D results came although there is no depth yet"
         ranges = (4.0, 9.5, 30.0)
 
@@ -101,7 +101,7 @@ def test_depth_that_has_holes_and_comes_late_places_each_box(rig, street):
     assert len(set(ids)) == len(ids) >= 3, "ids are unique across cameras"
 
 
-def test_ground_places_each_box_and_diagnostics_say_why_not(rig, street):
+def test_ground_places_each_box_and_diagnostics_say_why_not(rig, crowd):
     finders = {lens: Rangefinder(rig, lens, lens) for lens in LENSES}
     uncalibrated, skyward = (
         Rangefinder(rig, "uncalibrated"),
@@ -117,7 +117,7 @@ def test_ground_places_each_box_and_diagnostics_say_why_not(rig, street):
     )
     down = np.array([0, np.cos(pitch), np.sin(pitch)])
     for lens, finder in finders.items():
-        found = boxes(finder.camera.ask(image(street)))
+        found = boxes(finder.camera.ask(image(crowd)))
         (placed,) = rig.wait(lambda finder=finder: finder.placed, "a 3D result")
         assert len(found) > 1
         for (left, _, right, bottom), solid in zip(
@@ -130,9 +130,23 @@ def test_ground_places_each_box_and_diagnostics_say_why_not(rig, street):
         (skyward, "skyward", "horizon"),
         (uncalibrated, "uncalibrated", "camera_info"),
     ):
-        assert finder.camera.ask(image(street)).detections
-        feed = (0.3, lambda finder=finder: finder.camera.publisher.publish(image(street)))
+        assert finder.camera.ask(image(crowd)).detections
+        feed = (0.3, lambda finder=finder: finder.camera.publisher.publish(image(crowd)))
         status = detector.wait_status(
             lambda status, cause=cause: cause in status.message, f"camera {name}", every=feed
         )
         assert status.level == WARN and not any(placed.detections for placed in finder.placed)
+
+
+def test_depth_on_another_clock_is_named_while_the_2d_results_go_on(rig, crowd):
+    finder = Rangefinder(rig, "front", "plumb_bob")
+    detector = rig.start(cameras=["front"], locate="depth", camera_timeout_s=1)
+
+    def send_both():
+        finder.camera.publisher.publish(image(crowd))
+        finder.depth.publish(depth_with_holes(5.0, "16UC1", header(stamp_ns=5)))
+
+    status = detector.wait_status(
+        lambda status: "the two clocks" in status.message, "camera front", every=(0.3, send_both)
+    )
+    assert status["processed"] and finder.camera.results[-1].detections and not finder.placed

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from node_rig import BEST_EFFORT, ERROR, OK, WARN, Process, blank, header
 from sensor_msgs.msg import CompressedImage, Image
+from vision_msgs.msg import Detection2DArray
+
+from support import REPO
 
 SOON = 0.3
 LARGE_FRAMES = Path(__file__).with_name("publish_large_frames.py")
@@ -35,6 +38,16 @@ def test_another_type_is_named(rig):
     assert f"{rig.namespace}/client" in status.message and "transport: compressed" in status.message
 
 
+def test_topics_are_listed_safely_when_the_last_has_several_types(rig):
+    last = f"/zz{rig.namespace}/image"
+    rig.camera(last, kind=CompressedImage)
+    detector = rig.start(
+        cameras=["absent", "wrong"], camera_timeout_s=SOON, **{"wrong.image_topic": last}
+    )
+    detector.wait_status(lambda status: last in status.message, "camera absent")
+    detector.wait_status(lambda status: "another type" in status.message, "camera wrong")
+
+
 def test_incompatible_qos_is_named(rig):
     camera = rig.camera(qos=BEST_EFFORT)
     detector = rig.start(camera_timeout_s=SOON, reliability="reliable")
@@ -54,6 +67,14 @@ def test_lost_large_frames_are_named(rig):
     status = complaint(detector, "large frames are probably being lost")
     assert "best effort" in status.message and "fastdds_large_images.xml" in status.message
     assert status["reliability"] == "best_effort"
+
+
+def test_shipped_profile_lets_large_best_effort_frames_through(rig):
+    results, detector = rig.listen("detections", Detection2DArray), rig.start()
+    profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": REPO / "config/fastdds_large_images.xml"}
+    Process(rig, [sys.executable, LARGE_FRAMES, f"{rig.namespace}/image"], profile)
+    status = detector.wait_status(lambda status: status["received"] >= 20, "camera")
+    assert status["reliability"] == "best_effort" and results
 
 
 def test_holes_in_the_stamps_of_a_best_effort_camera_are_named(rig):

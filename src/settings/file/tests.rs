@@ -57,6 +57,7 @@ fn wrong_files_are_refused_with_the_cause() {
         ("detector: {ros_parameters: {model: a}}", "ros_parameters/model"),
         ("detector:\n  ros__parameters:\n    classes: [a\n", "line"),
         ("/**: {ros__parameters: {scor_threshold: 0.5}}", "did you mean `score_threshold`?"),
+        ("/**: {ros__parameters: {iou_thr: 0.5}}", "did you mean `iou_threshold`?"),
         ("detector: {ros__parameters: {wheel_base: 2}}", "no setting `wheel_base`"),
         (
             "detector: {ros__parameters: {score_threshold: high}}",

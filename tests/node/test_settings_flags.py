@@ -1,0 +1,56 @@
+"""The settings as flags of `trt_detector`, and as its `--config` file."""
+
+import re
+
+import pytest
+
+from support import REPO
+
+
+@pytest.fixture
+def detect(cli, small_model, photos):
+    def run(*arguments, **options):
+        model = ("--model", small_model, "--backends", "cpu")
+        return cli("detect", *model, *arguments, photos(3)[2], **options)
+
+    return run
+
+
+def test_each_setting_that_is_not_the_nodes_own_is_a_flag(cli):
+    page = (REPO / "docs/parameters.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \|[^|]*\|[^|]*\|([^|]*)\|", page, re.M)
+    flags = set(re.findall(r"^ +--([a-z-]+)", cli("detect", "--help").stdout, re.M))
+    assert len(rows) > 30
+    for name, scope in rows:
+        assert (name.replace("_", "-") in flags) == ("node" not in scope), name
+
+
+def test_flags_override_the_file_which_may_hold_the_nodes_own_settings(detect, tmp_path):
+    config = tmp_path / "robot.yaml"
+    config.write_text(
+        "/robot/detector:\n"
+        "  ros__parameters:\n"
+        "    {max_detections: 2, class_map: [person=walker], queue: all, use_sim_time: true}\n"
+    )
+
+    def names(*arguments):
+        (line,) = detect("--config", config, *arguments).lines
+        return [box["class_name"] for box in line["detections"]]
+
+    assert names() == ["walker"] * 2
+    flags = ("--max-detections", 3, "--class-map", "person=a,car=b", "--class-agnostic-nms")
+    assert names(*flags) == ["a"] * 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--score-treshold", "0.5"], "--score-threshold"),
+        (["--score-threshold", "-1"], "outside the range 0 to 1"),
+        (["--max-detections", "many"], "whole number"),
+        (["--precision", "fp61"], "did you mean `fp16`?"),
+        (["--classes", "person,kar"], "did you mean `car`?"),
+    ],
+)
+def test_wrong_flag_is_a_usage_error(detect, arguments, cause):
+    assert cause in detect(*arguments, check=2).stderr
