@@ -1,5 +1,6 @@
 """An rclpy client of the real node: it starts the process, feeds it and reads all that it says."""
 
+import contextlib
 import itertools
 import signal
 import subprocess
@@ -234,6 +235,11 @@ class Rig:
                     process.stop()
         finally:
             for process in self.processes:
+                # A process that is killed leaves its shared memory behind.
+                process.popen.send_signal(signal.SIGCONT)
+                process.popen.send_signal(signal.SIGINT)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.popen.wait(10)
                 process.popen.kill()
                 process.popen.wait()
                 print(process.log)

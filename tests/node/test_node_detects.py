@@ -1,5 +1,6 @@
 """The node's boxes equal an independent detector's, in every encoding and for every camera."""
 
+import itertools
 import re
 import signal
 import struct
@@ -23,14 +24,15 @@ BAYER = {
 
 
 @pytest.mark.parametrize(
-    ("model", "oracle"), [("yolov4-tiny.cfg", oracles.darknet), ("yolov8n.onnx", oracles.yolov8)]
+    ("model", "side", "oracle"),
+    [("yolov4-tiny.cfg", 416, oracles.darknet), ("yolov8n.onnx", 640, oracles.yolov8)],
 )
 def test_photos_give_the_oracles_boxes_under_their_own_headers(
-    rig, backend, testdata, photos, model, oracle
+    rig, backend, testdata, photos, model, side, oracle
 ):
     model, camera = testdata(f"models/{model}"), rig.camera()
     detector = rig.start(backend=backend, model=model, class_id="index")
-    pictures = [cv2.imread(str(path)) for path in photos(5)]
+    pictures = [cv2.imread(str(path)) for path in photos(12)]
     got = []
     for picture in pictures:
         message = image(picture[..., ::-1], "rgb8")
@@ -43,11 +45,14 @@ def test_photos_give_the_oracles_boxes_under_their_own_headers(
                 == pytest.approx(box["box"], abs=1e-3)
             )
     expected = [oracle(model, picture) for picture in pictures]
-    assert_pooled_match(got, expected, share=1.0 if backend == "cpu" else 0.95)
+    assert_pooled_match(got, expected)
+    # At the network's own size there is no resize to differ in, so every box must match.
+    picture = cv2.resize(pictures[0], (side, side))
+    assert_match(boxes(camera.ask(image(picture))), oracle(model, picture))
 
     assert list(camera.ask(blank(320, 240)).detections) == []
-    status = detector.counts(6)
-    assert status["processed"] == len(camera.results) == 6, "one result a frame, and no more"
+    status = detector.counts(14)
+    assert status["processed"] == len(camera.results) == 14, "one result a frame, and no more"
     assert 0 < float(status["latency_p50_ms"]) <= float(status["latency_p99_ms"])
 
 
@@ -208,15 +213,14 @@ def test_picture_that_claims_a_huge_size_is_rejected_before_it_is_decoded(rig, c
     assert int(peak_kb[1]) < 500_000, "the smaller picture would take 768 MB"
 
 
-def test_a_camera_may_change_its_size_and_no_box_is_too_small(rig, backend, crowd):
+def test_a_camera_may_change_its_size_and_no_box_is_too_small(rig, backend, photos):
     camera = rig.camera()
     rig.start(backend=backend, class_id="index")
-    pictures = [
-        cv2.resize(crowd, size) for size in ((1920, 1080), (97, 71), (640, 201), (213, 480))
-    ]
+    sizes = itertools.cycle([(1920, 1080), (640, 201), (97, 71), (213, 480)])
+    pictures = [cv2.resize(cv2.imread(str(path)), next(sizes)) for path in photos(12)]
     got = [boxes(camera.ask(image(picture, padding=1))) for picture in pictures]
     assert_pooled_match(got, [oracles.darknet(rig.model, picture) for picture in pictures])
-    assert min(box["box"][2] - box["box"][0] for box in got[1]) < 16
+    assert min(box["box"][2] - box["box"][0] for box in got[2]) < 16
 
 
 def test_four_cameras_each_get_the_results_of_single_frames(rig, backend, crowd, photos):

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 from node_rig import Process, blank
-from vision_msgs.msg import Detection2DArray
 
 from support import REPO
 
@@ -83,6 +82,10 @@ def test_several_cameras(rig, launch):
 
 def test_bag_playback(rig, launch, testdata):
     bag = testdata("bags/ait_images_db3")
-    results = rig.listen("detections", Detection2DArray)
+    rig.watch_diagnostics()
     launch("bag.launch.py", bag=bag, image_topic="/image", rate=20)
-    rig.wait(lambda: len(results) == 3, "the bag's three frames")
+    name = f"{rig.namespace[1:]}/detector: camera"
+    rig.wait(
+        lambda: any(status["processed"] == 3 for status in rig.statuses.get(name, [])),
+        "the bag's three frames",
+    )

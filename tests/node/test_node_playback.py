@@ -65,11 +65,11 @@ def test_live_node_fed_by_the_player_equals_replay(rig, play, cli, walk, tmp_pat
     )
     config.write_text(f"/**:\n  ros__parameters: {{{settings}, image_topic: {base}}}\n")
 
-    # The player starts first, and waits for the node. It then sends faster than the node can work.
-    live, player = rig.listen("detections", Detection2DArray), play(tmp_path / "walk")
-    detector = rig.start("--params-file", config)
-    rig.wait(lambda: len(live) == FRAMES, "every frame's result")
+    live, detector = rig.listen("detections", Detection2DArray), rig.start("--params-file", config)
+    # At 100 Hz, it sends faster than the node can work.
+    player = play(tmp_path / "walk")
     assert detector.counts(FRAMES)["processed"] == FRAMES
+    rig.wait(lambda: len(live) == FRAMES, "every frame's result")
     detector.stop()
     assert player.exit_code() == 0
 
@@ -108,8 +108,9 @@ def test_player_publishes_a_folder_in_order_and_skips_what_is_damaged(rig, play,
     for index, picture in enumerate(walk[:3]):
         cv2.imwrite(str(folder / f"{index}.png"), picture[:100, : 100 + index])
     (folder / "1b.png").write_bytes(b"<html>")
-    got = rig.listen("image", Image)
     player = play(folder, "--rate", "5", "--frame-id", "eye", "--linger", "1")
+    rig.wait(lambda: "waiting for a subscriber" in player.log, "the player to start")
+    got = rig.listen("image", Image)
     rig.wait(lambda: len(got) == 3, "three pictures")
     assert player.exit_code() == 3 and "1b.png" in player.log
     for index, message in enumerate(got):
