@@ -152,6 +152,6 @@ class Tuned(Letterbox):
         self.frame.copy_(source, non_blocking=True)
         self.graph.replay()
         rows = self.rows[self.rows[:, 1] > SCORE_THRESHOLD]
-        # An offset for each class makes one NMS serve them all, with fewer launches than batched_nms.
+        # An offset for each class makes one NMS serve all, in fewer launches than batched_nms.
         kept = torchvision.ops.nms(rows[:, 2:] + rows[:, :1] * 4096, rows[:, 1], IOU_THRESHOLD)
         return self.to_source(rows[kept[:MAX_DETECTIONS]].cpu().numpy())

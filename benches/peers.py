@@ -2,7 +2,7 @@
 """Times `trt_detector` beside Python peers on the same TensorRT and the same fp16 graph.
 
 Needs a GPU, the test data, PyTorch, torchvision, OpenCV, and NVIDIA's Python bindings for the
-installed TensorRT; the replay comparison also needs rosbags and mcap. Fails if the boxes differ.
+installed TensorRT. Fails if the boxes differ.
 """
 
 import argparse
@@ -21,11 +21,13 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+
 from peer_pipelines import Engine, Tuned, Usual, bindings
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import cli, machine, matching  # noqa: E402
+from support.plain_bag import write_jpeg_bag  # noqa: E402
 
 WIDTH, HEIGHT, PHOTOS = 1920, 1080, 16
 MODELS, COCO = machine.TESTDATA / "models", machine.TESTDATA / "coco"
@@ -109,7 +111,7 @@ def show(name: str, result: dict[str, Any], **others: dict[str, Any]) -> None:
 
 
 def latency(bench: Bench) -> None:
-    engine, host = bench.engine(YOLOV8), bench.ours(YOLOV8)
+    engine, host = bench.engine(YOLOV8), bench.ours(YOLOV8, "--jpeg")
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["CPU"]
     print(f"{host['description']}; {cpu[0]}, {os.cpu_count()} cores; {bench.count} frames\n")
     print("| yolov8n, 1080p rgb8 | p50 ms | p99 ms | p50 against |\n|---|---|---|---|")
@@ -128,7 +130,9 @@ def latency(bench: Bench) -> None:
     show("ours, GPU memory", device, bare=bare)
     show("ours, host memory, at 30 Hz", bench.ours(YOLOV8, "--pause-ms=33", "--frames=150"))
     expected = as_dicts(usual["boxes"])
-    shares = [assert_pooled_match(as_dicts(r["boxes"]), expected) for r in (tuned, host, pinned, device)]
+    shares = [
+        assert_pooled_match(as_dicts(r["boxes"]), expected) for r in (tuned, host, pinned, device)
+    ]
     print(f"\nat least {min(shares):.1%} of each one's boxes match the usual peer's")
     print("stages:", ", ".join(f"{name} {ms:.3f} ms" for name, ms in host["stages_ms"]))
     for result in (host, bench.ours(YOLOV8, "--max-batch=8")):
@@ -145,36 +149,37 @@ def floors(bench: Bench) -> None:
     for flags in (["--score-threshold=0.005"], ["--score-threshold=0.005", "--multi-label"]):
         result = bench.ours(YOLOV8, *flags, pictures=crowded)
         show(f"yolov8n, crowded, {' '.join(flags)}", result, floor=bench.floor(YOLOV8))
-    for case in (["yolov4-tiny.cfg"], ["ssd_mobilenet_v1_quant.tflite"], ["yolov4-tiny.cfg", RECTANGULAR]):
+    for case in (
+        ["yolov4-tiny.cfg"],
+        ["ssd_mobilenet_v1_quant.tflite"],
+        ["yolov4-tiny.cfg", RECTANGULAR],
+    ):
         result = bench.ours(*case)
-        show(f"{' '.join(case)}, {result['description'].split(', ')[-1]}", result, floor=bench.floor(*case))
+        show(
+            f"{' '.join(case)}, {result['description'].split(', ')[-1]}",
+            result,
+            floor=bench.floor(*case),
+        )
 
 
 def replay(bench: Bench) -> None:
-    """Ours is timed from the start of its process to its end, and the peer only in its loop."""
-    from support import bags
-
-    files = [path.with_suffix(".jpg") for path in bench.pictures]
-    for picture, file in zip(bench.pictures, files, strict=True):
-        cv2.imwrite(str(file), bench.read(picture), [cv2.IMWRITE_JPEG_QUALITY, 80])
-    count, bag = 4 * bench.count, bench.folder / "jpeg.mcap"
-    write: Any = bags.write_mcap
-    write(bag, bags.camera(files[index % PHOTOS] for index in range(count)), "none")
+    """Ours is timed from the start of its process to its end, and the peer on JPEGs in memory."""
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 80]
+    jpegs = [cv2.imencode(".jpg", bench.read(path), quality)[1] for path in bench.pictures]
+    count, bag = 4 * bench.count, bench.folder / "jpeg.db3"
+    write_jpeg_bag(bag, {"/image/compressed": (bytes(jpegs[at % PHOTOS]) for at in range(count))})
     fixed = "--model", MODELS / YOLOV8, "--backends=tensorrt"
     for _ in ("fills the caches", "is timed"):
         start = time.perf_counter()
         trt_detector("replay", *fixed, bag, "--output", bench.folder / "out.mcap", "--force")
         ours = count / (time.perf_counter() - start)
 
-    engine, found = bench.engine(YOLOV8), []
+    engine = bench.engine(YOLOV8)
     torch.cuda.set_stream(engine.stream)
-    usual = Usual(engine, WIDTH, HEIGHT)
-    with bags.highlevel.AnyReader([bag]) as reader:
-        start = time.perf_counter()
-        for _, (connection, _, data) in zip(range(count // 10), reader.messages(), strict=False):
-            message = reader.deserialize(data, connection.msgtype)
-            found.append(usual(cv2.imdecode(message.data, cv2.IMREAD_COLOR), is_bgr=True))
-        theirs = len(found) / (time.perf_counter() - start)
+    usual, start = Usual(engine, WIDTH, HEIGHT), time.perf_counter()
+    decoded = (cv2.imdecode(jpegs[at % PHOTOS], cv2.IMREAD_COLOR) for at in range(count // 20))
+    found = [usual(picture, is_bgr=True) for picture in decoded]
+    theirs = len(found) / (time.perf_counter() - start)
     lines = trt_detector("detect", *fixed, bag).lines[: len(found)]
     share = assert_pooled_match([line["detections"] for line in lines], as_dicts(found))
     print(f"\nreplay of {count} 1080p JPEGs: {ours:.0f} frames/s; usual peer {theirs:.0f}", end="")

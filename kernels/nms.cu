@@ -119,6 +119,9 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
     __syncthreads();
     u32* const results = (u32*)(out.results + (u64)frame * out.capacity);
     for (u32 at = thread; at < kept_count * sizeof(Candidate) / 4; at += ROUND) results[at] = ((const u32*)kept)[at];
+    // The host watches the count, which reaches it sooner than news of the graph's end.
+    if (thread < kept_count * sizeof(Candidate) / 4) __threadfence_system();
+    __syncthreads();
     if (thread == 0) {
         out.result_counts[frame] = kept_count;
         in.counts[frame] = 0;

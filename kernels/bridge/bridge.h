@@ -91,9 +91,9 @@ TD_API bool td_context_enqueue(TdContext* context, void* stream);
 
 // Loads a plugin library for good, and registers its creators where TensorRT has plugin layers.
 TD_API void* td_plugins_load(char const* path);
-// Makes a plugin of a loaded library, to be run outside any engine. `saved` says that the fields are saved state.
+// Makes a plugin of a loaded library, to be run outside any engine.
 TD_API TdPlugin* td_plugin_new(void* library, char const* name, char const* version, TdField const* fields,
-                               int32_t count, bool saved);
+                               int32_t count);
 TD_API void td_plugin_free(TdPlugin* plugin);
 TD_API bool td_plugin_enqueue(TdPlugin* plugin, TdBinding const* inputs, int32_t count, TdBinding const* output,
                               void* stream);

@@ -79,8 +79,7 @@ void* td_plugins_load(char const* path) {
     });
 }
 
-TdPlugin* td_plugin_new(void* library, char const* name, char const* version, TdField const* fields, int32_t count,
-                        bool saved) {
+TdPlugin* td_plugin_new(void* library, char const* name, char const* version, TdField const* fields, int32_t count) {
     return td::guarded([&] {
         std::vector<PluginField> given;
         for (auto const* field = fields; field != fields + count; ++field) {
@@ -89,7 +88,7 @@ TdPlugin* td_plugin_new(void* library, char const* name, char const* version, Td
         PluginFieldCollection const collection{count, given.data()};
         for (IPluginCreatorV3One* const creator : creators(library)) {
             if (std::strcmp(creator->getPluginName(), name) || std::strcmp(creator->getPluginVersion(), version)) continue;
-            auto plugin = td::own(creator->createPlugin(name, &collection, saved ? TensorRTPhase::kRUNTIME : TensorRTPhase::kBUILD));
+            auto plugin = td::own(creator->createPlugin(name, &collection, TensorRTPhase::kBUILD));
             auto* const runtime = td::require(plugin->getCapabilityInterface(PluginCapabilityType::kRUNTIME));
             return new TdPlugin{std::move(plugin), static_cast<IPluginV3OneRuntime*>(runtime), {}, {}};
         }

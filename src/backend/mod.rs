@@ -80,7 +80,7 @@ pub(crate) trait Runner: Send {
 pub(crate) type Stages = Vec<(&'static str, Duration)>;
 
 /// The median of the times that `run` reports within about a quarter of a second, and at least five runs.
-fn median_time(mut run: impl FnMut() -> Result<Duration>) -> Result<Duration> {
+pub(crate) fn median_time(mut run: impl FnMut() -> Result<Duration>) -> Result<Duration> {
     let (start, mut times) = (std::time::Instant::now(), Vec::new());
     while times.len() < 5 || (times.len() < 200 && start.elapsed() < Duration::from_millis(250)) {
         times.push(run()?);

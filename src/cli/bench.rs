@@ -5,12 +5,14 @@ mod frames;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use image::codecs::jpeg::JpegEncoder;
 use serde::Serialize;
 
 use super::flags::SettingsFlags;
+use crate::backend::{IN_FLIGHT, Stages, median_time};
 use crate::settings::Backend;
 use crate::terminal::{self, Outcome};
-use crate::{Detection, Detector, Encoding, Error, Frame, Model, Result};
+use crate::{Detection, Detector, Encoding, Error, Frame, Image, Model, Result};
 use frames::{Held, Memory};
 
 #[derive(clap::Args)]
@@ -33,6 +35,9 @@ pub(super) struct Args {
     /// Rest this long before each frame, as between a camera's frames
     #[arg(long, value_name = "MS", default_value_t = 0)]
     pause_ms: u64,
+    /// Also time the decoding of the first frame as a JPEG
+    #[arg(long)]
+    jpeg: bool,
     /// Print one JSON object, which also has each picture's boxes
     #[arg(long)]
     json: bool,
@@ -69,6 +74,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if args.memory != Memory::Host && !on_gpu {
         return Err(Error::Usage("--memory pinned and device need the tensorrt back end".into()));
     }
+    let jpeg_stages = if args.jpeg { jpeg_stages(&images[0], &detector)? } else { Vec::new() };
     let held = Held::new(images, args.memory, settings.device)?;
     let frames = held.frames()?;
     let count = args.frames.unwrap_or(if on_gpu { 1000 } else { 30 }) as usize;
@@ -105,6 +111,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         stages_ms: detector
             .stages(&frames[0])?
             .into_iter()
+            .chain(jpeg_stages)
             .map(|(name, time)| (name, milliseconds(time)))
             .collect(),
         boxes: boxes.iter().map(|found| found.iter().map(summary).collect()).collect(),
@@ -117,13 +124,27 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     terminal::print(text).map(|()| Outcome::Done)
 }
 
+fn jpeg_stages(image: &Image, detector: &Detector) -> Result<Stages> {
+    let (mut jpeg, decoder) = (Vec::new(), detector.decoder());
+    let encoded = JpegEncoder::new_with_quality(&mut jpeg, 80).encode_image(&image.frame().to_rgb()?);
+    encoded.map_err(|error| Error::Invalid(format!("cannot make a JPEG: {error}")))?;
+    let time = |decode: &dyn Fn(&[u8]) -> Result<Image>| {
+        decode(&jpeg)?;
+        median_time(|| {
+            let start = Instant::now();
+            decode(&jpeg).map(|_| start.elapsed())
+        })
+    };
+    Ok(vec![("JPEG", time(&|jpeg| decoder.decode(jpeg))?), ("JPEG on the CPU", time(&Image::decode)?)])
+}
+
 fn throughput(detector: &mut Detector, frames: &[Frame<'_>], count: usize) -> Result<f64> {
     let size = detector.max_batch();
     let stream: Vec<_> = frames.iter().cycle().take(count.next_multiple_of(size)).copied().collect();
     let (start, mut found) = (Instant::now(), Vec::new());
     for batch in stream.chunks(size) {
         detector.submit(batch)?;
-        if detector.in_flight() == crate::backend::IN_FLIGHT {
+        if detector.in_flight() == IN_FLIGHT {
             detector.collect(&mut found)?;
         }
     }

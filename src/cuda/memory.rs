@@ -100,6 +100,11 @@ impl PinnedBuffer {
         Ok(buffer)
     }
 
+    /// For reading while the GPU writes, which no slice allows.
+    pub(crate) fn host(&self) -> *mut u8 {
+        self.host
+    }
+
     /// Where kernels find it.
     pub(crate) fn address(&self) -> u64 {
         self.address

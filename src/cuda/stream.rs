@@ -205,10 +205,16 @@ impl Event {
 
     /// Waits for the work before the event, but not for a GPU that has stopped.
     pub fn wait(&self) -> Result<()> {
+        self.wait_unless(|| self.has_passed())
+    }
+
+    /// As [`Self::wait`], for work that shows its end sooner than the event does.
+    pub fn wait_unless(&self, ended: impl Fn() -> Result<bool>) -> Result<()> {
         let start = Instant::now();
-        while !self.has_passed()? {
+        while !ended()? {
             match start.elapsed() {
                 waited if waited < Self::SPIN => std::hint::spin_loop(),
+                _ if self.has_passed()? => break,
                 waited if waited < Self::PATIENCE => std::thread::sleep(Self::NAP),
                 waited => {
                     self.device.abandon();

@@ -45,9 +45,9 @@ pub use engine::Engine;
 pub(crate) use plugin::PluginRunner;
 pub use progress::Progress;
 pub(crate) use progress::{Listener, with_heartbeat};
-pub use tensor::{Element, Tensor};
 #[cfg(fuzzing)]
-pub(crate) use {plugin::fuzz_plugin_state, store::fuzz_cache_entry};
+pub(crate) use store::fuzz_cache_entry;
+pub use tensor::{Element, Tensor};
 
 struct Loaded {
     bridge: sys::Bridge,

@@ -56,7 +56,7 @@ impl TensorRt {
 }
 
 impl PluginLibrary {
-    pub fn create(&self, identity: (&str, &str), fields: &[(&str, Field)]) -> Result<PluginRunner> {
+    pub fn create(&self, (name, version): (&str, &str), fields: &[(&str, Field)]) -> Result<PluginRunner> {
         let names = fields.iter().map(|(name, _)| c_string(name)).collect::<Result<Vec<_>>>()?;
         let raw = |(name, (_, field)): (&std::ffi::CString, &(&str, Field))| {
             let (data, field_type, length) = match field {
@@ -66,20 +66,9 @@ impl PluginLibrary {
             };
             sys::Field { name: name.as_ptr(), data, field_type, length }
         };
-        // SAFETY: each field points into `names` and `fields`.
-        unsafe { self.create_raw(identity, &names.iter().zip(fields).map(raw).collect::<Vec<_>>(), false) }
-    }
-
-    /// # Safety
-    /// Each field must point to its name and to its values.
-    unsafe fn create_raw(
-        &self,
-        (name, version): (&str, &str),
-        fields: &[sys::Field],
-        saved: bool,
-    ) -> Result<PluginRunner> {
+        let fields: Vec<_> = names.iter().zip(fields).map(raw).collect();
         let (name, version, bridge) = (c_string(name)?, c_string(version)?, self.tensorrt.bridge());
-        // SAFETY: see above. The plugin copies the fields.
+        // SAFETY: each field points to its name and its values, which the plugin copies.
         let raw = create("create a plugin", || unsafe {
             (bridge.td_plugin_new)(
                 self.raw,
@@ -87,7 +76,6 @@ impl PluginLibrary {
                 version.as_ptr(),
                 fields.as_ptr(),
                 fields.len() as i32,
-                saved,
             )
         })?;
         Ok(PluginRunner { bridge, raw, bindings: Vec::new() })
@@ -138,28 +126,5 @@ impl Drop for PluginRunner {
     fn drop(&mut self) {
         // SAFETY: the plugin is ours, and a kernel that it launched has its own copy of all that it needs.
         unsafe { (self.bridge.td_plugin_free)(self.raw) };
-    }
-}
-
-/// Loads `data` as each plugin's saved state, as it is and with a right checksum. Needs `trt_detector setup`.
-#[cfg(fuzzing)]
-pub(crate) fn fuzz_plugin_state(data: &[u8]) {
-    const FIELD_UNKNOWN: i32 = 8;
-    thread_local!(static LIBRARY: PluginLibrary = TensorRt::load().and_then(|all| all.own_plugins()).expect("the plugins"));
-    let words = data.as_chunks().0;
-    let checksum = words
-        .iter()
-        .fold(2_166_136_261u32, |hash, &word| (hash ^ u32::from_le_bytes(word)).wrapping_mul(16_777_619));
-    for state in [data, &[words.as_flattened(), &checksum.to_le_bytes()].concat()] {
-        let field = [sys::Field {
-            name: c"state".as_ptr(),
-            data: state.as_ptr().cast(),
-            field_type: FIELD_UNKNOWN,
-            length: state.len() as i32,
-        }];
-        for identity in [("YoloLayer_TRT", "1"), ("YoloLayerV3_TRT", "1"), ("FlattenConcat_TRT", "B")] {
-            // SAFETY: the field points to `state`.
-            LIBRARY.with(|library| _ = unsafe { library.create_raw(identity, &field, true) });
-        }
     }
 }

@@ -92,7 +92,7 @@ c_library! {
         fn td_context_bind(Handle, *const c_char, u64) -> bool;
         fn td_context_enqueue(Handle, Handle) -> bool;
         fn td_plugins_load(*const c_char) -> Handle;
-        fn td_plugin_new(Handle, *const c_char, *const c_char, *const Field, i32, bool) -> Handle;
+        fn td_plugin_new(Handle, *const c_char, *const c_char, *const Field, i32) -> Handle;
         fn td_plugin_free(Handle);
         fn td_plugin_enqueue(Handle, *const Binding, i32, *const Binding, Handle) -> bool;
     }

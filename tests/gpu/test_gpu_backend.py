@@ -4,6 +4,7 @@ import pytest
 
 from support import oracles
 from support.matching import assert_pooled_match
+from support.plain_bag import write_jpeg_bag
 
 cv2 = oracles.cv2
 pytestmark = pytest.mark.gpu
@@ -159,7 +160,6 @@ def test_ultralytics_engine_loads_with_its_header(cli, detect, model, tmp_path):
 
 
 def test_large_jpegs_of_a_bag_give_the_boxes_of_opencvs_decoder(detect, model, pictures, tmp_path):
-    bags = pytest.importorskip("support.bags")
     forms = [
         [],
         [cv2.IMWRITE_JPEG_PROGRESSIVE, 1],
@@ -168,7 +168,7 @@ def test_large_jpegs_of_a_bag_give_the_boxes_of_opencvs_decoder(detect, model, p
     files = [tmp_path / path.name for path in pictures]
     for index, (source, file) in enumerate(zip(pictures, files, strict=True)):
         cv2.imwrite(file, cv2.resize(cv2.imread(source), (1921, 1079)), forms[index % 3])
-    bag = bags.write_mcap(tmp_path / "large.mcap", bags.camera(files))
+    bag = write_jpeg_bag(tmp_path / "large.db3", {"/image": [file.read_bytes() for file in files]})
     found, log = detect(model("yolov8n.onnx"), inputs=[bag])
     if "JPEGs are decoded on the CPU" in log:
         pytest.skip("needs nvJPEG")

@@ -55,10 +55,12 @@ class Plugins:
     def run(self, name, version, fields, inputs, shape, dtype):
         """The output. All of it must be written, and nothing after it."""
         arrays = {key.encode(): np.atleast_1d(value) for key, value in fields.items()}
-        raw = [Field(k, a.ctypes.data, FIELD_TYPES[a.dtype.name], a.size) for k, a in arrays.items()]
+        raw = [
+            Field(k, a.ctypes.data, FIELD_TYPES[a.dtype.name], a.size) for k, a in arrays.items()
+        ]
         identity = name.encode(), version.encode()
         plugin = self.bridge.td_plugin_new(
-            self.library, *identity, (Field * len(raw))(*raw), len(raw), False
+            self.library, *identity, (Field * len(raw))(*raw), len(raw)
         )
         assert plugin, self.errors
         output = np.full(np.prod(shape) + GUARD, np.nan, dtype)

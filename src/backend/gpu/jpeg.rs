@@ -29,6 +29,7 @@ c_library! {
     }
 }
 
+const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
 const INTERLEAVED_RGB: c_int = 5;
 /// Interpolates chroma as libjpeg, and so OpenCV, does.
 const SMOOTH_CHROMA: c_uint = 1 << 5;
@@ -72,7 +73,9 @@ impl JpegDecoder {
 
     /// `None` leaves the picture to the CPU's decoder, which also has the last word on a damaged one.
     pub fn decode(&self, bytes: &[u8]) -> Result<Option<Image>> {
-        if Codec::of(bytes)? != Codec::JPEG {
+        // nvJPEG would make up the rest of a picture that is cut short. Drivers may pad theirs with zeros.
+        let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        if Codec::of(bytes)? != Codec::JPEG || !bytes[..end].ends_with(&END_OF_IMAGE) {
             return Ok(None);
         }
         let loaded = self.loaded.get_or_init(|| {

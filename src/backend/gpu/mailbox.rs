@@ -1,12 +1,14 @@
 //! The pinned memory through which one batch's job reaches the GPU, and its boxes come back.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use super::abi;
 use crate::cuda::{Device, PinnedBuffer};
 use crate::reference::Candidate;
 use crate::rules::ClassRule;
 use crate::{Result, Rules, limits};
 
-/// Kernels read and write it directly, so it must not be touched while its batch is in flight.
+/// Kernels read and write it directly, so while its batch is in flight only `is_answered` may be called.
 pub(super) struct Mailbox {
     /// An [`abi::Job`], a frame for each of the batch, and the class rules.
     job: PinnedBuffer,
@@ -14,7 +16,12 @@ pub(super) struct Mailbox {
     results: PinnedBuffer,
     frames: usize,
     classes: usize,
+    /// The number of frames in the job.
+    posted: usize,
 }
+
+/// A frame's count until its boxes have arrived.
+const PENDING: u32 = u32::MAX;
 
 impl Mailbox {
     /// The boxes for one frame. `max_detections` may rise to this while graphs stay as they are.
@@ -28,6 +35,7 @@ impl Mailbox {
             results,
             frames,
             classes,
+            posted: 0,
         })
     }
 
@@ -51,8 +59,10 @@ impl Mailbox {
     /// Writes the job. Without rules, nothing is a candidate.
     pub fn post(&mut self, frames: &[abi::Frame], rules: Option<&Rules>) {
         let rules_offset = Self::rules_offset(self.frames);
+        self.posted = frames.len().min(self.frames);
+        self.counts().iter().for_each(|count| count.store(PENDING, Ordering::Relaxed));
         let job = abi::Job {
-            frames: frames.len().min(self.frames) as u32,
+            frames: self.posted as u32,
             max_detections: rules.map_or(0, |rules| rules.max_detections.min(Self::CAPACITY) as u32),
             class_agnostic: rules.is_some_and(|rules| rules.class_agnostic).into(),
             classes: self.classes as u32,
@@ -73,9 +83,22 @@ impl Mailbox {
         }
     }
 
-    pub fn kept(&self, frame: usize) -> &[Candidate] {
-        let (counts, boxes) = self.results.split_at(self.frames * size_of::<u32>());
-        let count = (bytemuck::cast_slice::<u8, u32>(counts)[frame] as usize).min(Self::CAPACITY);
-        &bytemuck::cast_slice(boxes)[frame * Self::CAPACITY..][..count]
+    fn counts(&self) -> &[AtomicU32] {
+        // SAFETY: the buffer is aligned and starts with the counts, which the host only touches through this.
+        unsafe { std::slice::from_raw_parts(self.results.host().cast(), self.posted) }
+    }
+
+    /// Whether the boxes of every frame of the job have arrived.
+    pub fn is_answered(&self) -> bool {
+        self.counts().iter().all(|count| count.load(Ordering::Acquire) != PENDING)
+    }
+
+    /// Each frame's boxes, once the job is answered.
+    pub fn kept(&self) -> impl Iterator<Item = &[Candidate]> {
+        let rooms =
+            bytemuck::cast_slice(&self.results[self.frames * size_of::<u32>()..]).chunks(Self::CAPACITY);
+        rooms
+            .zip(self.counts())
+            .map(|(room, count)| room.get(..count.load(Ordering::Acquire) as usize).unwrap_or_default())
     }
 }

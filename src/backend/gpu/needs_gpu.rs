@@ -163,7 +163,8 @@ fn kept_alike(
         // SAFETY: the mailbox was made for these kernels.
         unsafe { rig.kernels.postprocess(&rig.mailbox, FRAMES) }.unwrap();
         rig.stream.synchronize().unwrap();
-        for frame in 0..FRAMES {
+        assert!(rig.mailbox.is_answered() && rig.mailbox.kept().count() == FRAMES);
+        for (frame, found) in rig.mailbox.kept().enumerate() {
             let shares: Vec<_> = stored
                 .iter()
                 .map(|(name, all)| (*name, all.chunks(all.len() / FRAMES).nth(frame).unwrap()))
@@ -171,7 +172,6 @@ fn kept_alike(
             let mut expected = Vec::new();
             reference::decode(head, &shares, &rules, labelling, &mut expected).unwrap();
             reference::suppress(&mut expected, &rules, head.needs_nms);
-            let found = rig.mailbox.kept(frame);
             assert_eq!(found.len(), expected.len(), "frame {frame}, {labelling:?}, {changes:?}");
             for (found, expected) in found.iter().zip(&expected) {
                 let near = |a: f32, b: f32, scale: f32| (a - b).abs() <= EXP_TOLERANCE * scale;
@@ -181,7 +181,7 @@ fn kept_alike(
                 assert!(same, "frame {frame}, {labelling:?}, {changes:?}: {found:?} is not {expected:?}");
             }
         }
-        totals.push((0..FRAMES).map(|frame| rig.mailbox.kept(frame).len()).sum());
+        totals.push(rig.mailbox.kept().map(<[_]>::len).sum());
     }
     totals
 }

@@ -24,7 +24,6 @@ struct Slot {
     pixels: Pixels,
     uploaded: Event,
     done: Event,
-    frames: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +70,6 @@ impl GpuRunner {
                 pixels: Pixels::new(stream, batch.frames * FRAME_BYTES)?,
                 uploaded: Event::new(device)?,
                 done: Event::new(device)?,
-                frames: 0,
             })
         };
         let mut runner = Self {
@@ -149,7 +147,6 @@ impl GpuRunner {
         let stream = if overlaps { &self.side_stream } else { &self.stream };
         let (described, still_read) = self.uploader.upload(frames, lifetime, &mut slot.pixels, stream)?;
         slot.mailbox.post(described, rules);
-        slot.frames = frames.len();
         let must_wait = still_read && lifetime == Lifetime::UntilSubmitted;
         if overlaps || must_wait {
             slot.uploaded.record(stream)?;
@@ -182,7 +179,9 @@ impl Runner for GpuRunner {
 
     fn is_done(&self) -> bool {
         // After a failure, `collect` has its answer at once too.
-        self.stream.device().bind().and_then(|()| self.slots[self.oldest].done.has_passed()).unwrap_or(true)
+        let slot = &self.slots[self.oldest];
+        slot.mailbox.is_answered()
+            || self.stream.device().bind().and_then(|()| slot.done.has_passed()).unwrap_or(true)
     }
 
     fn collect(&mut self, each: &mut dyn FnMut(usize, &[Candidate])) -> Result<()> {
@@ -190,8 +189,8 @@ impl Runner for GpuRunner {
         self.oldest = (self.oldest + 1) % IN_FLIGHT;
         self.in_flight -= 1;
         self.stream.device().bind()?;
-        slot.done.wait()?;
-        (0..slot.frames).for_each(|frame| each(frame, slot.mailbox.kept(frame)));
+        slot.done.wait_unless(|| Ok(slot.mailbox.is_answered()))?;
+        slot.mailbox.kept().enumerate().for_each(|(frame, kept)| each(frame, kept));
         Ok(())
     }
 
