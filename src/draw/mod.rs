@@ -50,7 +50,7 @@ pub(crate) fn annotate(picture: &mut RgbImage, detections: &[Detection]) {
 /// Draws `marks`. Earlier ones get the better places for their labels, and lie on top.
 pub(crate) fn draw(picture: &mut RgbImage, marks: &[Mark]) {
     let (width, height) = picture.dimensions();
-    let line_height = ((width + height) / 80).max(14);
+    let line_height = ((width + height) / 100).max(14);
     let (pen, stroke) = (Pen::new(line_height), line_height / 7);
     let mut labels: Vec<(Area, String, [u8; 3])> = Vec::new();
     for mark in marks.iter().filter(|mark| !mark.label.is_empty()) {
@@ -88,11 +88,14 @@ fn pixels(bounds: &SourceBox, (width, height): (u32, u32)) -> Area {
     ]
 }
 
-/// Where a label may go, best first: over the box, inside its top, inside its bottom, under it.
-fn label_places([left, top, _, bottom]: Area, size: (u32, u32), picture: (u32, u32)) -> [Area; 4] {
-    let x = left.min(picture.0.saturating_sub(size.0));
-    [top.saturating_sub(size.1), top, bottom.saturating_sub(size.1), bottom].map(|y| {
-        let y = y.min(picture.1.saturating_sub(size.1));
+/// Where a label may go, best first: over the box, under it, and last inside it, where it hides the object.
+/// Each is flush with the box's left edge, or else with its right.
+fn label_places([left, top, right, bottom]: Area, size: (u32, u32), picture: (u32, u32)) -> [Area; 8] {
+    let columns = [left, right.saturating_sub(size.0)];
+    let rows = [top.saturating_sub(size.1), bottom, top, bottom.saturating_sub(size.1)];
+    std::array::from_fn(|at| {
+        let x = columns[at % 2].min(picture.0.saturating_sub(size.0));
+        let y = rows[at / 2].min(picture.1.saturating_sub(size.1));
         [x, y, (x + size.0).min(picture.0), (y + size.1).min(picture.1)]
     })
 }

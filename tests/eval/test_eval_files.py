@@ -60,6 +60,7 @@ def test_lines_may_be_gathered_in_a_list(score, write, drive, truth):
         "Camera 1\nframe,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n" + TRACKS,
         TRACKS.replace(",", ";").replace(".", ","),
         TRACKS.replace(",", "\t"),
+        TRACKS.replace("\n", ",checked\n"),
         TRACKS.replace(",", " "),
         TRACKS.replace(",1,-1,-1,-1", ""),
         TRACKS + "2,9,200,20,30,40,0,-1,-1,-1\n",
@@ -88,6 +89,8 @@ WRONG = {
     "cut-off gzip": (gzip.compress(TRACKS.encode())[:-12], "cut off"),
     "cut-off MOT": (TRACKS[:-14].encode(), "cut off"),
     "not finite": (b'[{"image_id":1,"category_id":1,"bbox":[1,2,3,4],"score":"nan"}]', "finite"),
+    "Python's NaN": (b'[{"image_id":1,"category_id":1,"bbox":[1,2,3,NaN]}]', "NaN or infinity"),
+    "with a log": (b'back end: cpu\n{"source": "a.jpg"}\n', "other text comes before it"),
     "frame 0": (b"0,1,1,1,5,5\n", "counts frames from 1"),
 }
 

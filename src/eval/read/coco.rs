@@ -178,7 +178,7 @@ impl CocoIds {
 
 pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
     let Dataset { mut images, categories, annotations } =
-        serde_json::from_str(text).map_err(bad_json("COCO JSON, nor the output of `detect`"))?;
+        serde_json::from_str(text).map_err(bad_json(text, "COCO JSON, nor the output of `detect`"))?;
     let (mut set, mut ids) = (BoxSet::new(path, Format::Coco), CocoIds::default());
     set.classes_complete = true;
     let twice = |what, id| Error::Invalid(format!("the {what} id {id} is used twice"));
@@ -221,7 +221,8 @@ fn cocos_own_categories(results: &[Annotation], truth: &BoxSet) -> Option<HashMa
 }
 
 pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>) -> Result<BoxSet> {
-    let results: Vec<Annotation> = serde_json::from_str(text).map_err(bad_json("a list of COCO results"))?;
+    let results: Vec<Annotation> =
+        serde_json::from_str(text).map_err(bad_json(text, "a list of COCO results"))?;
     if let Some(at) = results.iter().position(|one| one.score.is_none()) {
         return Err(Error::Invalid(format!("result {} of the list has no `score`", at + 1)));
     }

@@ -9,8 +9,8 @@ const MOT_COLUMNS: &str = "frame, id, left, top, width, height";
 /// Every frame up to the last takes memory, whether it has a row or not.
 const LAST_FRAME: u64 = 1_000_000;
 
-/// A line's number, its text, and its numbers if it has nothing else.
-pub(super) type Row<'a> = (usize, &'a str, Option<Vec<f64>>);
+/// A line's number, its text, and each field if it is a finite number.
+pub(super) type Row<'a> = (usize, &'a str, Vec<Option<f64>>);
 
 /// The lines that are not blank or comments. Semicolons, tabs, commas or spaces part the numbers; beside
 /// any of the others, a comma inside a number is its decimal point.
@@ -77,12 +77,21 @@ impl Layout {
     }
 
     /// A row's frame, and its box as one of `class`. Trackers that have no score write -1.
-    fn read(&self, values: &[f64], class: usize) -> Option<(f64, Object)> {
-        values.get(self.places.into_iter().max()?)?;
-        let [frame, id, numbers @ ..] = self.places.map(|place| values[place]);
-        let rect = if self.corners { Rect::from_corners(numbers) } else { Rect(numbers) };
-        let score = self.score.and_then(|place| values.get(place).copied()).filter(|score| *score != -1.0);
-        Some((frame, Object { track: whole(id), ..Object::new(class, rect, score.unwrap_or(1.0)) }))
+    fn read(&self, values: &[Option<f64>], class: usize) -> Result<(f64, Object), String> {
+        let number = |place: usize| {
+            values.get(place).copied().flatten().ok_or_else(|| {
+                format!("has no number in column {}\n  MOT columns are {MOT_COLUMNS}", place + 1)
+            })
+        };
+        let mut numbers = [0.0; 6];
+        for (value, place) in numbers.iter_mut().zip(self.places) {
+            *value = number(place)?;
+        }
+        let [frame, id, edges @ ..] = numbers;
+        let rect = if self.corners { Rect::from_corners(edges) } else { Rect(edges) };
+        let score = self.score.filter(|place| *place < values.len()).map(number).transpose()?;
+        let object = Object::new(class, rect, score.filter(|score| *score != -1.0).unwrap_or(1.0));
+        Ok((frame, Object { track: whole(id), ..object }))
     }
 }
 
@@ -92,23 +101,28 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
     let class = set.class("object", None)?;
     // A title or the columns' names may come first.
     let is_heading = |(_, line, values): &Row<'_>| {
-        values.is_none()
+        values.contains(&None)
             && !line.trim_start_matches([' ', '"']).starts_with(|first: char| first.is_ascii_digit())
     };
-    let named = rows(text).take_while(is_heading).find_map(|(_, line, _)| Layout::named(line));
-    let layout = named.unwrap_or(Layout::STANDARD);
+    let mut layout = Layout::STANDARD;
+    for (number, line, _) in rows(text).take_while(is_heading) {
+        if line.starts_with('{') || line.starts_with("[{") || line.trim() == "[" {
+            return Err(bad_row(number, line, "starts JSON, but other text comes before it"));
+        }
+        layout = Layout::named(line).unwrap_or(layout);
+    }
     let (mut rows, mut columns) = (rows(text).skip_while(is_heading).peekable(), 0);
     while let Some((number, line, values)) = rows.next() {
-        let values = values.unwrap_or_default();
         if rows.peek().is_none() && !text.ends_with('\n') && values.len() < columns {
             return Err(bad_row(number, line, "is shorter than the row before: the file is cut off"));
         }
         columns = values.len();
-        let Some((frame, object)) = layout.read(&values, class) else {
-            let is_yolo = columns == 5 && values[1..].iter().all(|value| *value <= 1.0);
+        let (frame, object) = layout.read(&values, class).map_err(|problem| {
+            let is_yolo =
+                columns == 5 && values[1..].iter().all(|value| value.is_some_and(|value| value <= 1.0));
             let hint = if is_yolo { "\n  if this is a YOLO file, give its folder" } else { "" };
-            return Err(bad_row(number, line, &format!("is not in MOT columns: {MOT_COLUMNS}{hint}")));
-        };
+            bad_row(number, line, &(problem + hint))
+        })?;
         let Some(frame @ 1..) = whole(frame) else {
             return Err(bad_row(number, line, "has no frame number: MOT counts frames from 1"));
         };
@@ -152,7 +166,10 @@ mod tests {
             "\"1\",\"2\",3.5,4,5",
         ] {
             let text = format!("\n# note\n,,,\n{line}\n");
-            assert_eq!(rows(&text).collect::<Vec<_>>(), [(4, line, Some(vec![1.0, 2.0, 3.5, 4.0, 5.0]))]);
+            assert_eq!(
+                rows(&text).collect::<Vec<_>>(),
+                [(4, line, [1.0, 2.0, 3.5, 4.0, 5.0].map(Some).into())]
+            );
         }
     }
 
@@ -160,8 +177,8 @@ mod tests {
     fn rows_that_cannot_be_mot_are_refused_with_their_line() {
         for (row, cause) in [
             ("0,1,1,1,1,1", "from 1"),
-            ("1,1,1,,1,1,1", "MOT columns"),
-            ("1,1,1,1,nan,1", "MOT columns"),
+            ("1,1,1,,1,1,1", "column 4"),
+            ("1,1,1,1,nan,1", "column 5"),
             ("99999999999,1,1,1,1,1", "over the limit"),
         ] {
             let error =

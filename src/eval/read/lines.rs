@@ -26,17 +26,25 @@ pub(super) fn starts_with_record(text: &str) -> bool {
 }
 
 pub(super) fn from_lines(path: &Path, text: &str) -> Result<BoxSet> {
-    gather(path, Deserializer::from_str(text).into_iter())
+    gather(path, text, Deserializer::from_str(text).into_iter())
 }
 
 pub(super) fn from_list(path: &Path, text: &str) -> Result<BoxSet> {
-    gather(path, serde_json::from_str::<Vec<Record>>(text).map_err(bad_json(MEANT))?.into_iter().map(Ok))
+    gather(
+        path,
+        text,
+        serde_json::from_str::<Vec<Record>>(text).map_err(bad_json(text, MEANT))?.into_iter().map(Ok),
+    )
 }
 
-fn gather(path: &Path, records: impl Iterator<Item = serde_json::Result<Record>>) -> Result<BoxSet> {
+fn gather(
+    path: &Path,
+    text: &str,
+    records: impl Iterator<Item = serde_json::Result<Record>>,
+) -> Result<BoxSet> {
     let mut set = BoxSet::new(path, Format::JsonLines);
     for record in records {
-        let shot = set.shot_of(&record.map_err(bad_json(MEANT))?)?;
+        let shot = set.shot_of(&record.map_err(bad_json(text, MEANT))?)?;
         set.shots.push(shot);
     }
     // The lines name only the classes that were found.

@@ -42,10 +42,17 @@ fn gunzip(bytes: &[u8]) -> Result<Vec<u8>> {
     Ok(unpacked)
 }
 
-/// For `map_err` on parsing JSON that was `meant` to be one of our formats.
-pub(super) fn bad_json(meant: &str) -> impl Fn(serde_json::Error) -> Error {
-    move |error| match error.is_eof() {
-        true => Error::Invalid(format!("is cut off: it ends inside a value, on line {}", error.line())),
-        false => Error::Invalid(format!("is not {meant}: {error}")),
+/// For `map_err` on parsing a `text` that was `meant` to be one of our JSON formats.
+pub(super) fn bad_json(text: &str, meant: &str) -> impl Fn(serde_json::Error) -> Error {
+    move |error| {
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+        Error::Invalid(if error.is_eof() {
+            format!("is cut off: it ends inside a value, on line {}", error.line())
+        } else if rest.starts_with("NaN") || rest.starts_with("Infinity") {
+            format!("has NaN or infinity at line {} column {}", error.line(), error.column())
+        } else {
+            format!("is not {meant}: {error}")
+        })
     }
 }

@@ -70,6 +70,7 @@ pub(super) fn parse(text: &str, set: &mut BoxSet, names: &[String]) -> Result<Ve
     for (number, line, values) in rows(text) {
         let refuse = |problem: &str| bad_row(number, line, problem);
         let malformed = || refuse("is not `class x y width height`");
+        let values: Option<Vec<f64>> = values.into_iter().collect();
         let (class, numbers) = values.as_deref().and_then(<[f64]>::split_first).ok_or_else(malformed)?;
         let rect = match *numbers {
             [x, y, width, height] | [x, y, width, height, _] => Rect::from_centre([x, y, width, height]),

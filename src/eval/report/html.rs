@@ -17,6 +17,9 @@ impl Display for Text<'_> {
     }
 }
 
+/// A table with more rows than this scrolls.
+const ROWS_IN_VIEW: usize = 20;
+
 pub(super) struct Page(String);
 
 impl Page {
@@ -71,9 +74,15 @@ impl Page {
         };
         let (head, body) =
             (row("th", &table.heading), table.rows.iter().map(|cells| row("td", cells)).collect::<String>());
-        self.markup(format_args!(
-            "<div class=\"table\"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
-        ));
+        let (rows, is_long) = (table.rows.len(), table.rows.len() > ROWS_IN_VIEW);
+        self.group(if is_long { "table long" } else { "table" }, |page| {
+            page.markup(format_args!("<table><thead>{head}</thead><tbody>{body}</tbody></table>"));
+        });
+        if is_long {
+            self.markup(format_args!(
+                "<p class=\"quiet scroll\">The table has {rows} rows, and scrolls.</p>"
+            ));
+        }
     }
 
     /// Says what each colour stands for.

@@ -27,8 +27,7 @@ const GREEN: [u8; 3] = [0, 158, 115];
 const RED: [u8; 3] = [213, 94, 0];
 const YELLOW: [u8; 3] = [240, 228, 66];
 const SKY: [u8; 3] = [86, 180, 233];
-/// The most confusions and class curves that are shown.
-const CONFUSIONS: usize = 30;
+/// The most class curves that are shown.
 const THUMBNAILS: usize = 200;
 
 /// The flags that say how results are given.
@@ -183,7 +182,7 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, footage: Footage<'_>) -
         page.table(&Table::new(
             2,
             &["truth", "taken for", "times", "of its objects"],
-            tally.confusions.iter().take(CONFUSIONS).map(confusion),
+            tally.confusions.iter().map(confusion),
         ));
     }
     latency_section(&mut page, std::slice::from_ref(&assessment.latency));
@@ -236,7 +235,7 @@ pub(crate) fn of_comparison(comparison: &Comparison<'_>, footage: Footage<'_>) -
     let explanation = if comparison.worst.is_empty() {
         "No frame differs."
     } else {
-        "By the objects that only one side reports."
+        "By the objects that only one side reports, then by the boxes that do not agree."
     };
     page.section("Frames that differ most", explanation);
     page.legend([("only A", SKY), ("only B", ORANGE), ("both", GREEN)]);
@@ -250,8 +249,8 @@ pub(crate) fn of_comparison(comparison: &Comparison<'_>, footage: Footage<'_>) -
         };
         let shared =
             a.iter().filter(|(_, shared)| *shared).map(|(one, _)| (*one, String::new(), GREEN)).collect();
-        let caption =
-            format!("only A: {}, only B: {}, both: {}", counts.only[0], counts.only[1], counts.both);
+        let ([only_a, only_b], both, share) = (counts.only, counts.both, 100.0 * counts.share());
+        let caption = format!("only A: {only_a}, only B: {only_b}, both: {both}, agreement: {share:.0}%");
         Exhibit { frame, caption, boxes: [alone(&a, SKY), alone(&b, ORANGE), shared].concat() }
     };
     gallery(&mut page, aligned, footage, &comparison.worst.iter().map(exhibit).collect::<Vec<_>>());
