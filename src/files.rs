@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use crate::limits::Limit;
@@ -15,11 +16,20 @@ pub(crate) fn read(path: &Path, limit: Limit) -> Result<Vec<u8>> {
     let file = File::open(path).map_err(Error::io("open", path))?;
     let length = file.metadata().map_err(Error::io("read", path))?.len();
     limit.check(length).map_err(|error| error.in_file(path))?;
-    let mut bytes = Vec::with_capacity(length as usize);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length as usize).map_err(|error| Error::io("read", path)(error.into()))?;
     // A pipe or a device reports no length.
     file.take(limit.max() + 1).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
     limit.check(bytes.len()).map_err(|error| error.in_file(path))?;
     Ok(bytes)
+}
+
+/// The first bytes of a file, enough to tell its kind, and its length.
+pub(crate) fn peek(path: &Path) -> Result<(Vec<u8>, u64)> {
+    let (file, mut start) = (File::open(path).map_err(Error::io("open", path))?, Vec::new());
+    let length = file.metadata().map_err(Error::io("read", path))?.len();
+    file.take(256).read_to_end(&mut start).map_err(Error::io("read", path))?;
+    Ok((start, length))
 }
 
 /// Reads a text file; see [`decode_text`].
@@ -47,6 +57,11 @@ pub(crate) fn failed_download(bytes: &[u8]) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// The SHA-256 of `bytes`, in hexadecimal.
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Refuses to replace an existing output unless the user gave `--force`.
