@@ -1,11 +1,11 @@
 //! Pictures that own their pixels, and the decoding of JPEG, PNG and other picture files.
 
 use std::fmt;
-use std::io::Cursor;
+use std::io::{Cursor, ErrorKind};
 use std::path::Path;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::{Encoding, Frame, Memory, check_size};
 use crate::{Error, Result, files, limits};
@@ -103,14 +103,24 @@ impl Image {
         let refuse = |error: &dyn fmt::Display| {
             Error::Frame(format!("cannot decode the {}: {error}", format!("{format:?}").to_uppercase()))
         };
+        let failed = |error: ImageError| match error {
+            ImageError::IoError(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
+                refuse(&format!("it is truncated, and ends after {} bytes", bytes.len()))
+            }
+            other => refuse(&other),
+        };
+        // The PNG decoder has limits of its own, whose errors do not give the size.
+        if let (ImageFormat::Png, [_, _, _, _, width, height, ..]) = (format, bytes.as_chunks().0) {
+            check_size(u32::from_be_bytes(*width), u32::from_be_bytes(*height)).map_err(|e| refuse(&e))?;
+        }
         let mut decoder =
-            ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(|e| refuse(&e))?;
+            ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(failed)?;
         let (width, height) = decoder.dimensions();
         check_size(width, height)
             .and(limits::MESSAGE_BYTES.check(decoder.total_bytes()))
             .map_err(|e| refuse(&e))?;
         let orientation = turn(&mut decoder);
-        let mut picture = DynamicImage::from_decoder(decoder).map_err(|e| refuse(&e))?;
+        let mut picture = DynamicImage::from_decoder(decoder).map_err(failed)?;
         picture.apply_orientation(orientation.unwrap_or(Orientation::NoTransforms));
         let (width, height) = (picture.width(), picture.height());
         let (pixels, encoding) = match picture {

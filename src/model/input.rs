@@ -6,7 +6,7 @@ use super::Graph;
 use super::heads::Family;
 use super::manifest::{Input, Numbers, from_yaml};
 use super::preprocess::{Layout, Order, Preprocess, Resize};
-use super::tensor::{DataType, Signature, TensorInfo};
+use super::tensor::{DataType, TensorInfo};
 use crate::{Error, Result, limits};
 
 /// The side of a dynamic input about which nothing is stated.
@@ -35,7 +35,7 @@ pub(super) fn describe_all(tensors: &[TensorInfo]) -> String {
 
 impl Image {
     pub(super) fn find(
-        signature: &Signature,
+        inputs: &[TensorInfo],
         stated: &Input,
         metadata: &BTreeMap<String, String>,
         notes: &mut Vec<String>,
@@ -43,7 +43,7 @@ impl Image {
         let is_size = |input: &TensorInfo| {
             matches!(input.shape[..], [_, 2]) && input.name.to_lowercase().contains("size")
         };
-        let (sizes, images): (Vec<_>, Vec<_>) = signature.inputs.iter().partition(|input| is_size(input));
+        let (sizes, images): (Vec<_>, Vec<_>) = inputs.iter().partition(|input| is_size(input));
         let found = match (&images[..], sizes.len()) {
             ([image], ..=1) => <[i64; 4]>::try_from(&image.shape[..]).ok().map(|shape| (*image, shape)),
             _ => None,
@@ -52,7 +52,7 @@ impl Image {
             return Err(Error::Invalid(format!(
                 "the inputs are not those of a detector: {}\n  expected one image of four axes, and perhaps \
                  `orig_target_sizes`",
-                describe_all(&signature.inputs)
+                describe_all(inputs)
             )));
         };
         limits::BATCH.check(batch.max(1))?;
@@ -130,9 +130,11 @@ impl Image {
     ) -> Result<Preprocess> {
         let (resize, order) = match family {
             Family::Yolox | Family::YoloxDecoded => (Resize::LetterboxTopLeft, Order::Bgr),
-            Family::Yolov5 | Family::Yolov8 | Family::EndToEnd | Family::EfficientNms => {
-                (Resize::Letterbox, Order::Rgb)
-            }
+            Family::Yolov5
+            | Family::Yolov8
+            | Family::EndToEnd
+            | Family::Yolov7EndToEnd
+            | Family::EfficientNms => (Resize::Letterbox, Order::Rgb),
             _ => (Resize::Stretch, Order::Rgb),
         };
         // A network that takes whole numbers scales them itself.

@@ -1,7 +1,5 @@
 //! Tells what kind of file a model is, and says what to do with the kinds that are not read.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result, files, limits};
@@ -44,9 +42,7 @@ impl Kind {
                 format!("no such file or folder\n  for a model on the hub, write hf://{name}"),
             ));
         }
-        let mut start = Vec::new();
-        let file = File::open(path).map_err(Error::io("open", path))?;
-        file.take(256).read_to_end(&mut start).map_err(Error::io("read", path))?;
+        let (start, _) = files::peek(path)?;
         if let Some(problem) = files::failed_download(&start) {
             return Err(Error::file(path, problem));
         }

@@ -103,7 +103,7 @@ pub(super) fn from_metadata(text: &str) -> Result<Vec<String>> {
 
 /// The names in a file, for classes whose number is not known.
 pub(crate) fn read(path: &Path) -> Result<Vec<String>> {
-    fit(&read_unfitted(path)?, None)
+    fit(&read_unfitted(path)?, None, Background::Placeholder)
 }
 
 pub(super) fn read_unfitted(path: &Path) -> Result<Vec<String>> {
@@ -114,14 +114,15 @@ pub(super) fn read_unfitted(path: &Path) -> Result<Vec<String>> {
 pub(super) fn parse(text: &str) -> Result<Vec<String>> {
     #[derive(Deserialize)]
     struct Document {
-        #[serde(alias = "id2label", alias = "labels")]
+        #[serde(alias = "id2label", alias = "labels", alias = "Names", alias = "NAMES")]
         names: Labels,
     }
 
     let lines = text.trim().lines().map(str::trim).filter(|line| !line.starts_with('#'));
     let lines: Vec<&str> = lines.take(2 * limits::CLASSES.max() as usize + 1).collect();
     let first = lines.iter().copied().find(|line| !line.is_empty() && *line != "---").unwrap_or_default();
-    let has_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| key.trim() == "names");
+    let has_key =
+        |line: &&str| line.split_once(':').is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case("names"));
     let names = if first.starts_with("item") && text.contains('{') {
         label_map(text)?
     } else if lines.iter().any(has_key) || first.starts_with(['[', '{']) || first.starts_with("- ") {
@@ -182,10 +183,24 @@ fn label_map(text: &str) -> Result<Vec<String>> {
     by_index(entries.into_iter().filter_map(|(index, name)| Some((index?, name))).collect())
 }
 
+/// Which first name stands for no class, where the number of classes cannot tell.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Background {
+    /// None: each name is at the network's own index.
+    Absent,
+    /// `???`.
+    Placeholder,
+    /// `???` or `background`.
+    Named,
+}
+
 /// One name for each class. Blank lines and a first line for the background go, unless the count needs them.
-pub(super) fn fit(names: &[String], classes: Option<usize>) -> Result<Vec<String>> {
-    let is_background =
-        |name: &String| matches!(name.trim_matches('_').to_lowercase().as_str(), UNUSED | "background");
+pub(super) fn fit(names: &[String], classes: Option<usize>, background: Background) -> Result<Vec<String>> {
+    let background = if classes.is_some() { Background::Named } else { background };
+    let is_background = |name: &String| match name.trim_matches('_').to_lowercase().as_str() {
+        UNUSED => background != Background::Absent,
+        name => name == "background" && background == Background::Named,
+    };
     let filled: Vec<String> = names.iter().filter(|name| !name.is_empty()).cloned().collect();
     let skip = usize::from(filled.first().is_some_and(is_background));
     let readings = [&filled[skip..], &filled, &names[skip..], names];
@@ -204,5 +219,5 @@ pub(super) fn fit(names: &[String], classes: Option<usize>) -> Result<Vec<String
 /// Reads `data` as a file of labels.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz_labels(data: &[u8]) {
-    let _ = parse(&crate::files::decode_text(data)).and_then(|names| fit(&names, Some(2)));
+    let _ = parse(&crate::files::decode_text(data)).and_then(|names| fit(&names, Some(2), Background::Named));
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::{DeserializeOwned, Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_yaml::Value;
 
@@ -10,7 +10,7 @@ use super::head::Activation;
 use super::heads::Family;
 use super::labels::Labels;
 use super::preprocess::{Layout, Order, Resize};
-use crate::choice::{Choice, choice};
+use crate::choice::{Choice, choice, hint};
 use crate::{Error, Result, limits};
 
 const VERSION: u32 = 1;
@@ -53,12 +53,11 @@ macro_rules! by_name {
 }
 by_name!(Family, Resize, Order, Layout, Activation, PluginChoice);
 
-/// Declares a group of optional keys, and `or`, which fills those that are absent from another group.
+/// Declares a group of optional keys, which are read in any letter case, and `or`, which fills those that are absent from another group.
 macro_rules! keys {
     ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $key:ident: $type:ty,)* } $($group:ident: $inner:ty,)*) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
+        #[derive(Debug, Clone, Default, PartialEq, Serialize)]
         pub(super) struct $name {
             $($(#[$about])* pub $key: Option<$type>,)*
             $(pub $group: $inner,)*
@@ -67,6 +66,37 @@ macro_rules! keys {
         impl $name {
             pub(super) fn or(self, other: Self) -> Self {
                 Self { $($key: self.$key.or(other.$key),)* $($group: self.$group.or(other.$group),)* }
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_map(Self::default())
+            }
+        }
+
+        impl<'de> Visitor<'de> for $name {
+            type Value = Self;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("keys with their values")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+                let known = [$(stringify!($key),)* $(stringify!($group),)*];
+                while let Some(key) = entries.next_key::<String>()? {
+                    match key.trim().to_lowercase().replace('-', "_").as_str() {
+                        $(stringify!($key) => self.$key = entries.next_value()?,)*
+                        $(stringify!($group) => {
+                            self.$group = entries.next_value::<Option<_>>()?.unwrap_or_default();
+                        })*
+                        _ => {
+                            let (hint, known) = (hint(&key, known), known.join(", "));
+                            return Err(A::Error::custom(format!("`{key}` is not one of {known}{hint}")));
+                        }
+                    }
+                }
+                Ok(self)
             }
         }
     };
@@ -176,11 +206,17 @@ impl Numbers {
 /// Reads YAML or JSON, also where an editor has indented it with tabs.
 pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     // The parser's time grows with the square of the depth.
-    let mut depth = 0usize;
+    let (mut depth, mut values) = (0usize, 0usize);
     for byte in text.bytes() {
         depth =
             (depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
+        values += usize::from(b",\n".contains(&byte));
         limits::NESTING.check(depth)?;
+    }
+    limits::YAML_VALUES.check(values)?;
+    for line in text.lines() {
+        limits::NESTING
+            .check(line.split_ascii_whitespace().take_while(|word| matches!(*word, "-" | "?")).count())?;
     }
     serde_yaml::from_str(&text.replace('\t', "    ")).map_err(|error| Error::Invalid(error.to_string()))
 }
@@ -213,7 +249,7 @@ impl Manifest {
             };
             let text = crate::files::read_text(&path, limits::TEXT_BYTES)?;
             let stated = from_yaml::<Value>(&text)
-                .map(|root| Some(beside(&path, Path::new(root.get("model")?.as_str()?))));
+                .map(|root| Some(beside(&path, Path::new(entry(&root, "model")?.as_str()?))));
             let is_ours = match stated {
                 Ok(stated) => {
                     stated.is_some_and(|stated| stated.canonicalize().ok() == model.canonicalize().ok())
@@ -230,19 +266,17 @@ impl Manifest {
 
     pub(super) fn parse(text: &str) -> Result<Self> {
         let root: Value = from_yaml(text)?;
-        let version = root.get("version").and_then(|version| Numbers::deserialize(version).ok());
+        let version = entry(&root, "version").and_then(|version| Numbers::deserialize(version).ok());
         if let Some(Numbers(version)) = version.filter(|version| version.0 != [VERSION as f32]) {
             let found = version.first().unwrap_or(&0.0);
             return Err(Error::Invalid(format!(
                 "this manifest has version {found}, and only {VERSION} is known\n  upgrade trt_detector"
             )));
         }
-        if root.as_mapping().is_none_or(|keys| {
-            keys.keys().all(|key| !key.as_str().is_some_and(|key| key.eq_ignore_ascii_case("model")))
-        }) {
+        if entry(&root, "model").is_none_or(Value::is_null) {
             let remedy = if text.contains("ros__parameters") {
                 "this is a ROS parameter file: give it to --config"
-            } else if root.get("names").is_some() {
+            } else if entry(&root, "names").is_some() {
                 "this file holds class names: give it as `labels`"
             } else {
                 "add a line such as `model: detector.onnx`"
@@ -287,6 +321,12 @@ impl Manifest {
         });
         Ok(format!("version: {VERSION}\n{}", lines.collect::<String>()))
     }
+}
+
+/// The value of `wanted`, in any letter case.
+fn entry<'a>(root: &'a Value, wanted: &str) -> Option<&'a Value> {
+    let is_wanted = |key: &Value| key.as_str().is_some_and(|key| key.trim().eq_ignore_ascii_case(wanted));
+    root.as_mapping()?.iter().find_map(|(key, value)| is_wanted(key).then_some(value))
 }
 
 /// A path that the manifest at `manifest` states.

@@ -7,7 +7,7 @@ use super::heads::{self, Evidence, Family};
 use super::hub::{self, Repository};
 use super::input::Image;
 use super::kind::{self, Kind};
-use super::labels::{self, Labels};
+use super::labels::{self, Background, Labels};
 use super::manifest::{Manifest, Numbers};
 use super::{Graph, Imported, Model, Network, Options, darknet, detr, engine, tflite};
 use crate::{Error, Result, files, limits};
@@ -82,9 +82,9 @@ impl Imported {
         let mut manifest = given.or(stated);
 
         if let Network::Graph(graph) = &network {
-            signature = graph.signature()?;
+            signature.inputs = graph.inputs()?;
         }
-        let image = Image::find(&signature, &manifest.input, &metadata, &mut notes)?;
+        let image = Image::find(&signature.inputs, &manifest.input, &metadata, &mut notes)?;
         if let Network::Graph(graph) = &mut network {
             image.fix(graph)?;
             signature = graph.signature()?;
@@ -120,10 +120,7 @@ impl Imported {
             flow: graph.map(Graph::flow),
             size: image.size,
             takes_size: image.size_input.is_some(),
-            named: names
-                .as_ref()
-                .and_then(|names| labels::fit(&names.list, None).ok())
-                .map(|names| names.len()),
+            named: names.as_ref().and_then(|names| Some(names.fit(None, Background::Named).ok()?.len())),
             metadata: &metadata,
             file_name: file
                 .and_then(Path::file_name)
@@ -159,16 +156,26 @@ impl Imported {
 struct Names {
     list: Vec<String>,
     origin: String,
+    /// A file may have a line for the background; a list in a manifest or in metadata goes by index.
+    is_file: bool,
 }
 
 impl Names {
     fn new(labels: Labels, origin: &str) -> Result<Self> {
         Ok(match labels {
-            Labels::Names(list) => Self { list, origin: origin.into() },
-            Labels::File(path) => {
-                Self { list: labels::read_unfitted(&path)?, origin: path.display().to_string() }
-            }
+            Labels::Names(list) => Self { list, origin: origin.into(), is_file: false },
+            Labels::File(path) => Self {
+                list: labels::read_unfitted(&path)?,
+                origin: path.display().to_string(),
+                is_file: true,
+            },
         })
+    }
+
+    /// `in_a_file` is the background that a file of names may begin with.
+    fn fit(&self, classes: Option<usize>, in_a_file: Background) -> Result<Vec<String>> {
+        labels::fit(&self.list, classes, if self.is_file { in_a_file } else { Background::Absent })
+            .map_err(|error| Error::Invalid(format!("{}: {error}", self.origin)))
     }
 }
 
@@ -178,10 +185,9 @@ fn choose_labels(
     classes: Option<usize>,
     family: Family,
 ) -> Result<(Vec<String>, String)> {
-    if let Some(Names { list, origin }) = names {
-        let fitted =
-            labels::fit(&list, classes).map_err(|error| Error::Invalid(format!("{origin}: {error}")))?;
-        return Ok((fitted, format!("from {origin}")));
+    if let Some(names) = names {
+        let background = if family == Family::Ssd { Background::Named } else { Background::Placeholder };
+        return Ok((names.fit(classes, background)?, format!("from {}", names.origin)));
     }
     let count = classes.unwrap_or(if family == Family::Ssd { 90 } else { 80 });
     if classes.is_none() {

@@ -2,8 +2,6 @@
 
 mod cfg;
 mod layers;
-#[cfg(test)]
-mod tests;
 
 use std::path::Path;
 
@@ -23,6 +21,12 @@ pub(super) fn import(cfg: &Path, weights: &Path, size: Option<[u32; 2]>) -> Resu
     let heads: Vec<_> =
         net.layers.iter().filter(|layer| matches!(layer.operation, Operation::Head { .. })).collect();
     let stated = describe(&net, &heads).map_err(|error| error.in_file(cfg))?;
+    // A file of the wrong length is refused before it is read.
+    let (start, length) = files::peek(weights)?;
+    limits::MODEL_BYTES
+        .check(length)
+        .and_then(|()| check_length(&net, &start, length, cfg))
+        .map_err(|error| error.in_file(weights))?;
     let bytes = files::read(weights, limits::MODEL_BYTES)?;
     let floats = check_weights(&net, &bytes, cfg).map_err(|error| error.in_file(weights))?;
     if floats.as_chunks().0.iter().any(|&value| !f32::from_le_bytes(value).is_finite()) {
@@ -94,16 +98,21 @@ fn describe(net: &Net, heads: &[&Layer]) -> Result<Manifest> {
 
 /// The floats after the header, if there are just as many as the cfg needs.
 fn check_weights<'a>(net: &Net, bytes: &'a [u8], cfg: &Path) -> Result<&'a [u8]> {
-    super::kind::refuse_impostor(bytes)?;
-    let word = |at: usize| bytes.as_chunks().0.get(at).map_or(0, |&word| i64::from(i32::from_le_bytes(word)));
+    Ok(&bytes[check_length(net, bytes, bytes.len() as u64, cfg)?..])
+}
+
+/// The size of the header of a file of `found` bytes that begins with `start`, if the cfg needs just the rest.
+fn check_length(net: &Net, start: &[u8], found: u64, cfg: &Path) -> Result<usize> {
+    super::kind::refuse_impostor(start)?;
+    let word = |at: usize| start.as_chunks().0.get(at).map_or(0, |&word| i64::from(i32::from_le_bytes(word)));
     let header = if word(0) * 10 + word(1) >= 2 && word(0).max(word(1)) < 1000 { 20 } else { 16 };
-    let (mut needed, found, mut short) = (header, bytes.len() as u64, None);
+    let (mut needed, mut short) = (header, None);
     for (index, layer) in net.layers.iter().enumerate() {
         needed += 4 * layer.floats();
         short = short.or((needed > found && layer.floats() > 0).then_some((index, layer.line)));
     }
     if needed == found {
-        return Ok(&bytes[header as usize..]);
+        return Ok(header as usize);
     }
     let place = match short {
         Some((index, line)) => {

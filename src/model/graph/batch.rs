@@ -35,11 +35,14 @@ impl Graph {
                 "dynamic quantisation would let the frames of a batch alter each other".into(),
             ));
         }
+        // Exporters trace it with one frame even under a dynamic batch, and no seeded picture has boxes to show that.
+        if flow.contains("NonMaxSuppression") {
+            return Err(Error::Invalid(
+                "the graph holds an NMS, which may serve only the first frame; export it without NMS".into(),
+            ));
+        }
         if source.input.iter().all(has_open_batch) {
             return Ok(self.clone());
-        }
-        if flow.contains("NonMaxSuppression") {
-            return refuse("the graph holds an NMS that was traced with a fixed batch".into());
         }
         let one = Facts::infer(source, 1);
         let ends = || source.input.iter().chain(&source.output).map(|info| info.name.as_str());

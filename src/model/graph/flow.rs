@@ -50,8 +50,13 @@ impl<'a> Flow<'a> {
         self.live.contains(name)
     }
 
+    /// The node that writes a tensor, or the one whose result is only renamed to it.
     pub(crate) fn producer(&self, name: &str) -> Option<&'a Node> {
-        self.producers.get(name).copied()
+        let mut node = *self.producers.get(name)?;
+        while let Some(before) = self.producers.get(node.source(0)).filter(|_| node.op() == "Identity") {
+            node = before;
+        }
+        Some(node)
     }
 
     pub(crate) fn constant(&self, name: &str) -> Option<&'a Tensor> {

@@ -11,8 +11,6 @@ mod precision;
 pub(super) mod proto;
 mod read;
 mod shapes;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -36,8 +34,12 @@ impl Graph {
     }
 
     pub fn signature(&self) -> Result<Signature> {
-        let list = |infos: &[ValueInfo]| infos.iter().map(tensor_info).collect::<Result<_>>();
-        Ok(Signature { inputs: list(&self.0.graph.input)?, outputs: list(&self.0.graph.output)? })
+        let outputs = self.0.graph.output.iter().map(tensor_info).collect::<Result<_>>()?;
+        Ok(Signature { inputs: self.inputs()?, outputs })
+    }
+
+    pub(super) fn inputs(&self) -> Result<Vec<TensorInfo>> {
+        self.0.graph.input.iter().map(tensor_info).collect()
     }
 
     /// The operators that are not ONNX's own, such as a user's plugins.

@@ -38,20 +38,24 @@ impl Graph {
         Ok(self.converted(precision, true))
     }
 
-    /// A graph that is quantised, or has no product in fp32, is not narrowed.
+    /// A graph in fp16 is widened first, since exporters narrow its norms and box arithmetic too. One that is
+    /// quantised, or has no product, is not narrowed.
     fn converted(&self, precision: Precision, detector: bool) -> Self {
-        let mut converted = self.clone();
+        let mut wide = self.clone();
+        // A plugin may take no other type than the one that it was exported with.
+        if precision == Precision::Fp32 || self.custom_operators().is_empty() {
+            wide.0.graph.each_graph(&mut widen);
+        }
         if precision == Precision::Fp32 {
-            converted.0.graph.each_graph(&mut widen);
-            return converted;
+            return wide;
         }
-        let (flow, facts) = (self.flow(), Facts::infer(&self.0.graph, 1));
+        let (flow, facts) = (wide.flow(), Facts::infer(&wide.0.graph, 1));
         let gains = |node: &Node| flow.is_heavy(node) && facts.elem(node.source(0)) == elem::F32;
-        if self.0.graph.node.iter().any(gains) && !flow.contains(QUANTISING) {
-            let spelt_out = self.with_expectations_as_sums();
-            converted.0.graph = Narrowing::new(&spelt_out).run(detector);
+        if !wide.0.graph.node.iter().any(gains) || flow.contains(QUANTISING) {
+            return self.clone();
         }
-        converted
+        wide.0.graph = Narrowing::new(&wide.with_expectations_as_sums()).run(detector);
+        wide
     }
 
     /// YOLOv8 takes the mean of each box distribution with a 1x1 convolution to one channel. As a product and

@@ -10,6 +10,8 @@ use crate::{Error, Result, limits};
 
 /// The numbers that `YoloLayer_TRT` writes for a box.
 const RECORD: usize = 7;
+/// The most anchors of one head that the plugins take: `kMaxAnchors`.
+const MAX_ANCHORS: usize = 32;
 
 /// What one Darknet head needs beyond its tensor.
 #[derive(Debug, Clone)]
@@ -136,6 +138,9 @@ impl Grid<'_> {
             (self.scale.clone(), format!("{}_decoded", self.name));
         let stride = size[0] as i32 / grid[0];
         let (plugin, part) = match choice {
+            _ if anchors.len() > MAX_ANCHORS || anchors.as_flattened().iter().any(|&side| side <= 0.0) => {
+                return Err("at most 32 anchors a head, each above 0");
+            }
             PluginChoice::YoloV3 if grid[0] != grid[1] || new_coords => {
                 return Err("square grids, and no `new_coords`");
             }

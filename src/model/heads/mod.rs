@@ -26,6 +26,8 @@ choice! {
         Yolov8 = "yolov8",
         /// `[N, K, 6]`: corners, score, class.
         EndToEnd = "end_to_end",
+        /// `[K, 7]`: frame, corners, class, score.
+        Yolov7EndToEnd = "yolov7_end_to_end",
         /// `[N, K, 5 + C]`, relative to the grid.
         Yolox = "yolox",
         /// As `yolov5`, with the input of YOLOX.
@@ -117,6 +119,7 @@ pub(super) fn read(evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<R
         Family::Ssd | Family::RtDetr | Family::EfficientNms => {
             (finished::labelled(family, evidence, manifest)?, None)
         }
+        Family::Yolov7EndToEnd => (rows::after_nms(evidence)?, None),
         _ => (rows::head(family, evidence, manifest)?, None),
     };
     match (manifest.classes, head.classes) {

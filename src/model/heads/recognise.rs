@@ -40,18 +40,23 @@ pub(super) fn family(evidence: &Evidence<'_>, manifest: &Manifest) -> Result<(Fa
             "boxes and scores lie in two outputs, which several families have",
             "head: detr_sigmoid  # or detr (a softmax), or ssd_raw with `priors`",
         )),
-        _ if of_rank(5).count() == outputs.len() || matches!(outputs[0].shape[..], [-1, 7]) => {
-            Err(Error::Invalid(format!(
-                "this export of YOLOv5 or YOLOv7 cannot be read: {}\n  export it with --grid, and without --end2end",
-                describe_all(outputs)
-            )))
+        1 if is_after_nms(evidence, &outputs[0]) => {
+            found(Family::Yolov7EndToEnd, "the graph holds an NMS, and gives 7 numbers a box")
         }
+        _ if of_rank(5).count() == outputs.len() => Err(Error::Invalid(format!(
+            "this export of YOLOv5 or YOLOv7 cannot be read: {}\n  export it with --grid, so that the graph decodes its boxes",
+            describe_all(outputs)
+        ))),
         // Older YOLOv5 exports add the raw scales as outputs of five axes.
         _ => match of_rank(3).next().filter(|_| of_rank(5).count() + 1 == outputs.len()) {
             Some(output) => table(evidence, output, manifest.classes.or(evidence.named)),
             None => Err(ask(evidence, "the outputs are those of no known detector", &any_head())),
         },
     }
+}
+
+fn is_after_nms(evidence: &Evidence<'_>, output: &TensorInfo) -> bool {
+    matches!(output.shape[..], [_, 7]) && evidence.tail_has(output, "NonMaxSuppression")
 }
 
 fn any_head() -> String {
@@ -82,10 +87,11 @@ fn refuse_other_tasks(evidence: &Evidence<'_>) -> Result<()> {
     let task = match (evidence.metadata.get("task").map(String::as_str), outputs) {
         (Some("detect"), _) => return Ok(()),
         (Some(task @ ("pose" | "segment" | "obb" | "classify")), _) => task,
+        _ if evidence.metadata.contains_key("kpt_shape") => "pose",
         (_, [only])
             if matches!(only.shape[..], [_, (2..)] | [_, (2..), 1, 1])
                 && !anchored::is_records(only)
-                && only.shape != [-1, 7] =>
+                && !is_after_nms(evidence, only) =>
         {
             "classify"
         }
@@ -157,7 +163,9 @@ fn table(evidence: &Evidence<'_>, output: &TensorInfo, classes: Option<usize>) -
             format!("{shape} is a box and {} scores for each of {columns} cells", rows - 4),
         );
     }
-    if one_a_cell && columns > 4 && (has_fields(columns, 4) || classes.is_none() && tail_has("Softmax")) {
+    let is_raw = evidence.flow.is_some() && !tail_has("Add Sub Mul Div Exp Pow");
+    let lacks_objectness = has_fields(columns, 4) || classes.is_none() && tail_has("Softmax");
+    if one_a_cell && columns > 4 && lacks_objectness && !is_raw {
         return found(Family::Yolov8, format!("{shape} is a box and {} scores for each cell", columns - 4));
     }
     if columns > 5 && (three_a_cell || !one_a_cell && has_fields(columns, 5) && (columns > 6 || rows > 1000))
@@ -168,7 +176,7 @@ fn table(evidence: &Evidence<'_>, output: &TensorInfo, classes: Option<usize>) -
         );
     }
     if columns > 5 && one_a_cell && evidence.flow.is_some() {
-        if !tail_has("Add Sub Mul Div Exp Pow") {
+        if is_raw {
             return found(
                 Family::Yolox,
                 format!("{shape} has one row for each cell, and the graph does not decode it"),
@@ -186,6 +194,13 @@ fn table(evidence: &Evidence<'_>, output: &TensorInfo, classes: Option<usize>) -
             Family::EndToEnd,
             format!("{shape} is too few rows for a grid, with 6 numbers in each"),
         );
+    }
+    match (classes, rows, columns) {
+        (None, 84, 86..) => return found(Family::Yolov8, format!("{shape} is a box and COCO's 80 scores")),
+        (None, 86.., 85) if !one_a_cell => {
+            return found(Family::Yolov5, format!("{shape} is a box, objectness and COCO's 80 scores"));
+        }
+        _ => {}
     }
     let choices = match () {
         () if columns == 6 => {

@@ -65,6 +65,22 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
     })
 }
 
+/// YOLOv7 with `--end2end`: the boxes of all frames in one table, which is why it runs frame by frame.
+pub(super) fn after_nms(evidence: &Evidence<'_>) -> Result<Head> {
+    let output = evidence.pick("boxes", None, |output| matches!(output.shape[..], [_, 7]))?;
+    let output = output.ok_or_else(|| evidence.misfit(Family::Yolov7EndToEnd, "one output of [K, 7]"))?;
+    let rows = View::rows(&output.name, 7);
+    let part = Part {
+        count: at_most(output.shape[0]),
+        boxes: rows.skip(1),
+        coding: Coding::Corners { scale: [1.0; 2], axes: Axes::Xy },
+        objectness: None,
+        scores: Scores::Labelled { score: rows.skip(6), class: rows.skip(5), shift: 0 },
+        valid: None,
+    };
+    Ok(Head { classes: 0, needs_nms: false, parts: vec![part] })
+}
+
 /// Centre = (xy + cell) * stride, and size = exp(wh) * stride.
 fn yolox(evidence: &Evidence<'_>, count: usize, manifest: &mut Manifest) -> Result<Coding> {
     let usual = evidence.strides_with(count).unwrap_or(&[8, 16, 32]);

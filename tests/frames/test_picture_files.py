@@ -1,0 +1,90 @@
+"""Picture files in their odd forms, against `cv2.imread`."""
+
+import pytest
+
+from support.oracles import cv2, np
+
+Image = pytest.importorskip("PIL.Image")
+
+SIZE = (45, 29)
+
+
+@pytest.fixture
+def photo():
+    """Smooth, as photos are, and like none of its turned or mirrored selves."""
+    coarse = np.random.default_rng(1).integers(0, 256, (3, 4, 3), "u1")
+    return Image.fromarray(cv2.resize(coarse, SIZE))
+
+
+@pytest.fixture
+def assert_read_as_opencv_does(network_inputs, tmp_path):
+    def check(pattern, tolerance):
+        paths = sorted(tmp_path.glob(pattern))
+        assert paths
+        for path, got in zip(paths, network_inputs(SIZE, *paths), strict=True):
+            expected = cv2.resize(cv2.imread(str(path))[..., ::-1].astype("f4"), SIZE)
+            assert abs(got - expected).max() <= tolerance, path.name
+            assert abs(got - expected).mean() <= tolerance / 3 + 0.01, path.name
+
+    return check
+
+
+# JPEG decoders differ in their rounding, and in how they widen the chroma.
+JPEG = 6
+
+
+def test_odd_jpegs(assert_read_as_opencv_does, photo, tmp_path):
+    forms = {
+        "444": {"subsampling": 0},
+        "422": {"subsampling": 1},
+        "420": {"subsampling": 2},
+        "progressive": {"progressive": True},
+        "restarts": {"restart_marker_blocks": 2},
+        "rgb": {"keep_rgb": True},
+    }
+    for name, options in forms.items():
+        photo.save(tmp_path / f"{name}.jpg", quality=95, **options)
+    for mode in ("L", "CMYK"):
+        photo.convert(mode).save(tmp_path / f"{mode}.jpg", quality=95)
+    photo.convert("L").save(tmp_path / "progressive grey.jpg", progressive=True)
+    (tmp_path / "padded.jpg").write_bytes((tmp_path / "420.jpg").read_bytes() + bytes(1000))
+    assert_read_as_opencv_does("*.jpg", JPEG)
+
+
+def test_a_webcams_jpeg_needs_no_huffman_tables(assert_read_as_opencv_does, photo, tmp_path):
+    content = cv2.imencode(".jpg", np.array(photo))[1].tobytes()
+    bare = content[: content.index(b"\xff\xc4")] + content[content.index(b"\xff\xda") :]
+    (tmp_path / "jfif.jpg").write_bytes(bare)
+    (tmp_path / "avi1.jpg").write_bytes(bare.replace(b"JFIF", b"AVI1"))
+    assert_read_as_opencv_does("*.jpg", JPEG)
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [("jpg", JPEG), ("png", 0.01)])
+def test_exif_orientation_is_applied(assert_read_as_opencv_does, photo, tmp_path, kind, tolerance):
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        photo.save(tmp_path / f"{orientation}.{kind}", exif=exif, quality=95)
+    assert_read_as_opencv_does(f"*.{kind}", tolerance)
+
+
+def test_png_forms(assert_read_as_opencv_does, photo, tmp_path):
+    alpha = photo.getchannel("G")
+    for mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
+        converted = photo.convert(mode)
+        if "A" in mode:
+            converted.putalpha(alpha)
+        converted.save(tmp_path / f"{mode}.png")
+    photo.quantize(16).save(tmp_path / "four bits.png", bits=4, transparency=0)
+    for channels in (1, 3):
+        deep = np.array(photo)[..., :channels].astype("u2") * 257
+        cv2.imwrite(str(tmp_path / f"deep {channels}.png"), deep)
+    assert_read_as_opencv_does("*.png", 0.01)
+
+
+def test_a_file_is_told_by_its_bytes_and_not_by_its_name(
+    assert_read_as_opencv_does, photo, tmp_path
+):
+    for kind in ("PNG", "BMP", "TIFF", "PPM", "WEBP"):
+        photo.save(tmp_path / f"{kind}.JPG", kind, lossless=True)
+    assert_read_as_opencv_does("*.JPG", 0.01)

@@ -1,0 +1,73 @@
+"""Seeded exports of the `ultralytics` package, against that package. Install it to run these."""
+
+import os
+
+import pytest
+from model_files import blocks
+
+from support.matching import assert_match
+from support.oracles import cv2
+
+pytestmark = pytest.mark.slow
+
+NAMES = ["gate", "driver's cab", "café"]
+
+
+@pytest.fixture(scope="session")
+def ultralytics(tmp_path_factory):
+    settings = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
+    os.environ.update(settings, YOLO_CONFIG_DIR=str(tmp_path_factory.mktemp("ultralytics")))
+    return pytest.importorskip("ultralytics")
+
+
+def seeded(ultralytics, architecture, classes, path):
+    """A saved model whose scores depend on the picture, and of which some pass the threshold."""
+    import torch
+
+    torch.manual_seed(classes)
+    network = ultralytics.nn.tasks.DetectionModel(architecture, nc=classes, verbose=False)
+    network.names = dict(enumerate(NAMES[:classes]))
+    for name, module in network.named_modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+            module.weight.data.fill_(0.3)
+        elif isinstance(module, torch.nn.Conv2d) and "cv3" in name and module.bias is not None:
+            module.weight.data.normal_(0, 1.0)
+            module.bias.data.fill_(-4)
+    with torch.no_grad():
+        network.train()(torch.from_numpy(cv2.dnn.blobFromImage(blocks(640, 384, side=32), 1 / 255)))
+    torch.save({"model": network.eval(), "train_args": {"task": "detect"}}, path)
+    return ultralytics.YOLO(path)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize(
+    ("architecture", "classes"),
+    [
+        ("yolo11n", 1),
+        ("yolo11n", 2),
+        ("yolo11n", 3),
+        ("yolo12n", 2),
+        ("yolov10n", 2),
+        ("yolo26n", 1),
+    ],
+)
+def test_an_export_gives_the_packages_boxes_and_names(
+    ultralytics, boxes, report, tmp_path, architecture, classes, dynamic
+):
+    model = seeded(ultralytics, f"{architecture}.yaml", classes, tmp_path / "best.pt")
+    exported = model.export(format="onnx", imgsz=(384, 640), dynamic=dynamic)
+    cv2.imwrite(str(tmp_path / "wide.png"), pixels := blocks(1280, 704, side=64))
+    options = {"imgsz": (384, 640), "conf": 0.25, "iou": 0.45, "max_det": 300, "rect": False}
+    (result,) = ultralytics.YOLO(exported, task="detect").predict(pixels, **options)
+    expected = [
+        {"class_index": int(index), "score": score, "box": box}
+        for *box, score, index in result.boxes.data.tolist()
+    ]
+    assert sum(box["score"] > 0.3 for box in expected) >= 3
+    for batch in (1, 2):
+        flags = ("--max-detections", 300, "--max-batch", batch)
+        found = boxes(exported, *flags, source=tmp_path / "wide.png")
+        assert_match(found, expected)
+    assert all(box["class_name"] == result.names[box["class_index"]] for box in found)
+    assert report(exported)["batches"] == "yes"
