@@ -94,7 +94,7 @@ def main() -> None:
     parser = ros_common.parser(__doc__)
     parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--size", type=int, nargs=2, default=[1920, 1080])
-    parser.add_argument("--starts", type=int, default=3, help="how often the start is timed")
+    parser.add_argument("--starts", type=int, default=5, help="how often the start is timed")
     args = parser.parse_args()
     places = [ros_common.BINARIES / folder / "echo_node" for folder in ("examples", ".")]
     echo = next((path for path in places if path.exists()), None)
