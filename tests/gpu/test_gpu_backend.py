@@ -77,7 +77,7 @@ def test_onnx_file_that_names_the_plugins_runs(cli, detect, model, tmp_path, nam
 @pytest.mark.parametrize("flags", [["--precision=fp32"], ["--precision=fp16"], ["--max-batch=5"]])
 def test_yolov8_gives_onnx_runtimes_boxes(detect, model, pictures, flags):
     found, log = detect(model("yolov8n.onnx"), *flags)
-    assert "warning" not in log and ("up to 5" in log) == ("--max-batch=5" in flags)
+    assert "warning" not in log and ("up to 5" in log) == ("--max-batch=5" in flags), log
     expected = [oracles.yolov8(model("yolov8n.onnx"), cv2.imread(path)) for path in pictures]
     assert_pooled_match(found, expected)
 

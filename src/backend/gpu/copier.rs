@@ -8,6 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
+/// The bytes in a line of the processor's cache.
+const LINE: usize = 64;
+
+/// The distance between packed rows.
+pub(super) fn pitch(row_bytes: usize) -> usize {
+    row_bytes.next_multiple_of(LINE)
+}
+
 /// Packs some rows of a plane.
 #[derive(Clone, Copy)]
 pub(super) struct Task {
@@ -15,6 +23,7 @@ pub(super) struct Task {
     pub stride: usize,
     /// The indices of the rows.
     pub rows: *const [u32],
+    /// Aligned to 16 bytes.
     pub to: *mut u8,
     pub row_bytes: usize,
 }
@@ -28,17 +37,50 @@ impl Task {
     unsafe fn run(self) {
         // SAFETY: see above.
         unsafe {
-            for (index, &row) in (*self.rows).iter().enumerate() {
-                let from = self.from.add(row as usize * self.stride);
-                self.to.add(index * self.row_bytes).copy_from_nonoverlapping(from, self.row_bytes);
+            let (rows, start) = (&*self.rows, |&row: &u32| self.from.add(row as usize * self.stride));
+            for (index, row) in rows.iter().enumerate() {
+                let to = self.to.add(index * pitch(self.row_bytes));
+                copy_row(to, start(row), self.row_bytes, rows.get(index + 1).map(start));
             }
         }
     }
 
     /// The address just past its last row.
     pub fn end(&self) -> usize {
-        self.to as usize + self.rows.len() * self.row_bytes
+        self.to as usize + self.rows.len() * pitch(self.row_bytes)
     }
+}
+
+/// Writes past the processor's caches, from which the GPU would read more slowly, and meanwhile fetches
+/// the `next` row, which the processor cannot foresee. The last row waits for all of the writes.
+///
+/// # Safety
+/// Both ranges must be valid, and `to` aligned to 16 bytes.
+#[cfg(target_arch = "x86_64")]
+unsafe fn copy_row(to: *mut u8, from: *const u8, bytes: usize, next: Option<*const u8>) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128};
+    let whole = bytes / LINE * LINE;
+    // SAFETY: see above. A prefetch reads nothing.
+    unsafe {
+        for line in (0..whole).step_by(LINE) {
+            _mm_prefetch::<_MM_HINT_T1>(next.unwrap_or(from).add(line).cast());
+            for at in [line, line + 16, line + 32, line + 48] {
+                _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+            }
+        }
+        to.add(whole).copy_from_nonoverlapping(from.add(whole), bytes - whole);
+        if next.is_none() {
+            _mm_sfence();
+        }
+    }
+}
+
+/// # Safety
+/// Both ranges must be valid.
+#[cfg(not(target_arch = "x86_64"))]
+unsafe fn copy_row(to: *mut u8, from: *const u8, bytes: usize, _next: Option<*const u8>) {
+    // SAFETY: see above.
+    unsafe { to.copy_from_nonoverlapping(from, bytes) }
 }
 
 #[derive(Default)]
@@ -97,7 +139,7 @@ pub(super) struct Copier {
 
 impl Copier {
     /// More threads than this wait for the memory bus.
-    const MOST_HELPERS: usize = 4;
+    const MOST_HELPERS: usize = 7;
 
     pub fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -167,18 +209,15 @@ mod tests {
             let mut copier = Copier::with_helpers(helpers);
             for seed in 0..50 {
                 let source = Random::new(seed).bytes(stride * 600);
-                let expected: Vec<u8> = rows
-                    .iter()
-                    .flat_map(|&row| &source[row as usize * stride..][..row_bytes])
-                    .copied()
-                    .collect();
-                let mut packed = vec![0; expected.len()];
-                let (to, size) = (packed.as_mut_ptr(), seed as usize + 1);
+                let padded = |&row: &u32| [&source[row as usize * stride..][..row_bytes], &[0; 60]].concat();
+                let expected: Vec<u8> = rows.iter().flat_map(padded).collect();
+                let mut packed = vec![0u128; expected.len() / 16];
+                let (to, size) = (packed.as_mut_ptr().cast::<u8>(), seed as usize + 1);
                 let task = |(index, rows): (usize, &[u32])| Task {
                     from: source.as_ptr(),
                     stride,
                     rows,
-                    to: to.wrapping_add(index * size * row_bytes),
+                    to: to.wrapping_add(index * size * pitch(row_bytes)),
                     row_bytes,
                 };
                 let tasks: Vec<_> = rows.chunks(size).enumerate().map(task).collect();

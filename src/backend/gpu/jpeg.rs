@@ -33,9 +33,9 @@ const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
 const INTERLEAVED_RGB: c_int = 5;
 /// Interpolates chroma as libjpeg, and so OpenCV, does.
 const SMOOTH_CHROMA: c_uint = 1 << 5;
-/// The CPU is quicker for a picture with fewer pixels. The choice goes by size, not by timing, so that
+/// A picture with fewer pixels has little to gain. The choice goes by size, not by timing, so that
 /// every run gives the same boxes.
-const LEAST_PIXELS: u64 = 200_000;
+const LEAST_PIXELS: u64 = 320 * 240;
 
 /// Clones share one nvJPEG, which is loaded for the first JPEG.
 #[derive(Clone)]

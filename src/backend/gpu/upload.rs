@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::abi;
-use super::copier::{Copier, Task};
+use super::copier::{Copier, Task, pitch};
 use crate::backend::Lifetime;
 use crate::cuda::{self, Buffer, PinnedBuffer, Stream};
 use crate::frame::{Arrangement, Memory};
@@ -11,8 +11,10 @@ use crate::model::preprocess::Preprocess;
 use crate::reference::Placement;
 use crate::{Frame, Result};
 
-/// The bytes in one task: enough to be worth an upload, and few enough to share among threads.
-const TASK_BYTES: usize = 128 << 10;
+/// The bytes in one task: few enough to share evenly among threads.
+const TASK_BYTES: usize = 64 << 10;
+/// The bytes that are worth an upload of their own.
+const UPLOAD_BYTES: usize = 256 << 10;
 const ALIGNMENT: usize = 256;
 
 /// The memory that holds one batch's pixels. It grows to the largest batch, and then stays.
@@ -125,15 +127,19 @@ impl Uploader {
         }
 
         let (mut sent, mut outcome, shared_memory) = (0, Ok(()), self.shared_memory);
+        let very_end = self.tasks.last().map(Task::end);
         // SAFETY: the tasks read `frames` and `self.rows`, and write separate parts of `pixels`, which is
         // not freed before the device has finished.
         unsafe {
             self.copier.run(&self.tasks, |last| {
                 let end = last.end() - host as usize;
-                if outcome.is_ok() && !shared_memory {
+                if (end - sent >= UPLOAD_BYTES || Some(last.end()) == very_end)
+                    && outcome.is_ok()
+                    && !shared_memory
+                {
                     outcome = stream.copy(device + sent as u64, host.add(sent) as u64, end - sent);
+                    sent = end;
                 }
-                sent = end;
             });
         }
         outcome.map(|()| (&self.frames[..], high < bytes))
@@ -161,8 +167,8 @@ impl Uploader {
                 )
             }
             None => {
-                let packed = rows[0].len() * main.row_bytes
-                    + chroma.map_or(0, |chroma| rows[1].len() * chroma.row_bytes);
+                let packed = rows[0].len() * pitch(main.row_bytes)
+                    + chroma.map_or(0, |chroma| rows[1].len() * pitch(chroma.row_bytes));
                 (Route::Staged { from: host, rows }, table_bytes(frame) + packed)
             }
         };
@@ -231,7 +237,7 @@ unsafe fn stage(frame: &Frame<'_>, from: *const u8, rows: [&[u32]; 2], to: *mut 
             for &row in rows {
                 // SAFETY: the table has an entry for each row of each plane.
                 unsafe { table.add(row as usize).write(offset as u32) };
-                offset += row_bytes;
+                offset += pitch(row_bytes);
             }
         }
         table = table.wrapping_add(plane.rows);
