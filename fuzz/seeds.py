@@ -3,8 +3,10 @@
 import hashlib
 import io
 import json
+import sqlite3
 import struct
 import sys
+import tempfile
 from pathlib import Path
 
 import yaml
@@ -46,6 +48,16 @@ def mcap() -> Seeds:
         writer.finish()  # type: ignore[no-untyped-call]
         yield file.getvalue()
         yield file.getvalue()[:-200]
+
+
+def db3() -> Seeds:
+    with tempfile.NamedTemporaryFile() as file:
+        database = sqlite3.connect(file.name, isolation_level=None)
+        database.executescript("PRAGMA page_size = 512;" + plain_bag.TABLES)
+        rows = [(10**length, bytes(10**length)) for length in range(4)]
+        database.executemany("INSERT INTO messages VALUES (NULL, 1, ?, ?)", rows)
+        database.close()
+        yield file.read()
 
 
 def bag_metadata() -> Seeds:
@@ -107,7 +119,7 @@ def yolo_labels() -> Seeds:
 
 TARGETS = [
     *(cfg, weights, manifest, tflite, onnx, labels, parameter_file),
-    *(bag_metadata, mcap, cdr, cache_entry, plugin_state, box_file, yolo_labels),
+    *(bag_metadata, mcap, db3, cdr, cache_entry, plugin_state, box_file, yolo_labels),
 ]
 
 if __name__ == "__main__":

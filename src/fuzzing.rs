@@ -15,6 +15,7 @@ const TARGETS: &[(&str, Parser)] = &[
     ("cache_entry", tensorrt::fuzz_cache_entry),
     ("cdr", messages::fuzz_cdr),
     ("cfg", model::fuzz_cfg),
+    ("db3", bag::fuzz_db3),
     ("labels", model::fuzz_labels),
     ("manifest", model::fuzz_manifest),
     ("mcap", bag::fuzz_mcap),

@@ -18,6 +18,8 @@ use crate::limits::Limit;
 use crate::{Error, Result};
 use layout::has_bag_extension;
 pub(crate) use layout::{extension_is, files_in, name, numbered_order};
+#[cfg(fuzzing)]
+pub(crate) use sqlite::fuzz_db3;
 use unpack::Source;
 pub(crate) use writer::{Channel, Durability, Writer};
 
@@ -122,7 +124,7 @@ impl Part {
                 passes.iter().for_each(|topics| flow = mcap::read(&mut source, index, topics, &mut sink));
             }
             Storage::Sqlite => {
-                let database = sqlite::Database::open(&self.path, Source::open(&self.path)?)?;
+                let mut database = sqlite::Database::open(&self.path, Source::open(&self.path)?)?;
                 let damaged = !self.contents.faults.is_empty();
                 passes.iter().for_each(|topics| flow = database.read(topics, damaged, &mut sink));
             }

@@ -1,14 +1,13 @@
 //! A line of `detect`'s output, which `eval` and `compare` read back.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Done;
+use crate::Detection;
 use crate::media::FrameKey;
-use crate::{Detection, Error, Result};
 
 /// One frame. `Display` gives its JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -57,12 +56,6 @@ impl fmt::Display for Record {
     }
 }
 
-/// Reads the text of the JSON Lines file at `path`.
-pub(crate) fn parse_lines(text: &str, path: &Path) -> Result<Vec<Record>> {
-    let records = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>();
-    records.map_err(|error| Error::file(path, format!("is not the output of `detect`: {error}")))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,14 +65,8 @@ mod tests {
 
     #[test]
     fn lines_are_written_as_they_were_read() {
-        let records = parse_lines(&format!("{LINE}\n\n{FROM_BAG}\n"), Path::new("x")).unwrap();
-        assert_eq!(records.iter().map(Record::to_string).collect::<Vec<_>>(), [LINE, FROM_BAG]);
-    }
-
-    #[test]
-    fn a_cut_off_line_is_an_error_with_its_number() {
-        let error =
-            parse_lines(&format!("{LINE}\n{}", &LINE[..40]), Path::new("x.jsonl")).unwrap_err().to_string();
-        assert!(error.contains("x.jsonl") && error.contains("line 2"), "{error}");
+        for line in [LINE, FROM_BAG] {
+            assert_eq!(serde_json::from_str::<Record>(line).unwrap().to_string(), line);
+        }
     }
 }

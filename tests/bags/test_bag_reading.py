@@ -147,6 +147,34 @@ def test_a_cut_off_rosbag2_file_gives_its_whole_messages(
     assert "cut off" in run.stderr and "1 rejected" in run.stderr
 
 
+@pytest.mark.parametrize("before", [150, 1400])
+def test_a_cut_off_database_gives_the_messages_whose_index_pages_are_lost(
+    on_cpu, files, expected, tmp_path, before
+):
+    def chatter(count):
+        return [bags.Entry("/chatter", "std_msgs/msg/String", 1, bytes(3000))] * count
+
+    # Just before the cut, under an interior page that SQLite wrote after it.
+    entries = [*chatter(before), *bags.camera(files[:2]), *chatter(3000 - before)]
+    file = bags.write_rosbag2(tmp_path / "drive", entries, "sqlite3") / "drive.db3"
+    content = file.read_bytes()
+    file.write_bytes(content[: content.index(files[1].read_bytes()[-100:]) + 20_000])
+    assert boxes(on_cpu("detect", file, check=3)) == expected[:2]
+
+
+def test_a_damaged_database_page_costs_only_its_own_messages(on_cpu, files, expected, tmp_path):
+    chatter = [bags.Entry("/chatter", "std_msgs/msg/String", 1, b"marker" * 500)] * 9
+    entries = bags.camera(files)
+    entries[2:2] = chatter
+    file = bags.write_rosbag2(tmp_path / "drive", entries, "sqlite3") / "drive.db3"
+    content = bytearray(file.read_bytes())
+    page = (content.index(b"marker") // 4096 + 4) * 4096
+    content[page : page + 4096] = bytes(4096)
+    file.write_bytes(content)
+    run = on_cpu("detect", file, check=3)
+    assert boxes(run) == expected and "malformed" in run.stderr
+
+
 def test_a_database_cut_inside_its_last_page_gives_no_padded_frame(on_cpu, tmp_path):
     white = np.full((100, 100, 3), 255, np.uint8)
     entries = [bags.raw("/a/image", bags.stamp(at), white) for at in range(2)]

@@ -130,7 +130,8 @@ def test_sampled_frames_are_saved_untouched_and_eval_matches_them_to_the_bag(
 
     # With its own boxes as the labels of the saved files, the model is perfect on the bag.
     (tmp_path / "truth.json").write_text(json.dumps(bags.coco_truth(names, lines)))
-    score = on_cpu("eval", bag, "--truth", tmp_path / "truth.json", "--json").json
+    as_detect = ["--multi-label=false", "--score-threshold", "0.25"]
+    score = on_cpu("eval", bag, "--truth", tmp_path / "truth.json", "--json", *as_detect).json
     assert score["AP50"] == pytest.approx(1)
 
 

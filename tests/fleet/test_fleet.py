@@ -113,7 +113,7 @@ def figures(score):
     return {name: score[name] for name in names}
 
 
-def test_with_a_worker_killed_the_merged_score_is_the_single_processs(
+def test_with_a_worker_killed_the_merged_score_is_the_single_process_s(
     fleet, cli, model, drives, truth, tmp_path
 ):
     scoring = ["--truth", truth, "--json"]
@@ -140,6 +140,7 @@ def test_with_a_worker_killed_the_merged_score_is_the_single_processs(
     assert [line.split()[1] for line in runs.read_text().splitlines()] == [str(drives[0])]
 
 
+@pytest.mark.slow
 def test_a_bag_that_always_fails_is_named_and_the_others_are_kept_for_compare(
     fleet, cli, model, drives, tmp_path
 ):
@@ -160,6 +161,7 @@ def test_a_bag_that_always_fails_is_named_and_the_others_are_kept_for_compare(
     assert done.stdout == cli("compare", work / "a.jsonl", work / "b.jsonl").stdout
 
 
+@pytest.mark.slow
 def test_a_cluster_at_an_address_gives_each_task_a_gpu_of_its_own(
     isolated, cli, model, drives, tmp_path
 ):

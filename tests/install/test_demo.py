@@ -1,5 +1,6 @@
 """The ROS side of `scripts/demo`, with the binaries that are already built."""
 
+import json
 import re
 import sys
 
@@ -24,13 +25,13 @@ def demo(binary, photos, tmp_path):
 
 def test_each_photo_gets_opencvs_best_box_and_an_annotated_picture(demo, testdata, tmp_path):
     model = testdata("models/yolo-fastest-1.1.cfg")
-    names = testdata("models/coco.names").read_text().splitlines()
+    names = json.loads(testdata("coco/instances.json").read_text())["categories"]
     printed = demo(model).stdout
     for name in ("0.png", "1.png"):
         photo, drawn = (cv2.imread(str(tmp_path / part / name)) for part in ("photos", "drawn"))
         best = oracles.darknet(model, photo)[0]
         found = re.search(rf"{name}: \d+ on /detections\n  (.*?) +(\d\.\d\d)", printed)
-        assert found[1] == names[best["class_index"]]
+        assert found[1] == names[best["class_index"]]["name"]
         assert float(found[2]) == pytest.approx(best["score"], abs=0.03)
         assert 0 < (photo != drawn).any(axis=2).mean() < 0.5
 

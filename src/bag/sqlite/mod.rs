@@ -1,5 +1,7 @@
 //! Reads a rosbag2 `sqlite3` file, and as much as can be found of one that was cut off.
 
+mod salvage;
+
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
@@ -10,6 +12,9 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::{Contents, Message, Sink, Topic, unpack::Source, within};
 use crate::limits;
+use salvage::Pages;
+#[cfg(fuzzing)]
+pub(crate) use salvage::fuzz_db3;
 
 pub(super) const MAGIC: &[u8] = b"SQLite format 3\0";
 
@@ -17,24 +22,12 @@ pub(super) struct Database {
     connection: Connection,
     /// Whether the file is shorter than its header says.
     cut_off: bool,
-    /// What the file has of a last page that is incomplete.
-    last_page: Vec<u8>,
+    source: Source,
+    pages: Pages,
 }
 
 fn failure(error: rusqlite::Error) -> io::Error {
     io::Error::other(format!("cannot be read as a rosbag2 database: {error}"))
-}
-
-/// The page size and the file size that a database's header states.
-fn stated_sizes(source: &mut Source) -> io::Result<(u64, u64)> {
-    source.seek(0)?;
-    let header: [u8; 32] = (source.read_up_to(32)?.try_into())
-        .map_err(|_| io::Error::other("ends inside the database's header"))?;
-    let page = match u16::from_be_bytes([header[16], header[17]]) {
-        0 | 1 => 65536,
-        size => u64::from(size),
-    };
-    Ok((page, page * u64::from(u32::from_be_bytes([header[28], header[29], header[30], header[31]]))))
 }
 
 /// A `file:` URI, with every byte that could mean something in one escaped.
@@ -48,10 +41,10 @@ fn uri(path: &Path, query: &str) -> String {
 
 impl Database {
     pub fn open(path: &Path, mut source: Source) -> io::Result<Self> {
-        let (page, stated) = stated_sizes(&mut source)?;
+        let pages = Pages::of(&mut source)?;
         let Some(size) = source.size() else {
             // SQLite needs a file. This one loses its name once it is open, and so cannot be left behind.
-            let unpacked = Self::unpack(source, stated).map_err(|error| {
+            let unpacked = Self::unpack(source, pages.file_size).map_err(|error| {
                 let folder = std::env::temp_dir();
                 io::Error::other(format!("cannot be unpacked in {} (TMPDIR): {error}", folder.display()))
             })?;
@@ -77,9 +70,7 @@ impl Database {
         if connection.query_row(tables, [], |row| row.get::<_, i64>(0)).map_err(failure)? != 2 {
             return Err(io::Error::other("is an SQLite database, but has no `topics` and `messages` tables"));
         }
-        source.seek(size - size % page)?;
-        let last_page = source.read_up_to(page)?;
-        Ok(Self { connection, cut_off: size < stated && !has_log, last_page })
+        Ok(Self { connection, cut_off: size < pages.file_size && !has_log, source, pages })
     }
 
     /// Writes no more than the `stated` size, whatever the stream holds.
@@ -98,83 +89,85 @@ impl Database {
             let text = |column| row.get::<_, String>(column);
             Ok((row.get(0)?, Topic::new(&text(1)?, &text(2)?, &text(3)?, 0)))
         })?;
-        rows.collect()
+        // A topic that appeared late may lie beyond the cut.
+        rows.take_while(|row| row.is_ok() || !self.cut_off).collect()
     }
 
-    pub fn contents(&self) -> io::Result<Contents> {
-        let mut topics = self.topics().map_err(failure)?;
-        let mut count = || -> rusqlite::Result<()> {
-            let mut query = self.connection.prepare("SELECT topic_id FROM messages NOT INDEXED")?;
-            let mut rows = query.query([])?;
-            while let Some(row) = rows.next()? {
-                topics.entry(row.get(0)?).and_modify(|topic| topic.count += 1);
-            }
-            Ok(())
-        };
-        let faults = match count() {
-            _ if self.cut_off => vec![super::CUT_OFF.to_owned()],
-            Err(error) => vec![format!("the messages after a damaged part are left out: {error}")],
-            Ok(()) => Vec::new(),
-        };
-        Ok(Contents { topics: topics.into_values().collect(), metadata: BTreeMap::new(), faults })
-    }
-
-    /// Gives `sink` each message on `topics`. A file that is `damaged` is read as it was written,
-    /// since its index may be lost, and ends with no further error.
-    pub fn read(&self, topics: &[Arc<str>], damaged: bool, sink: &mut Sink<'_>) -> ControlFlow<()> {
-        match self.each_row(topics, damaged, sink) {
-            Ok(flow) => flow,
-            Err(_) if damaged => ControlFlow::Continue(()),
-            Err(error) => sink(Err(failure(error))),
+    fn counts(&self) -> rusqlite::Result<BTreeMap<i64, u64>> {
+        let mut query = self.connection.prepare("SELECT topic_id FROM messages NOT INDEXED")?;
+        let mut counts = BTreeMap::new();
+        for id in query.query_map([], |row| row.get(0))? {
+            *counts.entry(id?).or_default() += 1;
         }
+        Ok(counts)
     }
 
-    fn each_row(
+    pub fn contents(mut self) -> io::Result<Contents> {
+        let topics = self.topics().map_err(failure)?;
+        let counted = match self.cut_off {
+            true => Err(super::CUT_OFF.to_owned()),
+            false => {
+                self.counts().map_err(|error| format!("{error}; the messages that can be found are read"))
+            }
+        };
+        let (mut counts, mut faults) = (BTreeMap::new(), Vec::new());
+        match counted {
+            Ok(all) => counts = all,
+            Err(fault) => {
+                faults.push(fault);
+                for row in self.pages.rows(&mut self.source)? {
+                    *counts.entry(row.topic_id).or_default() += 1;
+                }
+            }
+        }
+        let counted = |(id, topic)| Topic { count: counts.get(&id).copied().unwrap_or(0), ..topic };
+        Ok(Contents { topics: topics.into_iter().map(counted).collect(), metadata: BTreeMap::new(), faults })
+    }
+
+    /// Gives `sink` each message on `topics`: of a file that is known to be `damaged`, each whole one.
+    pub fn read(&mut self, topics: &[Arc<str>], damaged: bool, sink: &mut Sink<'_>) -> ControlFlow<()> {
+        let flow = self.topics().map_err(failure).and_then(|mut wanted| {
+            wanted.retain(|_, topic| topics.contains(&topic.name));
+            if damaged { self.salvage(&wanted, sink) } else { self.select(&wanted, sink).map_err(failure) }
+        });
+        flow.unwrap_or_else(|error| sink(Err(error)))
+    }
+
+    fn salvage(&mut self, wanted: &BTreeMap<i64, Topic>, sink: &mut Sink<'_>) -> io::Result<ControlFlow<()>> {
+        Ok(self.pages.rows(&mut self.source)?.iter().try_for_each(|row| {
+            let Some(topic) = wanted.get(&row.topic_id) else { return ControlFlow::Continue(()) };
+            let data = self.pages.data(&mut self.source, row).transpose();
+            data.into_iter().try_for_each(|data| sink(data.map(|data| message(topic, row.timestamp, data))))
+        }))
+    }
+
+    fn select(
         &self,
-        topics: &[Arc<str>],
-        damaged: bool,
+        wanted: &BTreeMap<i64, Topic>,
         sink: &mut Sink<'_>,
     ) -> rusqlite::Result<ControlFlow<()>> {
-        let mut wanted = self.topics()?;
-        wanted.retain(|_, topic| topics.contains(&topic.name));
         let ids: Vec<String> = wanted.keys().map(i64::to_string).collect();
-        let order = if damaged { "id" } else { "timestamp, id" };
         // The bytes are fetched apart, so that a sort never holds them and their length is checked first.
         let mut listing = self.connection.prepare(&format!(
-            "SELECT id, topic_id, timestamp, length(data) FROM messages WHERE topic_id IN ({}) ORDER BY {order}",
+            "SELECT id, topic_id, timestamp, length(data) FROM messages WHERE topic_id IN ({}) \
+             ORDER BY timestamp, id",
             ids.join(",")
         ))?;
         let mut fetch = self.connection.prepare("SELECT data FROM messages WHERE id = ?1")?;
         let mut rows = listing.query([])?;
         while let Some(row) = rows.next()? {
             let Some(topic) = wanted.get(&row.get(1)?) else { continue };
-            let (log_time, length) = (row.get::<_, i64>(2)?.max(0) as u64, row.get::<_, i64>(3)? as u64);
-            let message = if let Err(error) = within(limits::MESSAGE_BYTES, length) {
-                Err(error)
-            } else {
-                let data: Vec<u8> = fetch.query_row([row.get::<_, i64>(0)?], |row| row.get(0))?;
-                if self.ends_in_missing_bytes(&data) {
-                    break;
-                }
-                Ok(Message { topic: topic.name.clone(), log_time, data })
-            };
-            if sink(message).is_break() {
+            let (id, timestamp, length): (i64, i64, i64) = (row.get(0)?, row.get(2)?, row.get(3)?);
+            let data = within(limits::MESSAGE_BYTES, length as u64)
+                .and_then(|()| fetch.query_row([id], |row| row.get(0)).map_err(failure));
+            if sink(data.map(|data| message(topic, timestamp, data))).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
         Ok(ControlFlow::Continue(()))
     }
+}
 
-    /// SQLite reads zeros for the missing part of the last page, and reports nothing.
-    fn ends_in_missing_bytes(&self, data: &[u8]) -> bool {
-        fn trimmed(bytes: &[u8]) -> &[u8] {
-            &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
-        }
-        // A page that ends a long value starts with four zeros: no page follows it.
-        let (next_page, kept) = self.last_page.split_at(self.last_page.len().min(4));
-        !next_page.is_empty()
-            && trimmed(next_page).is_empty()
-            && data.last() == Some(&0)
-            && trimmed(data).ends_with(trimmed(kept))
-    }
+fn message(topic: &Topic, timestamp: i64, data: Vec<u8>) -> Message {
+    Message { topic: topic.name.clone(), log_time: timestamp.max(0) as u64, data }
 }
