@@ -205,3 +205,26 @@ impl<T> Locator<T> {
         Ok((placed, problems))
     }
 }
+
+/// Reads `data` as a depth image and as a calibration, and places a box with whichever it is.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz_positions(data: &[u8]) {
+    use crate::messages::decode;
+
+    let pinhole =
+        || CameraInfo { k: [50.0, 0.0, 32.0, 0.0, 50.0, 24.0, 0.0, 0.0, 1.0], ..CameraInfo::default() };
+    let (info, header) = (decode(data).unwrap_or_else(|_| pinhole()), decode(data).unwrap_or_default());
+    let found = [Detection::new(0, "", 1.0, [8.0, 8.0, 64.0, 40.0].into())];
+    let methods = Mounting::new(1.0, 0.1).map(Method::Ground).into_iter().chain([Method::Depth]);
+    for (method, rectified) in methods.flat_map(|method| [(method, false), (method, true)]) {
+        let mut locator = Locator::new(method, rectified);
+        locator.camera_info(&info);
+        if let Ok(image) = decode(data) {
+            locator.depth(&image);
+        }
+        let settled = locator.detections((), &header, (64, 48), &found).into_iter().chain(locator.finish());
+        for (_, position) in settled.filter_map(|frame| frame.placed).flatten() {
+            assert!(position.centre.iter().all(|metres| metres.is_finite()), "{position:?}");
+        }
+    }
+}

@@ -18,11 +18,14 @@ mod position;
 #[cfg(test)]
 mod tests;
 
+pub use crate::messages::Position;
 pub use camera::{Calibration, Camera, View};
 pub use depth::{DepthEncoding, DepthImage};
 pub use lens::Distortion;
-pub(crate) use locator::{Located, Locator, Method};
-pub use position::{Mounting, Position};
+#[cfg(fuzzing)]
+pub(crate) use locator::fuzz_positions;
+pub(crate) use locator::{Located, Locator};
+pub use position::Mounting;
 
 /// Why a frame, or one box in it, has no position.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

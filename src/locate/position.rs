@@ -2,8 +2,7 @@
 
 use nalgebra::{Matrix3, Vector3};
 
-use super::{Camera, DepthImage, Unlocated};
-
+use super::{Camera, DepthImage, Position, Unlocated};
 use crate::{Error, Result, SourceBox};
 
 /// The standard deviation of a box's edge or centre, as a share of the box's size. At least a pixel.
@@ -16,20 +15,6 @@ const PITCH_NOISE: f64 = 0.01;
 const CUT_OFF_NOISE: f64 = 0.5;
 /// Unit rays with less than this along the axis are too oblique to be met with a plane of equal depth.
 const LEAST_FORWARD: f64 = 0.1;
-
-/// Where an object is, in metres in the camera's optical frame: x right, y down, z forward.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Position {
-    /// The centre of the object, as far as one view shows it.
-    pub centre: [f64; 3],
-    /// The width of the box at that range.
-    pub width: f64,
-    /// The height of the box at that range.
-    pub height: f64,
-    /// The covariance of `centre`.
-    pub covariance: [[f64; 3]; 3],
-}
 
 /// How a camera with no roll stands over flat ground.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -149,9 +134,10 @@ impl Camera {
         let pixels = (BOX_NOISE * ((b.right - b.left) * (b.bottom - b.top)).sqrt()).max(1.0);
         let across = self.span(centre, (b.x, b.y), (b.x + 1.0, b.y))? * pixels;
         let covariance = Matrix3::identity() * across.powi(2) + axis * axis.transpose() * along.powi(2);
+        let centre = centre + self.origin;
         if !covariance.iter().chain(&centre).chain([&width, &height]).all(|value| value.is_finite()) {
             return Err(Unlocated::OutsideLens);
         }
-        Ok(Position { centre: (centre + self.origin).into(), width, height, covariance: covariance.into() })
+        Ok(Position { centre: centre.into(), width, height, covariance: covariance.into() })
     }
 }

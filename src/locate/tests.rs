@@ -1,9 +1,11 @@
 //! Positions against points that OpenCV projected, and the pairing of the three streams.
 
 use nalgebra::{Matrix3, Vector3};
+use proptest::prelude::*;
 
+use super::locator::Method;
 use super::*;
-use crate::messages::{CameraInfo, Header, Image, Time};
+use crate::messages::{CameraInfo, Header, Image, Time, encode};
 use crate::{Detection, SourceBox};
 
 const SIZE: (u32, u32) = (1280, 720);
@@ -274,4 +276,21 @@ fn a_bad_depth_image_is_the_reason_of_its_frame_alone() {
     assert_eq!(streams.depth(300), [(300, Ok(300))]);
     let short = DepthImage::new(&[0; 7], 2, 2, 4, DepthEncoding::Millimetres16).unwrap_err();
     assert!(short.to_string().contains("has 7 bytes, and needs 8"));
+}
+
+proptest! {
+    #![proptest_config(crate::frame::testing::config(500))]
+
+    #[test]
+    fn a_damaged_calibration_or_depth_image_gives_a_finite_position_or_none(at: prop::sample::Index, byte: u8) {
+        let (distortion_model, d) = (LENSES[1].0.into(), LENSES[1].1.into());
+        let p = [500.0, 0.0, 600.0, -60.0, 0.0, 500.0, 300.0, 0.0, 0.0, 0.0, 1.0, 0.0];
+        let info = CameraInfo { k: K, p, distortion_model, d, ..CameraInfo::default() };
+        let (encoding, data) = ("32FC1".into(), &[0x40; 16]);
+        let depth = Image { header: header(0), height: 2, width: 2, encoding, is_bigendian: 0, step: 8, data };
+        for mut cdr in [encode(&info), encode(&depth)] {
+            *at.get_mut(&mut cdr) = byte;
+            locator::fuzz_positions(&cdr);
+        }
+    }
 }

@@ -2,9 +2,9 @@
 
 use std::f64::consts::PI;
 
+use super::Position;
 use super::layout::*;
 use crate::Detection;
-use crate::locate::Position;
 use crate::settings::ClassId;
 
 /// The variance of an angle that could be anything: a box shows no orientation.

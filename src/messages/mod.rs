@@ -4,6 +4,7 @@ mod cdr;
 mod layout;
 mod mapping;
 mod pictures;
+mod position;
 mod schema;
 
 #[cfg(fuzzing)]
@@ -11,6 +12,7 @@ pub(crate) use cdr::fuzz_cdr;
 pub(crate) use cdr::{decode, encode};
 pub(crate) use layout::*;
 pub(crate) use mapping::{detections_2d, detections_3d, label_info, vision_info};
+pub use position::Position;
 pub(crate) use schema::{definition, type_hash};
 
 /// A layout that is a whole message.
