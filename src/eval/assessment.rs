@@ -77,6 +77,9 @@ impl<'a> Alignment<'a> {
         }
 
         let mut notes = [&sets[0].notes[..], &sets[1].notes, &pairing.notes, &classes.notes].concat();
+        for set in sets.iter().filter(|set| set.rejected > 0) {
+            notes.push(format!("damaged frames or parts are left out for {} ({})", set.title, set.rejected));
+        }
         for side in (0..2).filter(|&side| !unpaired[side].is_empty()) {
             let (own, other) = (sets[side], sets[1 - side]);
             let hint = if other.format == Format::Yolo {

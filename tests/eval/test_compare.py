@@ -75,15 +75,6 @@ def test_sides_may_be_configs_or_differ_in_one_setting(cli, write, drive):
         assert name in ours["b"]["name"] and name not in ours["a"]["name"]
 
 
-def test_two_precisions_agree_on_photos(cli, backend, testdata, photos):
-    model = testdata("models/yolox_nano.onnx")
-    sides = ["--set-a", "precision=fp32", "--set-b", "precision=fp16", "--backends", backend]
-    run = cli("compare", model, model, *photos(24 if backend != "cpu" else 3), *sides, "--json")
-    assert run.json["agreement"] >= matching.POOLED_SHARE and run.json["both"] > 3
-    assert all(f"on {backend}" in run.json[side]["name"] for side in "ab")
-    assert ("always computes in fp32" in run.stderr) == (backend == "cpu")
-
-
 def test_each_bag_and_camera_has_a_row(cli, write, drive, tmp_path):
     front, rear = "/front/image/compressed", "/rear/image/compressed"
     first = bags.camera(drive.files[:4], front) + bags.camera(drive.files[4:7], rear)

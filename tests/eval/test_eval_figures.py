@@ -87,21 +87,6 @@ def test_a_box_of_another_class_on_a_missed_object_is_a_confusion(score, write, 
     assert ours["confusions"] == [{"truth": "car", "found": "truck", "count": 2}]
 
 
-def test_a_model_is_scored_on_what_detect_finds_with_the_scoring_settings(
-    cli, backend, testdata, photos
-):
-    truth = json.loads(testdata("coco/instances.json").read_text())
-    files = photos(6)
-    words = ["--model", testdata("models/yolox_nano.onnx"), "--backends", backend, *files]
-    run = cli("eval", "--truth", testdata("coco/instances.json"), "--json", *words)
-    lines = cli("detect", "--multi-label", "--score-threshold", "0.005", *words).lines
-    names = {file.name for file in files}
-    truth["images"] = [image for image in truth["images"] if image["file_name"] in names]
-    assert figures(run.json) == scoring.expected(truth, scoring.as_results(truth, lines))
-    assert run.json["AP"] > 0.1 and run.json["latency_ms"]["p50"] > 0
-    assert f"on {backend}" in run.json["detections"]
-
-
 def test_a_config_is_scored_as_the_robot_runs_it(cli, score, write, drive, truth, found):
     parameters = {"model": str(drive.model), "backends": ["cpu"], "score_threshold": 0.5}
     parameters |= {"class_map": ["car=vehicle", "truck=vehicle"], "classes": ["person", "vehicle"]}

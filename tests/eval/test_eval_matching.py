@@ -245,6 +245,7 @@ def test_a_rejected_frame_is_left_out_with_exit_code_3(run_model, write, drive, 
     broken = write("000.png", drive.files[0].read_bytes()[:60])
     run = run_model(truth, broken, *drive.files[1:], check=3)
     assert figures(run.json) == drive.expected(range(1, 12))
+    assert "damaged" in run.json["notes"][0]
 
 
 def test_a_cut_off_bag_gives_its_whole_messages_with_exit_code_3(

@@ -10,6 +10,9 @@ use crate::bag::{self, Bag};
 use crate::messages::{self, Detection2D, Detection2DArray, LabelInfo, Message};
 use crate::{Error, Result};
 
+/// Further faults of a bag are only counted.
+const FAULTS_NAMED: u64 = 10;
+
 /// The topics that were asked for; else all, if they differ only in their namespaces, as cameras do.
 fn choose(bag: &Bag, options: &Options<'_>) -> Result<Vec<Arc<str>>> {
     let mut chosen = Vec::new();
@@ -119,9 +122,15 @@ pub(super) fn read(path: &Path, options: &Options<'_>) -> Result<BoxSet> {
             let blame = |error| Error::file(path, format!("{}: {error}", message.topic));
             Ok((messages::decode::<Detection2DArray>(&message.data).map_err(blame)?, message.topic))
         });
-        let Ok((array, topic)) = decoded.inspect_err(|error| tracing::warn!("{error}")) else {
-            set.rejected += 1;
-            continue;
+        let (array, topic) = match decoded {
+            Ok(decoded) => decoded,
+            Err(error) => {
+                set.rejected += 1;
+                if set.rejected <= FAULTS_NAMED {
+                    tracing::warn!("{error}");
+                }
+                continue;
+            }
         };
         let Some(reading) = readings.get_mut(&topic) else { continue };
         // Some nodes stamp only the detections.
