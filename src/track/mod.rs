@@ -38,6 +38,10 @@ const LONGEST_GAP: f64 = 5.0;
 /// For how many seconds a track may be unseen, and without a strong box, and still take a weak one.
 const WEAK_AFTER_UNSEEN: f64 = 0.3;
 const WEAK_AFTER_STRONG: f64 = MEMORY;
+/// The least mean score, over about so many of its latest strong boxes, for a track to take weak ones. A sure
+/// object dips because something covers it, but what hovers about the threshold is mostly clutter.
+const SURE_SCORE: f32 = 0.35;
+const SURE_BOXES: u32 = 10;
 
 /// A track is confirmed in its second frame in a row or later, once its scores cubed add up to this: two
 /// boxes of 0.6, four of 0.5 or seven of 0.4. Clutter that flickers about the threshold never gets there.
@@ -69,7 +73,9 @@ struct Track {
     class: u32,
     motion: Motion,
     evidence: f32,
+    /// How many strong boxes it has had, and the mean score of the latest.
     hits: u32,
+    mean_score: f32,
     /// Frames in a row with no box, and the seconds that they took.
     missed: u32,
     unseen: f64,
@@ -99,6 +105,7 @@ impl Round {
                 track.id.is_some()
                     && track.unseen <= WEAK_AFTER_UNSEEN
                     && track.since_strong <= WEAK_AFTER_STRONG
+                    && track.mean_score >= SURE_SCORE
             }
             Self::Tentative => track.id.is_none(),
             Self::Widened => true,
@@ -211,6 +218,7 @@ impl Tracker {
                 motion: Motion::new(&found.bounds),
                 evidence: found.score.powi(3),
                 hits: 1,
+                mean_score: found.score,
                 missed: 0,
                 unseen: 0.0,
                 since_strong: 0.0,
@@ -251,10 +259,14 @@ impl Tracker {
             candidates[column].taken = true;
             track.motion.correct(&found.bounds, found.score);
             (track.class, track.matched, track.missed, track.unseen) = (found.class_index, true, 0, 0.0);
-            track.since_strong = if round == Round::Weak { track.since_strong + seconds } else { 0.0 };
+            if round == Round::Weak {
+                track.since_strong += seconds;
+            } else {
+                (track.since_strong, track.hits) = (0.0, track.hits.saturating_add(1));
+                track.mean_score += (found.score - track.mean_score) / track.hits.min(SURE_BOXES) as f32;
+            }
             if track.id.is_none() {
                 track.evidence += found.score.powi(3);
-                track.hits += 1;
                 track.id = (track.evidence >= EVIDENCE || track.hits >= PATIENCE).then(|| self.ids.next());
             }
             found.track_id = track.id;

@@ -56,6 +56,16 @@ fn a_weak_box_comes_out_only_on_a_confirmed_track_and_not_for_ever() {
 }
 
 #[test]
+fn a_track_that_hovers_about_the_threshold_takes_no_weak_box() {
+    for (score, carried) in [(0.3, vec![]), (0.4, vec![Some(1)])] {
+        let mut tracker = Tracker::new(&TrackIds::default());
+        (0..5).for_each(|frame| drop(step(&mut tracker, frame * 100, &[person(0.0, score)])));
+        assert_eq!(step(&mut tracker, 500, &[person(0.0, 0.2)]), carried);
+        assert_eq!(step(&mut tracker, 600, &[person(0.0, score)]), [Some(1)]);
+    }
+}
+
+#[test]
 fn dropped_frames_do_no_harm() {
     // At 200 pixels a second the first object reaches, after the gap, the place where the second was.
     let scene = |ms: i64| [person(ms as f32 * 0.2, 0.9), person(100.0 + ms as f32 * 0.2, 0.9)];
