@@ -112,7 +112,7 @@ def end_to_end(classes=3, **metadata):
 
 
 def with_nms(batch=1, columns=6):
-    """NMS in the graph, traced with one frame: `[N, K, 6]` as Ultralytics', `[K, 7]` as YOLOv7's."""
+    """An NMS traced with one frame: `[N, K, 6]` as Ultralytics', or `[K, 7]` as YOLOv7's."""
     net = Net((batch, 3, HEIGHT, WIDTH))
     corners, scores, labels = net.finished(3, batch=0)
     labels = net.Cast(labels, to=TensorProto.FLOAT)

@@ -21,7 +21,7 @@ def weights():
 
 def manifest():
     yield from (path.read_bytes() for path in sorted((REPO / "config/manifests").iterdir()))
-    yield b"model: a\nhead: darknet\nanchors: [[1, 2, 3, 4]]\nplugin: YoloLayerV3_TRT\nnew_coords: 0"
+    yield b"model: a\nhead: darknet\nanchors: [[1, 2, 3, 4]]\nplugin: YoloLayerV3_TRT"
     yield b"model: a\nhead: yolox\nstrides: [2, 2]\nlabels: {0: a}\noutputs: {boxes: '0'}"
     yield b"model: a\nbox_scales: 5\npriors: [" + b"[.5, .5, .1, .1]," * 48 + b"]"
 

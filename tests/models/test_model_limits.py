@@ -1,4 +1,4 @@
-"""Oversized, damaged and wrong-kind files are refused by name, in 4 GB and 2 s of processor time."""
+"""Oversized, damaged and wrong-kind files are refused by name, in 4 GB and 2 s of CPU time."""
 
 import os
 import random

@@ -3,14 +3,15 @@
 import os
 
 import pytest
-from model_files import blocks
+from model_files import blocks, onnx, visible
 
 from support.matching import assert_match
-from support.oracles import cv2
+from support.oracles import cv2, letterbox
 
 pytestmark = pytest.mark.slow
 
 NAMES = ["gate", "driver's cab", "café"]
+PICTURE = blocks(1280, 704, side=64)
 
 
 @pytest.fixture(scope="session")
@@ -23,9 +24,10 @@ def ultralytics(tmp_path_factory):
 def seeded(ultralytics, architecture, classes, path):
     """A saved model whose scores depend on the picture, and of which some pass the threshold."""
     import torch
+    from ultralytics.nn.tasks import DetectionModel
 
     torch.manual_seed(classes)
-    network = ultralytics.nn.tasks.DetectionModel(architecture, nc=classes, verbose=False)
+    network = DetectionModel(architecture, nc=classes, verbose=False)
     network.names = dict(enumerate(NAMES[:classes]))
     for name, module in network.named_modules():
         if isinstance(module, torch.nn.BatchNorm2d):
@@ -33,9 +35,11 @@ def seeded(ultralytics, architecture, classes, path):
             module.weight.data.fill_(0.3)
         elif isinstance(module, torch.nn.Conv2d) and "cv3" in name and module.bias is not None:
             module.weight.data.normal_(0, 1.0)
-            module.bias.data.fill_(-4)
+            module.bias.data.fill_(-3)
+    # One pass in training mode fits the batch norms to the picture.
+    blob = cv2.dnn.blobFromImage(letterbox(PICTURE, 640, 384)[0], 1 / 255, swapRB=True)
     with torch.no_grad():
-        network.train()(torch.from_numpy(cv2.dnn.blobFromImage(blocks(640, 384, side=32), 1 / 255)))
+        network.train()(torch.from_numpy(blob))
     torch.save({"model": network.eval(), "train_args": {"task": "detect"}}, path)
     return ultralytics.YOLO(path)
 
@@ -57,9 +61,9 @@ def test_an_export_gives_the_packages_boxes_and_names(
 ):
     model = seeded(ultralytics, f"{architecture}.yaml", classes, tmp_path / "best.pt")
     exported = model.export(format="onnx", imgsz=(384, 640), dynamic=dynamic)
-    cv2.imwrite(str(tmp_path / "wide.png"), pixels := blocks(1280, 704, side=64))
+    cv2.imwrite(str(tmp_path / "wide.png"), PICTURE)
     options = {"imgsz": (384, 640), "conf": 0.25, "iou": 0.45, "max_det": 300, "rect": False}
-    (result,) = ultralytics.YOLO(exported, task="detect").predict(pixels, **options)
+    (result,) = ultralytics.YOLO(exported, task="detect").predict(PICTURE, **options)
     expected = [
         {"class_index": int(index), "score": score, "box": box}
         for *box, score, index in result.boxes.data.tolist()
@@ -68,6 +72,21 @@ def test_an_export_gives_the_packages_boxes_and_names(
     for batch in (1, 2):
         flags = ("--max-detections", 300, "--max-batch", batch)
         found = boxes(exported, *flags, source=tmp_path / "wide.png")
-        assert_match(found, expected)
+        assert_match(found, visible(expected))
     assert all(box["class_name"] == result.names[box["class_index"]] for box in found)
     assert report(exported)["batches"] == "yes"
+
+
+@pytest.mark.parametrize(
+    ("task", "word"),
+    [("pose", "pose"), ("seg", "mask"), ("obb", "oriented-box"), ("cls", "classification")],
+)
+def test_an_export_for_another_task_is_refused(
+    ultralytics, refusal, save, monkeypatch, tmp_path, task, word
+):
+    monkeypatch.chdir(tmp_path)
+    exported = ultralytics.YOLO(f"yolo11n-{task}.yaml").export(format="onnx", imgsz=160)
+    assert word in refusal(exported)
+    model = onnx.load(exported)
+    del model.metadata_props[:]
+    assert word in refusal(save("bare.onnx", model))

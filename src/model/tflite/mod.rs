@@ -1,6 +1,7 @@
 //! Imports a TFLite SSD, float or quantised. Our own head replaces its post-processing operator.
 
 mod operators;
+mod options;
 mod schema;
 
 use super::Imported;
@@ -81,11 +82,9 @@ pub(super) fn import(bytes: &[u8]) -> Result<Imported> {
     Ok(imported)
 }
 
-fn read_options(options: &[u8]) -> Result<Manifest> {
-    let map = flexbuffers::Reader::get_root(options).and_then(|root| root.get_map());
+fn read_options(bytes: &[u8]) -> Result<Manifest> {
     let number = |key: &str| {
-        let value = map.as_ref().ok().and_then(|map| map.index(key).ok()).map(|value| value.as_f32());
-        value
+        options::number(bytes, key)
             .filter(|value| *value > 0.0 && value.is_finite())
             .ok_or_else(|| Error::Invalid(format!("TFLite_Detection_PostProcess lacks its option `{key}`")))
     };
@@ -129,9 +128,7 @@ impl Trail {
 
 /// The labels that TFLite's metadata writer appends to a file, as the first entry of an uncompressed zip archive.
 fn packed_labels(bytes: &[u8]) -> Option<Vec<String>> {
-    let number = |bytes: &[u8], at: usize, width: usize| {
-        Some(bytes.get(at..at + width)?.iter().rev().fold(0, |all, &byte| all << 8 | usize::from(byte)))
-    };
+    let number = options::little_endian;
     let end = bytes.last_chunk::<22>().filter(|end| end.starts_with(b"PK\x05\x06"))?;
     let directory = (bytes.len() - end.len()).checked_sub(number(end, 12, 4)?)?;
     // Offsets count from the start of the file or from that of the archive.
