@@ -6,6 +6,7 @@ installed TensorRT. Fails if the boxes differ.
 """
 
 import argparse
+import ctypes
 import functools
 import json
 import os
@@ -32,6 +33,7 @@ from support.plain_bag import write_jpeg_bag  # noqa: E402
 WIDTH, HEIGHT, PHOTOS = 1920, 1080, 16
 MODELS, COCO = machine.TESTDATA / "models", machine.TESTDATA / "coco"
 YOLOV8 = "yolov8n.onnx"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 RECTANGULAR = "--input-size=416,256"
 run: Any = cli.run
 assert_pooled_match: Any = matching.assert_pooled_match
@@ -171,7 +173,7 @@ def replay(bench: Bench) -> None:
     fixed = "--model", MODELS / YOLOV8, "--backends=tensorrt"
     for _ in ("fills the caches", "is timed"):
         start = time.perf_counter()
-        trt_detector("replay", *fixed, bag, "--output", bench.folder / "out.mcap", "--force")
+        done = trt_detector("replay", *fixed, bag, "--output", bench.folder / "out.mcap", "--force")
         ours = count / (time.perf_counter() - start)
 
     engine = bench.engine(YOLOV8)
@@ -184,6 +186,7 @@ def replay(bench: Bench) -> None:
     share = assert_pooled_match([line["detections"] for line in lines], as_dicts(found))
     print(f"\nreplay of {count} 1080p JPEGs: {ours:.0f} frames/s; usual peer {theirs:.0f}", end="")
     print(f"; {ours / theirs:.1f} times; {share:.1%} of boxes match")
+    print("ours, without its start-up:", done.stderr.splitlines()[-1])
 
 
 def main() -> None:
@@ -192,6 +195,9 @@ def main() -> None:
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--frames", type=int, default=1000)
     arguments = parser.parse_args()
+    # Otherwise the peers would pay a page fault for each page of each large temporary array.
+    for threshold, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 1 << 30)):
+        ctypes.CDLL(None).mallopt(threshold, size)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), arguments.frames)
         for name in arguments.only or parts:

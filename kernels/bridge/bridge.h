@@ -64,6 +64,7 @@ struct TdBuild {
     int32_t range_count;
     int32_t profile_count;
     bool for_this_gpu;  // TensorRT for RTX otherwise builds for every GPU from Ampere on
+    bool exact_fp32;    // no TF32, which rounds the inputs of products to 10 bits
     TdProgress progress;
     void* progress_user;
 };

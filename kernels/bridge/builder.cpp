@@ -94,6 +94,7 @@ bool td_build(TdBuild const* build, TdSink sink, void* user) {
         auto const config = td::own(builder->createBuilderConfig());
         config->setProgressMonitor(&monitor);
         if (build->workspace != 0) config->setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, build->workspace);
+        if (build->exact_fp32) config->clearFlag(BuilderFlag::kTF32);
 #if TD_RTX
         if (build->for_this_gpu) {
             td::require(config->setNbComputeCapabilities(1) && config->setComputeCapability(ComputeCapability::kCURRENT, 0));

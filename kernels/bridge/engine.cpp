@@ -42,7 +42,7 @@ bool td_engine_tensor(TdEngine* loaded, int32_t index, TdTensor* tensor) {
     char const* const name = engine.getIOTensorName(index);
     *tensor = {name, static_cast<int32_t>(engine.getTensorDataType(name)),
                engine.getTensorIOMode(name) == TensorIOMode::kINPUT,
-               engine.getTensorFormat(name) == TensorFormat::kLINEAR &&
+               engine.getTensorFormat(name, 0) == TensorFormat::kLINEAR &&
                    engine.getTensorLocation(name) == TensorLocation::kDEVICE,
                td::to_shape(engine.getTensorShape(name))};
     return true;

@@ -88,6 +88,7 @@ impl BuildOptions {
     }
 
     /// Converts the graph to `precision` first. Its inputs and outputs keep their types.
+    /// `Fp32` also turns off TF32, which TensorRT otherwise uses for products of floats.
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
@@ -193,6 +194,7 @@ impl TensorRt {
                 range_count: ranges.len() as i32,
                 profile_count: options.profiles.len() as i32,
                 for_this_gpu: self.builds_for_one_gpu(device),
+                exact_fp32: options.precision == Some(Precision::Fp32),
                 progress: note_step,
                 progress_user: std::ptr::from_ref(step).cast(),
             };

@@ -69,6 +69,7 @@ pub(super) struct Build {
     pub range_count: i32,
     pub profile_count: i32,
     pub for_this_gpu: bool,
+    pub exact_fp32: bool,
     pub progress: unsafe extern "C" fn(*const c_void, *const c_char, i32, i32),
     pub progress_user: *const c_void,
 }

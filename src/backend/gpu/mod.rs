@@ -65,6 +65,12 @@ pub(super) fn open(
     let stream = Stream::new(request.settings.device)?;
     let (_, runner) = Chooser::new(request, Some(stream.clone()))?.choose(fallbacks)?;
     let runner = runner.ok_or_else(|| crate::Error::Invalid("the engine was not loaded".into()))?;
+    // Building and compiling free gigabytes, which glibc would keep.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and only returns free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
     Ok((Box::new(runner), Some(JpegDecoder::new(stream.device()))))
 }
 
