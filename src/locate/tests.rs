@@ -11,8 +11,9 @@ use crate::{Detection, SourceBox};
 const SIZE: (u32, u32) = (1280, 720);
 const K: [f64; 9] = [600.0, 0.0, 650.0, 0.0, 590.0, 350.0, 0.0, 0.0, 1.0];
 const POINTS: [[f64; 3]; 3] = [[-3.5, -1.8, 4.0], [9.0, 4.0, 11.0], [-20.0, 1.5, 40.0]];
+type Pixels = [[f32; 2]; 3];
 /// Each lens, and where `cv2.projectPoints` or `cv2.fisheye.projectPoints` puts [`POINTS`] through it.
-const LENSES: [(&str, &[f64], [[f32; 2]; 3]); 3] = [
+const LENSES: [(&str, &[f64], Pixels); 3] = [
     (
         "plumb_bob",
         &[-0.28, 0.09, 0.001, -0.002, -0.012],

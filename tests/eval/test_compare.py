@@ -116,6 +116,16 @@ def test_a_replay_compares_with_the_lines_of_its_bag(cli, write, drive, tmp_path
     assert (ours["agreement"], ours["frames"], ours["notes"]) == (1, 12, [])
 
 
+def test_two_nodes_in_one_bag_are_chosen_by_topic(cli, box_topic, tmp_path):
+    car, dog = ("car", [10, 10, 50, 50], 0.9), ("dog", [90, 10, 20, 20], 0.8)
+    entries = box_topic("/old/output", [[car, dog]] * 3) + box_topic("/new/boxes", [[car]] * 3)
+    bag = bags.write_mcap(tmp_path / "both.mcap", entries)
+    assert "choose with --topic-a" in cli("compare", bag, bag, check=2).stderr
+    topics = ["--topic-a", "/old/output", "--topic-b", "/new/boxes"]
+    ours = cli("compare", bag, bag, *topics, "--json").json
+    assert (ours["both"], ours["only_a"], ours["only_b"]) == (3, 3, 0)
+
+
 def test_coco_results_compare_with_no_truth(cli, write, drive, worse):
     a, b = (
         write(f"{name}.json", scoring.as_results(drive.truth, lines))

@@ -89,7 +89,7 @@ def test_depth_with_holes_that_comes_late_gives_each_point(locate, lens, window,
         cv2.ellipse(depth, (centre, 2 * half, 0), z, cv2.FILLED)
     depth[rng.random(depth.shape) < 0.4] = np.nan if encoding == "32FC1" else 0
     pixels = depth if encoding == "32FC1" else (depth * 1000).astype(np.uint16)
-    late = bags.raw("/front/depth", bags.stamp(0), pixels, encoding, delay=4 * bags.PERIOD_NS)
+    late = bags.raw("/front/depth", bags.stamp(0), pixels, encoding, delay=400_000_000)
 
     flat, placed, _ = locate([camera.info(), camera.frame(boxes), late], "depth")
     assert [one.id for one in placed] == [one.id for one in flat] == list("123456")

@@ -39,7 +39,7 @@ def walkers(ms):
 def camera(topic, frames):
     """Entries for pairs of a stamp in milliseconds and boxes, recorded 100 ms apart."""
     entries = [
-        bags.compressed(topic, bags.START_NS + ms * 10**6, puppet.png(boxes))
+        bags.compressed(topic, bags.stamp(0) + ms * 10**6, puppet.png(boxes))
         for ms, boxes in frames
     ]
     for at, entry in enumerate(entries):
