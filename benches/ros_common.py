@@ -40,6 +40,10 @@ def private_domain(profile: str) -> Iterator[None]:
     """Keeps this process and its children on loopback, in a domain of their own."""
     with ros.private_domain() as variables:
         os.environ.update(variables)
+        if profile and "ROS_LOCALHOST_ONLY" in variables:
+            raise SystemExit(
+                "a profile's UDP transport undoes ROS_LOCALHOST_ONLY: give --profile ''"
+            )
         if profile:
             os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = profile
         room = os.statvfs("/dev/shm")

@@ -7,6 +7,9 @@
     export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds_large_images.xml
 
   Each such process takes 64 MB of /dev/shm. Docker gives only 64 MB in all unless told otherwise.
+
+  The UDP transport below does not obey ROS_LOCALHOST_ONLY. With that variable, give it
+  <interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>

@@ -3,6 +3,7 @@
 ros2 launch trt_detector bag.launch.py bag:=drive.mcap image_topic:=/front/image_raw
 """
 
+import os
 from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
@@ -11,18 +12,26 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node
 
 HERE = Path(__file__).parent
+PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 
 def player(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
-    topic = given["image_topic"] + ("/compressed" if given["transport"] == "compressed" else "")
-    rate = ["--rate", given["rate"]] if given["rate"] else []
-    profile = HERE.parent / "config" / "fastdds_large_images.xml"
+    topic = given["image_topic"]
+    if given["transport"] == "compressed":
+        topic = topic.removesuffix("/compressed") + "/compressed"
+    arguments = [given["bag"], "--topic", topic]
+    for flag, name in (("--topic", "depth_topic"), ("--rate", "rate")):
+        if given[name]:
+            arguments += [flag, given[name]]
+    # The profile's UDP transport would undo ROS_LOCALHOST_ONLY.
+    is_configured = PROFILE in os.environ or os.environ.get("ROS_LOCALHOST_ONLY") == "1"
+    profile = str(HERE.parent / "config" / "fastdds_large_images.xml")
     node = Node(
         package="trt_detector",
         executable="camera_player",
-        arguments=[given["bag"], "--topic", topic, *rate],
-        additional_env={"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile)},
+        arguments=arguments,
+        additional_env=None if is_configured else {PROFILE: profile},
         output="screen",
     )
     return [node]

@@ -69,7 +69,12 @@ pub(super) fn run(hub: &Arc<Hub>, outputs: Outputs) -> Result<()> {
     let mut worker =
         Worker { hub, outputs, settings, detector, trackers, in_flight: VecDeque::new(), found: Vec::new() };
     worker.announce()?;
-    worker.serve()
+    let served = worker.serve();
+    if served.is_err() {
+        // Freeing an engine on a GPU that has failed can hang or abort, and the fault is yet to be reported.
+        std::mem::forget(worker.detector);
+    }
+    served
 }
 
 /// Builds as `trt_detector build` does, which some TensorRTs can with no GPU. Where the node would need no

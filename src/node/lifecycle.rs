@@ -14,7 +14,7 @@ use super::diagnostics::Reporter;
 use super::hub::{Event, Hub};
 use super::infer::{self, Outputs};
 use super::positions::Clues;
-use super::ros::{Clock, Outlet, create_node, failed, keep_last};
+use super::ros::{Clock, Outlet, create_node, keep_last};
 use super::{parameters, receive};
 use crate::messages::{Detection2DArray, LabelInfo, VisionInfo};
 use crate::settings::file::NODE_NAME;
@@ -83,9 +83,7 @@ async fn run(started: &mut Option<Arc<Hub>>) -> Result<()> {
         Some(word) => return Err(Error::Usage(format!("unexpected argument `{word}`\n\n{HELP}"))),
     }
 
-    let mut node = create_node(NODE_NAME)?;
-    let namespace = node.namespace().map_err(failed("name the node"))?;
-    let names = arguments.names(node.name().map_err(failed("name the node"))?, &namespace);
+    let (mut node, names) = create_node(NODE_NAME, &arguments)?;
     let (settings, use_sim_time) = settings(arguments.parameters(&names)?)?;
     let (sender, mut events) = mpsc::unbounded_channel();
     let hub = Hub::new(Camera::all(&settings, &names)?, settings, use_sim_time, sender);

@@ -91,7 +91,7 @@ impl Inputs {
         let (frames, reliability) = (Content::Frames, settings.reliability);
         let camera_info = camera
             .locates()
-            .then(|| Inbox::open(node, &camera.camera_info, Content::Calibration, reliability, DEPTH));
+            .then(|| Inbox::open(node, &camera.camera_info, Content::Calibration, reliability, depth));
         let wants_depth = settings.locate == Locate::Depth;
         Ok(Self {
             index,

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use r2r::QosProfile;
 
+use super::arguments::{Arguments, Names};
 use super::hub::lock;
 use crate::messages::{self, Header, Message, Time};
 use crate::{Error, Result};
@@ -20,8 +21,8 @@ pub(super) fn panic_text(payload: &(dyn std::any::Any + Send)) -> &str {
     owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
 }
 
-/// Creates the process's node. Call it before any other thread starts.
-pub(super) fn create_node(name: &str) -> Result<r2r::Node> {
+/// Creates the process's node, and says what its topic names become. Call it before any other thread starts.
+pub(super) fn create_node(name: &str, arguments: &Arguments) -> Result<(r2r::Node, Names)> {
     // r2r panics, with rcl's words, on a command line or an environment that rcl refuses.
     let usual_hook = panic::take_hook();
     panic::set_hook(Box::new(|_| ()));
@@ -29,7 +30,10 @@ pub(super) fn create_node(name: &str) -> Result<r2r::Node> {
     panic::set_hook(usual_hook);
     let context =
         context.map_err(|payload| Error::Usage(format!("ROS cannot start: {}", panic_text(&*payload))))?;
-    r2r::Node::create(context.map_err(failed("start"))?, name, "").map_err(failed("create the node"))
+    let node =
+        r2r::Node::create(context.map_err(failed("start"))?, name, "").map_err(failed("create the node"))?;
+    let names = node.name().and_then(|name| Ok(arguments.names(name, &node.namespace()?)));
+    Ok((node, names.map_err(failed("name the node"))?))
 }
 
 /// Reliable, and keeping only the last `depth` messages, so that no subscriber can hold a publisher up.

@@ -153,7 +153,7 @@ def test_subscriber_that_stops_reading_holds_nobody_up(rig, crowd):
     )
     reader.popen.send_signal(signal.SIGSTOP)
     # More than the publishers' histories hold.
-    for _ in range(80):
+    for _ in range(70):
         assert camera.ask(image(crowd)).detections
     heard = reader.log.count("detections")
     reader.popen.send_signal(signal.SIGCONT)

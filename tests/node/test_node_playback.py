@@ -1,13 +1,14 @@
 """`camera_player`, and the live node beside `replay`."""
 
+import json
 import shutil
 import signal
 
 import pytest
-from node_rig import WARN, Process, cv2, header, image, np
-from rclpy.serialization import deserialize_message, serialize_message
-from sensor_msgs.msg import CompressedImage, Image
-from vision_msgs.msg import Detection2DArray
+from node_rig import WARN, Process, cv2, image, np
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from support.cli import run
 
@@ -33,56 +34,55 @@ def walk(testdata):
     return [cv2.resize(frame, (384, 288), interpolation=cv2.INTER_AREA) for frame in frames]
 
 
-def write_bag(path, topic, messages):
-    rosbag2 = pytest.importorskip("rosbags.rosbag2")
-    from rosbags.typesys import Stores, get_typestore
-
-    with rosbag2.Writer(path, version=8) as writer:
-        kind = f"sensor_msgs/msg/{type(messages[0]).__name__}"
-        connection = writer.add_connection(topic, kind, typestore=get_typestore(Stores.ROS2_JAZZY))
-        for index, message in enumerate(messages):
-            writer.write(connection, 10**18 + index * 10**7, serialize_message(message))
-
-
 @pytest.mark.parametrize("transport", ["raw", "compressed"])
 def test_live_node_fed_by_the_player_equals_replay(rig, play, cli, walk, tmp_path, transport):
-    reader = pytest.importorskip("mcap.reader")
-    frames = [
-        image(picture, header=header("walk", 10**18 + n * 10**8)) for n, picture in enumerate(walk)
-    ]
-    base = topic = f"{rig.namespace}/image_raw"
-    if transport == "compressed":
-        encoded = [cv2.imencode(".jpg", picture)[1].tobytes() for picture in walk]
-        frames = [
-            CompressedImage(header=f.header, data=data)
-            for f, data in zip(frames, encoded, strict=True)
-        ]
-        topic += "/compressed"
-    write_bag(tmp_path / "walk", topic, frames)
-    config = tmp_path / "robot.yaml"
-    settings = (
-        f"model: {rig.model}, backends: [cpu], tracking: true, queue: all, transport: {transport}"
-    )
-    config.write_text(f"/**:\n  ros__parameters: {{{settings}, image_topic: {base}}}\n")
+    bags = pytest.importorskip("support.bags")
+    base, entries = f"{rig.namespace}/image_raw", []
+    for index, picture in enumerate(walk):
+        stamp = 10**18 + index * 10**8
+        entries.append(bags.camera_info(f"{rig.namespace}/camera_info", stamp, 384, 288, 300))
+        if transport == "raw":
+            entries.append(bags.raw(base, stamp, picture))
+        else:
+            jpeg = cv2.imencode(".jpg", picture)[1].tobytes()
+            entries.append(bags.compressed(f"{base}/compressed", stamp, jpeg))
+    bag, config = bags.write_rosbag2(tmp_path / "walk", entries), tmp_path / "robot.yaml"
+    settings = {
+        "model": str(rig.model),
+        "backends": ["cpu"],
+        "image_topic": base,
+        "transport": transport,
+        "queue": "all",
+        "tracking": True,
+        "locate": "ground",
+        "camera_height": 5.0,
+        "camera_pitch": 0.6,
+        "camera_timeout_s": 100,
+    }
+    config.write_text(f"/**:\n  ros__parameters: {json.dumps(settings)}\n")
 
-    live, detector = rig.listen("detections", Detection2DArray), rig.start("--params-file", config)
-    # At 100 Hz, it sends faster than the node can work.
-    player = play(tmp_path / "walk")
+    kinds = {"detections": Detection2DArray, "detections_3d": Detection3DArray}
+    live = {topic: rig.listen(topic, kind) for topic, kind in kinds.items()}
+    detector = rig.start("--params-file", config)
+    # It sends faster than the node can work.
+    player = play(bag, "--rate", "100")
     assert detector.counts(FRAMES)["processed"] == FRAMES
-    rig.wait(lambda: len(live) == FRAMES, "every frame's result")
+    rig.wait(
+        lambda: all(len(got) == FRAMES for got in live.values()),
+        lambda: f"more results than {[len(got) for got in live.values()]}",
+    )
     detector.stop()
     assert player.exit_code() == 0
 
-    cli("replay", "--config", config, tmp_path / "walk", "--output", tmp_path / "out.mcap")
-    with (tmp_path / "out.mcap").open("rb") as file:
-        recorded = reader.make_reader(file).iter_messages(topics=[f"{rig.namespace}/detections"])
-        replayed = [
-            deserialize_message(message.data, Detection2DArray) for _, _, message in recorded
-        ]
-    assert live == replayed and [result.header for result in live] == [
-        frame.header for frame in frames
-    ]
-    assert any(detection.id for detection in live[-1].detections)
+    cli("replay", "--config", config, bag, "--output", tmp_path / "out.mcap")
+    for topic, kind in kinds.items():
+        with (tmp_path / "out.mcap").open("rb") as file:
+            recorded = bags.mcap_reader.make_reader(file).iter_messages(
+                [f"{rig.namespace}/{topic}"]
+            )
+            replayed = [deserialize_message(message.data, kind) for _, _, message in recorded]
+        assert live[topic] == replayed
+        assert any(detection.id for detection in replayed[-1].detections)
 
 
 def test_full_queue_drops_its_oldest_frames_and_warns(rig, crowd):

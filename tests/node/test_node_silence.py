@@ -69,7 +69,9 @@ def test_lost_large_frames_are_named(rig):
     assert status["reliability"] == "best_effort"
 
 
-def test_shipped_profile_lets_large_best_effort_frames_through(rig):
+def test_shipped_profile_lets_large_best_effort_frames_through(rig, ros_env):
+    if ros_env.get("ROS_LOCALHOST_ONLY") == "1":
+        pytest.skip("the profile's UDP transport would undo ROS_LOCALHOST_ONLY")
     results, detector = rig.listen("detections", Detection2DArray), rig.start()
     profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": REPO / "config/fastdds_large_images.xml"}
     Process(rig, [sys.executable, LARGE_FRAMES, f"{rig.namespace}/image"], profile)

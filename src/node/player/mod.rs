@@ -1,5 +1,7 @@
 //! `camera_player`: publishes pictures, a video or a bag's cameras as a driver would.
 
+mod calibrations;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -15,15 +17,16 @@ use crate::media::{Input, Kind, Media, Origin, Payload, Selection, Sequence};
 use crate::messages::{self, CompressedImage, Image, Message};
 use crate::terminal::{self, Outcome};
 use crate::{Error, Result};
+use calibrations::Calibrations;
 
 /// Pictures have no rate of their own.
 const PICTURE_RATE: f64 = 10.0;
 /// The frames that are kept for a subscriber that has missed a part of one.
-const HISTORY: usize = 32;
+const HISTORY: usize = 64;
 /// After the first subscriber, the time for the others, and for it to discover us in turn.
 const SETTLING: Duration = Duration::from_millis(500);
 
-/// Publishes pictures, folders and videos on `image`, and a bag's cameras on their own topics.
+/// Publishes pictures, folders and videos on `image`, and a bag's images and calibrations on their own topics.
 #[derive(Parser)]
 #[command(name = "camera_player", version, max_term_width = 110)]
 #[command(after_help = "Remap as with any node: camera_player photos/ --ros-args -r image:=/front/image")]
@@ -59,7 +62,8 @@ fn number(text: &str, least: f64) -> Result<f64, String> {
 pub fn main() -> ExitCode {
     terminal::start_logging();
     terminal::exit_code(
-        Arguments::from_environment().and_then(|arguments| play(&Args::parse_from(arguments.own))),
+        Arguments::from_environment()
+            .and_then(|arguments| play(&Args::parse_from(&arguments.own), &arguments)),
     )
 }
 
@@ -106,16 +110,17 @@ struct Player<'a> {
     interrupt: Interrupt,
     clock: Clock,
     channels: Vec<Channel>,
-    /// For each sequence, its kind and its channel.
-    routes: Vec<(Kind, usize)>,
+    /// Each sequence, with its channel.
+    routes: Vec<(Sequence, usize)>,
+    calibrations: Calibrations,
 }
 
-fn play(args: &Args) -> Result<Outcome> {
-    let mut node = create_node("camera_player")?;
+fn play(args: &Args, arguments: &Arguments) -> Result<Outcome> {
+    let (mut node, names) = create_node("camera_player", arguments)?;
     let mut media = Media::open(&args.inputs, &args.selection)?;
     let mut player = Player::new(args, &mut node, media.sequences())?;
     if !args.no_wait {
-        let topics: Vec<_> = player.channels.iter().map(|channel| &*channel.topic).collect();
+        let topics: Vec<_> = player.channels.iter().map(|channel| names.resolve(&channel.topic)).collect();
         tracing::info!("waiting for a subscriber to {}", topics.join(" or "));
         player.interrupt.sleep(|| if player.is_heard() { Duration::ZERO } else { Duration::MAX });
         player.interrupt.sleep_until(Instant::now() + SETTLING);
@@ -133,6 +138,7 @@ fn play(args: &Args) -> Result<Outcome> {
                 }
             }
         }
+        player.calibrations.finish();
         if !args.repeat || published == before {
             break;
         }
@@ -150,13 +156,15 @@ fn play(args: &Args) -> Result<Outcome> {
 impl<'a> Player<'a> {
     fn new(args: &'a Args, node: &mut r2r::Node, sequences: &[Sequence]) -> Result<Self> {
         let (mut channels, mut routes) = (Vec::<Channel>::new(), Vec::new());
+        let mut calibrations = Calibrations::default();
         for sequence in sequences {
+            sequence.bag.iter().try_for_each(|bag| calibrations.advertise(node, bag))?;
             let (topic, compressed) =
                 (sequence.topic.clone().unwrap_or_else(|| "image".into()), sequence.compressed);
             let known = channels
                 .iter()
                 .position(|channel| channel.topic == topic && channel.compressed == compressed);
-            routes.push((sequence.kind, known.unwrap_or(channels.len())));
+            routes.push((sequence.clone(), known.unwrap_or(channels.len())));
             if known.is_none() {
                 let open = if compressed { Outlet::new::<CompressedImage> } else { Outlet::new::<Image> };
                 channels.push(Channel {
@@ -167,7 +175,14 @@ impl<'a> Player<'a> {
                 });
             }
         }
-        Ok(Self { args, interrupt: Interrupt::listen()?, clock: Clock::of(node), channels, routes })
+        Ok(Self {
+            args,
+            interrupt: Interrupt::listen()?,
+            clock: Clock::of(node),
+            channels,
+            routes,
+            calibrations,
+        })
     }
 
     fn is_heard(&self) -> bool {
@@ -215,13 +230,13 @@ impl<'a> Player<'a> {
         stamp: impl FnOnce(&mut M),
     ) -> Result<bool> {
         let changed = || Error::file(&*origin.key.source, "it was added after playing began");
-        let &(kind, channel) = self.routes.get(origin.sequence).ok_or_else(changed)?;
-        let channel = &mut self.channels[channel];
+        let (Sequence { kind, bag, .. }, channel) = self.routes.get(origin.sequence).ok_or_else(changed)?;
+        let channel = &mut self.channels[*channel];
         let time_ns = origin.log_time.map_or(origin.time_ns, |ns| ns as i64);
         let due = channel.last.map_or_else(Instant::now, |(due, sequence, last_ns)| {
             let recorded = u64::try_from(time_ns.saturating_sub(last_ns)).ok();
             let period = match (self.args.rate, recorded) {
-                (None, Some(ns)) if kind != Kind::Images && sequence == origin.sequence => {
+                (None, Some(ns)) if *kind != Kind::Images && sequence == origin.sequence => {
                     Duration::from_nanos(ns)
                 }
                 (rate, _) => Duration::from_secs_f64(1.0 / rate.unwrap_or(PICTURE_RATE)),
@@ -232,6 +247,9 @@ impl<'a> Player<'a> {
         channel.last = Some((due, origin.sequence, time_ns));
         if !self.interrupt.sleep_until(due) {
             return Ok(false);
+        }
+        if let (Some(bag), Some(log_time)) = (bag, origin.log_time) {
+            self.calibrations.catch_up(bag, log_time);
         }
         stamp(&mut message);
         channel.outlet.publish(&message).map(|()| true)
