@@ -45,7 +45,9 @@ def test_long_start_is_reported_and_can_be_interrupted(rig, endless_model):
 
 
 @pytest.mark.tensorrt
-def test_engine_build_is_reported_and_survives_an_interrupt(rig, engine_cache, testdata):
+def test_engine_build_is_reported_and_survives_an_interrupt(
+    rig, engine_cache, testdata, endless_model
+):
     model = testdata("models/yolov4-tiny.cfg")
     settings = {
         "model": model,
@@ -53,7 +55,11 @@ def test_engine_build_is_reported_and_survives_an_interrupt(rig, engine_cache, t
         "engine_cache": engine_cache,
         "build_only": True,
     }
-    first = rig.launch(**settings)
+    # The build is over in a second, so it is held back until the diagnostics get through.
+    first = rig.launch(labels=endless_model["labels"], **settings)
+    rig.wait(first.history, "diagnostics")
+    first.may_exit = True
+    endless_model["labels"].write_text("".join(f"class{n}\n" for n in range(80)))
     rig.wait(lambda: any(status["state"] == "building" for status in first.history()), "the build")
     first.stop()
     assert rig.launch(name="second", **settings).exit_code() == 0
