@@ -1,5 +1,6 @@
 //! `trt_detector inspect`: shows what is understood of a model, and exports it as ONNX.
 
+use std::io::{IsTerminal, stderr, stdout};
 use std::path::{Path, PathBuf};
 
 use super::flags::SettingsFlags;
@@ -30,7 +31,11 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     settings.model = args.source.clone().unwrap_or(settings.model);
     let model = Model::from_settings(&settings)?;
     let exported = args.export.as_ref().map(|path| export(&model, path, &args, &settings)).transpose()?;
-    terminal::print(model.report()?)?;
+    // On a terminal the log has just shown it.
+    if !(stdout().is_terminal() && stderr().is_terminal() && tracing::enabled!(tracing::Level::INFO)) {
+        terminal::print(model.summary())?;
+    }
+    terminal::print(model.details()?)?;
     exported.map(terminal::print).transpose()?;
     Ok(Outcome::Done)
 }

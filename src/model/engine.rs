@@ -41,3 +41,20 @@ fn header(bytes: &[u8]) -> Option<(usize, BTreeMap<String, String>)> {
     let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     Some((4 + length, entries.into_iter().map(|(key, value)| (key, text(value))).collect()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ultralytics_header_is_told_from_a_plan() {
+        let json = br#"{"task": "detect", "imgsz": [384, 640], "names": {"0": "gate", "1": "cone"}}"#;
+        let file = [&(json.len() as u32).to_le_bytes()[..], json, b"ftrt"].concat();
+        let (length, metadata) = header(&file).unwrap();
+        assert_eq!(&file[length..], b"ftrt");
+        assert_eq!((&*metadata["task"], &*metadata["imgsz"]), ("detect", "[384,640]"));
+        assert_eq!(crate::model::labels::from_metadata(&metadata["names"]).unwrap(), ["gate", "cone"]);
+        assert_eq!(header(&file[length..]), None);
+        assert_eq!(header(&file[..length - 1]), None);
+    }
+}

@@ -113,6 +113,7 @@ pub(super) fn read_unfitted(path: &Path) -> Result<Vec<String>> {
 /// The names in a file of any of the usual forms. A blank line gives an empty name, for [`fit`] to judge.
 pub(super) fn parse(text: &str) -> Result<Vec<String>> {
     #[derive(Deserialize)]
+    #[serde(expecting = "the key `names`")]
     struct Document {
         #[serde(alias = "id2label", alias = "labels", alias = "Names", alias = "NAMES")]
         names: Labels,

@@ -1,6 +1,7 @@
 //! The manifest: a YAML file that states what a model file cannot. Importers state their facts in its terms too.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -55,7 +56,7 @@ by_name!(Family, Resize, Order, Layout, Activation, PluginChoice);
 
 /// Declares a group of optional keys, which are read in any letter case, and `or`, which fills those that are absent from another group.
 macro_rules! keys {
-    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $key:ident: $type:ty,)* } $($group:ident: $inner:ty,)*) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $key:ident: $type:ty $(= $via:ident)?,)* } $($group:ident: $inner:ty,)*) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Default, PartialEq, Serialize)]
         pub(super) struct $name {
@@ -86,7 +87,9 @@ macro_rules! keys {
                 let known = [$(stringify!($key),)* $(stringify!($group),)*];
                 while let Some(key) = entries.next_key::<String>()? {
                     match key.trim().to_lowercase().replace('-', "_").as_str() {
-                        $(stringify!($key) => self.$key = entries.next_value()?,)*
+                        $(stringify!($key) => {
+                            self.$key = entries.next_value::<Option<_>>()?$(.map(|$via(value)| value))?;
+                        })*
                         $(stringify!($group) => {
                             self.$group = entries.next_value::<Option<_>>()?.unwrap_or_default();
                         })*
@@ -110,9 +113,9 @@ keys! {
         /// Darknet weights under another name than their cfg.
         weights: PathBuf,
         head: Family,
-        classes: usize,
+        classes: usize = Single,
         /// The number that the network gives to the first label.
-        first_class: i32,
+        first_class: i32 = Single,
         /// For each output, pairs of width and height in network pixels.
         anchors: Vec<Numbers>,
         scale_x_y: Numbers,
@@ -135,7 +138,7 @@ keys! {
     Input {
         size: Numbers,
         resize: Resize,
-        pad: f32,
+        pad: f32 = Single,
         order: Order,
         layout: Layout,
         mean: Numbers,
@@ -203,8 +206,22 @@ impl Numbers {
     }
 }
 
-/// Reads YAML or JSON, also where an editor has indented it with tabs.
+/// One number in any of the forms of [`Numbers`], such as `"3"` or `[114, 114, 114]`.
+struct Single<T>(T);
+
+impl<'de, T: FromStr> Deserialize<'de> for Single<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Numbers(mut numbers) = Numbers::deserialize(deserializer)?;
+        numbers.dedup();
+        let [number] = numbers[..] else { return Err(D::Error::custom("expected one number")) };
+        let read = number.to_string().parse();
+        read.map(Self).map_err(|_| D::Error::custom(format!("{number} is no count or index")))
+    }
+}
+
+/// Reads YAML or JSON, also with an editor's tabs and a web page's no-break spaces.
 pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let text = text.replace('\u{a0}', " ");
     // The parser's time grows with the square of the depth.
     let (mut depth, mut values) = (0usize, 0usize);
     for byte in text.bytes() {
@@ -218,7 +235,12 @@ pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
         limits::NESTING
             .check(line.split_ascii_whitespace().take_while(|word| matches!(*word, "-" | "?")).count())?;
     }
-    serde_yaml::from_str(&text.replace('\t', "    ")).map_err(|error| Error::Invalid(error.to_string()))
+    // A tab stands for one level, as wide as those that the file makes with spaces.
+    let indents = text
+        .lines()
+        .filter_map(|line| line.find(|c| c != ' ').filter(|&at| at > 0 && !line[at..].starts_with('#')));
+    let level = " ".repeat(indents.min().unwrap_or(2).min(8));
+    serde_yaml::from_str(&text.replace('\t', &level)).map_err(|error| Error::Invalid(error.to_string()))
 }
 
 impl Manifest {

@@ -110,7 +110,7 @@ impl Model {
     /// Logs what was taken for the model, and why.
     pub(crate) fn load(source: &Path, options: &Options<'_>) -> Result<Self> {
         let model = open::open(source, options)?;
-        tracing::info!("model {}\n  {}", model.source, model.notes.join("\n  "));
+        tracing::info!("{}", model.summary().replace('\n', "\n  "));
         Ok(model)
     }
 

@@ -213,6 +213,7 @@ pub(crate) fn fuzz_onnx(data: &[u8]) {
     let Ok(graph) = Graph::parse(data) else { return };
     let _ = [Precision::Fp16, Precision::Fp32].map(|precision| graph.to_precision(precision));
     let _ = (graph.single(), graph.batchable());
-    let _ =
-        import_onnx(graph, &Manifest::default()).and_then(Imported::finish_alone).map(|model| model.report());
+    let _ = import_onnx(graph, &Manifest::default())
+        .and_then(Imported::finish_alone)
+        .map(|model| model.details());
 }

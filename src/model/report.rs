@@ -10,9 +10,14 @@ use crate::{Error, Result};
 const SHOWN_LABELS: usize = 100;
 
 impl Model {
-    /// All that was understood, for people.
-    pub(crate) fn report(&self) -> Result<String> {
-        let mut lines = [&[format!("model: {}", self.source)], &self.notes[..]].concat();
+    /// What was taken and why, as the log has it.
+    pub(crate) fn summary(&self) -> String {
+        format!("model: {}\n{}", self.source, self.notes.join("\n"))
+    }
+
+    /// The rest of what was understood, for people.
+    pub(crate) fn details(&self) -> Result<String> {
+        let mut lines = Vec::new();
         let more = if self.labels.len() > SHOWN_LABELS { ", ..." } else { "" };
         lines.push(format!("names: {}{more}", self.labels[..self.labels.len().min(SHOWN_LABELS)].join(", ")));
         if let Some(stage) = &self.plugins {

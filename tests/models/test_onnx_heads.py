@@ -13,6 +13,8 @@ onnxruntime = pytest.importorskip("onnxruntime")
 
 SOURCE = blocks().shape[1::-1]
 NAMES = {0: "gate", 1: "cone", 2: "driver's cab"}
+# The column, row and stride of each of YOLOX's boxes.
+CELLS = floats([(x, y, s) for s in STRIDES for y in range(HEIGHT // s) for x in range(WIDTH // s)])
 
 
 def assert_match(got, expected):
@@ -29,6 +31,11 @@ def letterboxed(model):
     padded, scale, pads = oracles.letterbox(blocks(), WIDTH, HEIGHT)
     output = run(model, cv2.dnn.blobFromImage(padded, 1 / 255, swapRB=True))[0]
     return output, lambda corners: (corners - pads * 2) / scale
+
+
+def stretched():
+    pixels = cv2.resize(blocks().astype("f4"), (WIDTH, HEIGHT))
+    return cv2.dnn.blobFromImage(pixels, 1 / 255, swapRB=True)
 
 
 def listed(corners, scores, classes):
@@ -51,10 +58,7 @@ def read_yolox(model):
     padded = np.full((HEIGHT, WIDTH, 3), 114, np.uint8)
     padded[:80] = cv2.resize(blocks(), (WIDTH, 80))
     rows = run(model, cv2.dnn.blobFromImage(padded))[0][0]
-    cells = floats(
-        [(x, y, s) for s in STRIDES for y in range(HEIGHT // s) for x in range(WIDTH // s)]
-    )
-    centres = np.hstack([rows[:, :2] + cells[:, :2], np.exp(rows[:, 2:4])]) * cells[:, 2:]
+    centres = np.hstack([rows[:, :2] + CELLS[:, :2], np.exp(rows[:, 2:4])]) * CELLS[:, 2:]
     return oracles.nms(oracles.corners(centres) * 2, rows[:, 4:5] * rows[:, 5:], SOURCE, limit=None)
 
 
@@ -64,10 +68,7 @@ def read_end_to_end(model):
 
 
 def read_rtdetr(model):
-    blob = cv2.dnn.blobFromImage(
-        cv2.resize(blocks().astype("f4"), (WIDTH, HEIGHT)), 1 / 255, swapRB=True
-    )
-    labels, corners, scores = run(model, blob, orig_target_sizes=ints(*SOURCE)[None])
+    labels, corners, scores = run(model, stretched(), orig_target_sizes=ints(*SOURCE)[None])
     return listed(corners[0], scores[0], labels[0])
 
 
@@ -120,6 +121,37 @@ def test_a_transposed_yolov8_is_read(boxes, save):
     net = Net()
     model = net.model({"output0": net.rows(net.decoded(7))}, names=NAMES)
     assert_match(boxes(save("model.onnx", model), *ALL), read_yolov8(files.yolov8()))
+
+
+def test_the_raw_scales_of_an_older_yolov5_are_left_aside(boxes, refusal, save):
+    net = Net()
+    output = net.rows(net.decoded(8, anchors=3))
+    raw = {"scale": net.Reshape(net.grid(24, 32), ints(1, 3, 3, 5, 8))}
+    model = save("model.onnx", net.model({"output": output, **raw}))
+    assert_match(boxes(model, *ALL), read_yolov5(files.yolov5()))
+    assert "export it with --grid" in refusal(save("raw.onnx", net.model(raw)))
+
+
+def test_a_yolox_that_decodes_itself_is_told_by_its_exponential(boxes, save):
+    model = files.yolox()
+    model.graph.node[-1].output[0] = "raw"
+    net = Net()
+    net.nodes, net.weights = list(model.graph.node), list(model.graph.initializer)
+    centres = net.Mul(net.Add(net.part("raw", 0, 2), CELLS[:, :2]), CELLS[:, 2:])
+    sizes = net.Mul(net.Exp(net.part("raw", 2, 4)), CELLS[:, 2:])
+    decoded = net.model({"output": net.Concat(centres, sizes, net.part("raw", 4, 8), axis=2)})
+    assert_match(boxes(save("model.onnx", decoded), *ALL), read_yolox(files.yolox()))
+
+
+def test_ultralytics_rtdetr_is_told_by_its_metadata(boxes, save):
+    net = Net()
+    output = net.Sigmoid(net.rows(net.planes(7)))
+    model = net.model({"output0": output}, description="Ultralytics rt-detr-l model", names=NAMES)
+    (rows,) = run(model, stretched())[0]
+    corners, scores = oracles.corners(rows) * (SOURCE * 2), rows[:, 4:]
+    assert_match(
+        boxes(save("model.onnx", model), *ALL), listed(corners, scores.max(1), scores.argmax(1))
+    )
 
 
 def test_ssd_outputs_are_found_in_tensorflow_2s_order(boxes, save):
@@ -262,10 +294,7 @@ def test_logits_and_boxes_are_read_as_the_manifest_says(boxes, save, head):
     net = Net()
     logits, centres = net.rows(net.planes(4 + 1)), net.Sigmoid(net.rows(net.planes(4)))
     save("model.onnx", model := net.model({"logits": logits, "pred_boxes": centres}))
-    blob = cv2.dnn.blobFromImage(
-        cv2.resize(blocks().astype("f4"), (WIDTH, HEIGHT)), 1 / 255, swapRB=True
-    )
-    (logits,), (centres,) = run(model, blob)
+    (logits,), (centres,) = run(model, stretched())
     odds = np.exp(logits)
     scores = (
         (odds / odds.sum(axis=1, keepdims=True))[:, :-1] if head == "detr" else odds / (1 + odds)

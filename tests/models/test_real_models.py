@@ -64,14 +64,44 @@ def as_box(result):
     return {"class_index": result["category_id"], "score": result["score"], "box": box}
 
 
-@pytest.mark.parametrize("name", [*PARSED, DETR])
+@pytest.mark.parametrize("name", PARSED)
 def test_a_model_gives_its_reference_boxes_by_its_path_alone(
     cli, model, photos, assert_gives_the_reference, backend, name
 ):
-    pictures = photos(4 if (name, backend) == (DETR, "cpu") else 16)
+    pictures = photos(16)
     done = cli("detect", "--model", model(name), *pictures, "--backends", backend, "--multi-label")
     assert f"back end: {backend}" in done.stderr
     assert_gives_the_reference(name, done.lines)
+
+
+def test_the_default_model_gives_its_reference_boxes(
+    cli, model, photos, assert_gives_the_reference, tmp_path, backend
+):
+    """The last bit of a pixel moves DETR's weaker boxes, so OpenCV decodes and resizes for it."""
+    cv2 = pytest.importorskip("cv2")
+    model(DETR)
+    sizes = []
+    for photo in photos(3):
+        pixels = cv2.imread(str(photo))
+        sizes.append(pixels.shape[1::-1])
+        (tmp_path / photo.name).write_bytes(cv2.imencode(".png", cv2.resize(pixels, (640, 480)))[1])
+    done = cli("detect", tmp_path, "--backends", backend, "--precision", "fp32")
+    assert f"back end: {backend}" in done.stderr
+    lines = done.lines
+    for line, (width, height) in zip(lines, sizes, strict=True):
+        for found in line["detections"]:
+            found["box"] = [
+                edge * scale
+                for edge, scale in zip(found["box"], [width / 640, height / 480] * 2, strict=True)
+            ]
+    assert_gives_the_reference(DETR, lines)
+
+
+def test_the_ssds_label_file_names_its_90_classes(report, model):
+    labels = ("--labels", model("ssd_mobilenet_v1.labels.txt"))
+    for name in ("ssd_mobilenet_v1_quant.tflite", "ssd_mobilenet_v1.onnx"):
+        lines = report(model(name), *labels)
+        assert lines["labels"].startswith("90, from ") and lines["names"].startswith("person, ")
 
 
 @pytest.mark.parametrize("name", UNPARSED)
