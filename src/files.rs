@@ -8,7 +8,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::limits::Limit;
+use crate::limits::{self, Limit};
 use crate::{Error, Result};
 
 /// Reads a whole file, unless it is larger than `limit`.
@@ -42,6 +42,22 @@ pub(crate) fn decode_text(bytes: &[u8]) -> String {
     let encoding = if str::from_utf8(bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
     let (text, ..) = encoding.decode(bytes);
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
+}
+
+/// Refuses YAML that is too deep or too long to parse: the parser's time grows with the square of the depth.
+pub(crate) fn check_yaml(text: &str) -> Result<()> {
+    let (mut depth, mut values) = (0usize, 0usize);
+    for byte in text.bytes() {
+        depth =
+            (depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
+        values += usize::from(b",\n".contains(&byte));
+        limits::NESTING.check(depth)?;
+    }
+    limits::YAML_VALUES.check(values)?;
+    let opens_a_level = |word: &&str| matches!(*word, "-" | "?");
+    text.lines().try_for_each(|line| {
+        limits::NESTING.check(line.split_ascii_whitespace().take_while(opens_a_level).count())
+    })
 }
 
 /// Says what `bytes` are, if they are one of the things that a failed download leaves behind.
@@ -112,7 +128,7 @@ mod tests {
 
     #[test]
     fn endless_file_stops_at_the_limit() {
-        let error = read(Path::new("/dev/zero"), crate::limits::TEXT_BYTES).unwrap_err().to_string();
+        let error = read(Path::new("/dev/zero"), limits::TEXT_BYTES).unwrap_err().to_string();
         assert!(error.contains("/dev/zero") && error.contains("over the limit"), "{error}");
     }
 }

@@ -45,7 +45,7 @@ limits! {
     MESSAGE_BYTES = 1 << 29, "a message's size in bytes";
     DECOMPRESSED_BYTES = 1 << 30, "the decompressed size in bytes";
     NESTING = 32, "the depth of nesting";
-    YAML_VALUES = 500_000, "the number of values in a manifest or a YAML file of labels";
+    YAML_VALUES = 500_000, "the number of values in a YAML file";
     TEXT_BYTES = 1 << 24, "a text file's size in bytes";
     DATASET_BYTES = 1 << 30, "the size in bytes of a file of labels or detections";
 }

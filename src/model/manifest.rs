@@ -222,19 +222,7 @@ impl<'de, T: FromStr> Deserialize<'de> for Single<T> {
 /// Reads YAML or JSON, also with an editor's tabs and a web page's no-break spaces.
 pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     let text = text.replace('\u{a0}', " ");
-    // The parser's time grows with the square of the depth.
-    let (mut depth, mut values) = (0usize, 0usize);
-    for byte in text.bytes() {
-        depth =
-            (depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
-        values += usize::from(b",\n".contains(&byte));
-        limits::NESTING.check(depth)?;
-    }
-    limits::YAML_VALUES.check(values)?;
-    for line in text.lines() {
-        limits::NESTING
-            .check(line.split_ascii_whitespace().take_while(|word| matches!(*word, "-" | "?")).count())?;
-    }
+    crate::files::check_yaml(&text)?;
     // A tab stands for one level, as wide as those that the file makes with spaces.
     let indents = text
         .lines()

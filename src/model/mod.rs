@@ -19,6 +19,8 @@ pub(crate) mod plugins;
 pub(crate) mod preprocess;
 mod report;
 pub(crate) mod tensor;
+#[cfg(test)]
+mod tests;
 mod tflite;
 
 use std::collections::BTreeMap;
@@ -32,7 +34,6 @@ use plugins::PluginStage;
 use preprocess::Preprocess;
 use tensor::Signature;
 #[cfg(any(test, fuzzing))]
-#[cfg_attr(test, allow(unused_imports))]
 pub(crate) use {
     darknet::{fuzz_cfg, fuzz_weights},
     labels::fuzz_labels,
@@ -60,6 +61,7 @@ pub struct Model {
 }
 
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each model")]
 pub(crate) enum Network {
     /// Every input axis is fixed, except perhaps the batch.
     Graph(Graph),
