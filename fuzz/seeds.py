@@ -7,6 +7,7 @@ import sqlite3
 import struct
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
@@ -16,9 +17,14 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
-from model_seeds import Seeds, cfg, labels, manifest, onnx, tflite, weights
+REPO = Path(__file__).resolve().parents[1]
+sys.path[:0] = [str(REPO / "tests"), str(REPO / "tests/models")]
 
-CONFIG = Path(__file__).resolve().parents[1] / "config"
+import model_seeds  # noqa: E402
+
+from support import plain_bag  # noqa: E402
+
+Seeds = Iterator[bytes]
 
 
 def cdr() -> Seeds:
@@ -85,7 +91,7 @@ def parameter_file() -> Seeds:
     }
     for node in ("/**", "/robot/*", "detector"):
         yield yaml.safe_dump({node: {"ros__parameters": parameters}}).encode()
-    yield from (path.read_bytes() for path in CONFIG.glob("*.yaml"))
+    yield from (path.read_bytes() for path in REPO.glob("config/*.yaml"))
 
 
 def plugin_state() -> Seeds:
@@ -118,8 +124,9 @@ def yolo_labels() -> Seeds:
 
 
 TARGETS = [
-    *(cfg, weights, manifest, tflite, onnx, labels, parameter_file),
-    *(bag_metadata, mcap, db3, cdr, cache_entry, plugin_state, box_file, yolo_labels),
+    *model_seeds.SEEDS.values(),
+    *(bag_metadata, mcap, db3, cdr, cache_entry, plugin_state),
+    *(parameter_file, box_file, yolo_labels),
 ]
 
 if __name__ == "__main__":

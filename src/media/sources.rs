@@ -1,13 +1,12 @@
 //! Tells what kind of input a path is, and makes a source of frames from it.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Frames, Kind, Payload, Sequence, cameras, video};
 use crate::bag::{self, Bag};
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
 const PICTURE_EXTENSIONS: &[&str] =
     &["jpg", "jpeg", "jpe", "jfif", "png", "bmp", "pbm", "pgm", "ppm", "pnm", "tif", "tiff", "webp"];
@@ -25,12 +24,8 @@ pub(super) struct Finder<'a> {
 }
 
 fn is_picture(path: &Path) -> bool {
-    let has_magic = || {
-        let mut start = [0; 16];
-        path.is_file()
-            && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && image::guess_format(&start).is_ok()
-    };
+    let has_magic =
+        || path.is_file() && files::peek(path).is_ok_and(|(start, _)| image::guess_format(&start).is_ok());
     bag::extension_is(path, PICTURE_EXTENSIONS) || (path.extension().is_none() && has_magic())
 }
 

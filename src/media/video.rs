@@ -88,11 +88,7 @@ pub(super) struct Video {
 
 impl Video {
     pub fn probe(path: &Path) -> Result<Self> {
-        let mut start = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(256).read_to_end(&mut start))
-            .map_err(Error::io("read", path))?;
-        if let Some(kind) = files::failed_download(&start) {
+        if let Some(kind) = files::failed_download(&files::peek(path)?.0) {
             return Err(Error::file(path, kind));
         }
         let mut probe = Process::start("ffprobe", |command| {

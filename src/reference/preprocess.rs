@@ -4,29 +4,39 @@ use super::{Placement, Tap};
 use crate::model::preprocess::{Layout, Order, Preprocess};
 use crate::{Frame, Result};
 
+/// A row's red, green and blue. Kept apart, they let the compiler vectorise the loops over them.
+type Planes = [Vec<f32>; 3];
+
+fn planes(width: usize) -> Planes {
+    [(); 3].map(|()| vec![0.0; width])
+}
+
 /// Fills `input`, which has `recipe.elements()` elements.
 pub(crate) fn preprocess(frame: &Frame<'_>, recipe: &Preprocess, input: &mut [f32]) -> Result<()> {
     let placement = Placement::new(recipe, [frame.width(), frame.height()]);
     let mut rows = Rows::new(frame, &placement)?;
     let (width, height, channels) = (recipe.width as usize, recipe.height as usize, recipe.channels());
-    let mut line = vec![[0.0; 3]; width];
+    let mut line = planes(width);
     for y in 0..height {
-        line.fill([recipe.pad; 3]);
+        line.iter_mut().for_each(|plane| plane.fill(recipe.pad));
         if let Some(at) = (y as u32).checked_sub(placement.offset[1]).filter(|&at| at < placement.size[1]) {
-            rows.blend(placement.tap(1, at), &mut line[placement.offset[0] as usize..]);
+            rows.blend(placement.tap(1, at), &mut line, placement.offset[0] as usize);
         }
+        let [red, green, blue] = &line;
         for channel in 0..channels {
             let weights = recipe.order.weights(channel);
             let (mean, gain) = (recipe.mean[channel], 1.0 / recipe.std[channel]);
-            let value =
-                |[r, g, b]: &[f32; 3]| (r * weights[0] + g * weights[1] + b * weights[2] - mean) * gain;
-            let store = |(element, pixel): (&mut f32, _)| *element = value(pixel);
+            let values = (red.iter().zip(green).zip(blue))
+                .map(|((r, g), b)| (r * weights[0] + g * weights[1] + b * weights[2] - mean) * gain);
+            let store = |(element, value): (&mut f32, f32)| *element = value;
             match recipe.layout {
-                Layout::Nchw => input[(channel * height + y) * width..].iter_mut().zip(&line).for_each(store),
+                Layout::Nchw => {
+                    input[(channel * height + y) * width..].iter_mut().zip(values).for_each(store)
+                }
                 Layout::Nhwc => input[y * width * channels + channel..]
                     .iter_mut()
                     .step_by(channels)
-                    .zip(&line)
+                    .zip(values)
                     .for_each(store),
             }
         }
@@ -52,13 +62,13 @@ struct Rows<'a> {
     bytes: &'a [u8],
     taps: Vec<Tap>,
     converted: Vec<[u8; 3]>,
-    resized: [(Option<usize>, Vec<[f32; 3]>); 2],
+    resized: [(Option<usize>, Planes); 2],
 }
 
 impl<'a> Rows<'a> {
     fn new(frame: &'a Frame<'a>, placement: &Placement) -> Result<Self> {
         let taps: Vec<_> = (0..placement.size[0]).map(|at| placement.tap(0, at)).collect();
-        let resized = [(); 2].map(|()| (None, vec![[0.0; 3]; taps.len()]));
+        let resized = [(); 2].map(|()| (None, planes(taps.len())));
         Ok(Self {
             frame,
             bytes: frame.host_bytes()?,
@@ -68,27 +78,30 @@ impl<'a> Rows<'a> {
         })
     }
 
-    fn blend(&mut self, tap: Tap, out: &mut [[f32; 3]]) {
+    fn blend(&mut self, tap: Tap, line: &mut Planes, left: usize) {
         self.load(tap.first);
         self.load(tap.second);
-        let [upper, lower] = [tap.first, tap.second].map(|y| self.resized[y % 2].1.as_flattened());
-        for ((out, upper), lower) in out.as_flattened_mut().iter_mut().zip(upper).zip(lower) {
-            *out = upper + (lower - upper) * tap.weight;
+        let [upper, lower] = [tap.first, tap.second].map(|y| &self.resized[y % 2].1);
+        for ((plane, upper), lower) in line.iter_mut().zip(upper).zip(lower) {
+            for ((out, upper), lower) in plane[left..].iter_mut().zip(upper).zip(lower) {
+                *out = upper + (lower - upper) * tap.weight;
+            }
         }
     }
 
     fn load(&mut self, y: usize) {
-        let (held, resized) = &mut self.resized[y % 2];
+        let (held, [red, green, blue]) = &mut self.resized[y % 2];
         if held.replace(y) == Some(y) {
             return;
         }
         self.frame.convert_row(self.bytes, y, &mut self.converted);
-        for (out, tap) in resized.iter_mut().zip(&self.taps) {
+        for (((red, green), blue), tap) in red.iter_mut().zip(green).zip(blue).zip(&self.taps) {
             let (left, right) = (self.converted[tap.first], self.converted[tap.second]);
-            for channel in 0..3 {
+            let mix = |channel: usize| {
                 let (left, right) = (f32::from(left[channel]), f32::from(right[channel]));
-                out[channel] = left + (right - left) * tap.weight;
-            }
+                left + (right - left) * tap.weight
+            };
+            (*red, *green, *blue) = (mix(0), mix(1), mix(2));
         }
     }
 }

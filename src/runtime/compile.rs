@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use tracing::info;
 
-use super::download::{Home, sha256};
+use super::download::Home;
 use super::headers::Headers;
 use super::system::{run, variable};
 use crate::sources::SOURCES;
@@ -17,8 +17,8 @@ const FLAGS: [&str; 5] = ["-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility
 
 /// Part of each library's file name, so that programs of different versions can share a home folder.
 static SOURCES_HASH: LazyLock<String> = LazyLock::new(|| {
-    let mut hash =
-        sha256(SOURCES.iter().flat_map(|(path, text)| [*path, "\0", text, "\0"]).collect::<String>());
+    let all: String = SOURCES.iter().flat_map(|(path, text)| [*path, "\0", text, "\0"]).collect();
+    let mut hash = files::sha256(all.as_bytes());
     hash.truncate(12);
     hash
 });
@@ -40,7 +40,7 @@ impl Target {
     pub(super) fn compile(&self, home: &Home, headers: &Headers, libraries: &[&Path]) -> Result<()> {
         let place = format!("lib/{}", self.file_name());
         let link = link_arguments(&home.path.join("lib"), libraries);
-        let origin = sha256(format!("{link:?} {}", headers.version));
+        let origin = files::sha256(format!("{link:?} {}", headers.version).as_bytes());
         if !home.has(&place, &origin) {
             info!("compiling {}", home.path.join(&place).display());
             let scratch = home.scratch()?;

@@ -7,17 +7,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tracing::info;
 
 use super::pins::{HeaderCrate, Wheel};
 use super::system::{run, variable};
 use crate::{Error, Result, files, limits};
-
-pub(super) fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 /// The home folder, locked against any other `setup`.
 pub(super) struct Home {
@@ -142,7 +137,7 @@ impl Home {
             what: format!("cargo did not leave {name}.crate in its cache"),
             remedy: "name the folder of NvInfer.h in TENSORRT_INCLUDE_DIR".to_owned(),
         })?;
-        let found = sha256(files::read(&archive, limits::DECOMPRESSED_BYTES)?);
+        let found = files::sha256(&files::read(&archive, limits::DECOMPRESSED_BYTES)?);
         if found != package.sha256 {
             let problem =
                 format!("its SHA-256 is {found}, not {}\n  delete it, and try again", package.sha256);
