@@ -94,8 +94,10 @@ def main(photo_folder: str, output_folder: str, model: str | None = None) -> Non
         node = session.node
         node.create_subscription(Detection2DArray, "detections", results.append, len(photos))
         node.create_subscription(Image, "annotated", pictures.append, len(photos))
-        choice = ["-p", f"model:={json.dumps(model, ensure_ascii=False)}"] if model else []
-        session.start("detector_node", "--ros-args", "-p", "queue:=all", *choice)
+        # A camera of three photos is silent most of the time, which deserves no warning.
+        flags = ["-p", "queue:=all", "-p", f"camera_timeout_s:={FRAME_SECONDS}"]
+        flags += ["-p", f"model:={json.dumps(model, ensure_ascii=False)}"] if model else []
+        session.start("detector_node", "--ros-args", *flags)
         session.wait("the node", START_SECONDS, lambda: node.count_subscribers("image"))
         session.wait("its topics", FRAME_SECONDS, lambda: node.count_publishers("annotated"))
         session.start("camera_player", *map(str, photos), "--rate=2", f"--linger={START_SECONDS}")
