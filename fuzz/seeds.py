@@ -40,6 +40,16 @@ def cdr() -> Seeds:
     yield serialize_message(Detection2DArray(header=header, detections=[found]))
 
 
+def positions() -> Seeds:
+    """Calibrations and depth images."""
+    lens = {"width": 64, "height": 48, "k": [50.0, 0.0, 32.0, 0.0, 50.0, 24.0, 0.0, 0.0, 1.0]}
+    for model, terms in (("plumb_bob", 5), ("rational_polynomial", 8), ("equidistant", 4)):
+        yield serialize_message(CameraInfo(distortion_model=model, d=[0.01] * terms, **lens))
+    for encoding, depth in (("16UC1", struct.pack("<H", 2000)), ("32FC1", struct.pack("<f", 2))):
+        shape = {"width": 8, "height": 6, "step": 8 * len(depth), "data": depth * 48}
+        yield serialize_message(Image(encoding=encoding, **shape))
+
+
 def mcap() -> Seeds:
     for compression, chunks in [*((kind, True) for kind in CompressionType), (None, False)]:
         file = io.BytesIO()
@@ -126,7 +136,7 @@ def yolo_labels() -> Seeds:
 TARGETS = [
     *model_seeds.SEEDS.values(),
     *(bag_metadata, mcap, db3, cdr, cache_entry, plugin_state),
-    *(parameter_file, box_file, yolo_labels),
+    *(parameter_file, box_file, yolo_labels, positions),
 ]
 
 if __name__ == "__main__":

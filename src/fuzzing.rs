@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::LazyLock;
 
-use crate::{bag, eval, messages, model, settings, tensorrt};
+use crate::{bag, eval, locate, messages, model, settings, tensorrt};
 
 /// Parses bytes in memory, and ignores the result.
 type Parser = fn(&[u8]);
@@ -21,6 +21,7 @@ const TARGETS: &[(&str, Parser)] = &[
     ("mcap", bag::fuzz_mcap),
     ("onnx", model::fuzz_onnx),
     ("parameter_file", settings::file::fuzz_parameter_file),
+    ("positions", locate::fuzz_positions),
     ("tflite", model::fuzz_tflite),
     ("weights", model::fuzz_weights),
     ("yolo_labels", eval::fuzz_yolo_labels),
