@@ -18,8 +18,10 @@ struct Information {
     relative_file_paths: Vec<PathBuf>,
 }
 
-pub(super) fn parse_metadata(text: &str) -> Result<Vec<PathBuf>, serde_yaml::Error> {
-    serde_yaml::from_str::<Metadata>(text).map(|found| found.rosbag2_bagfile_information.relative_file_paths)
+pub(super) fn parse_metadata(text: &str) -> Result<Vec<PathBuf>> {
+    files::check_yaml(text)?;
+    let metadata: Metadata = serde_yaml::from_str(text).map_err(|error| Error::Invalid(error.to_string()))?;
+    Ok(metadata.rosbag2_bagfile_information.relative_file_paths)
 }
 
 pub(crate) fn extension_is(path: &Path, any: &[&str]) -> bool {
@@ -90,7 +92,7 @@ pub(super) fn storage_files(path: &Path) -> Result<Vec<PathBuf>> {
 
     if let Some(metadata) = all.iter().find(|file| is_metadata(file)) {
         let listed = files::read_text(metadata, limits::TEXT_BYTES)
-            .and_then(|text| parse_metadata(&text).map_err(|error| Error::file(metadata, error.to_string())));
+            .and_then(|text| parse_metadata(&text).map_err(|error| error.in_file(metadata)));
         match listed {
             Ok(listed) if listed.is_empty() => {}
             Ok(listed) => {

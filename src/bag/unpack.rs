@@ -5,9 +5,11 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::within;
-use crate::limits;
+use crate::{Error, limits};
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+/// A large file that unpacks to more than this many times its size is no recording.
+const MAX_EXPANSION: u64 = 1000;
 
 trait Seekable: Read + Seek {}
 impl<T: Read + Seek> Seekable for T {}
@@ -27,6 +29,8 @@ enum Stream {
 pub(super) struct Source {
     stream: Stream,
     position: u64,
+    /// The most that a compressed file may unpack to.
+    limit: u64,
 }
 
 impl Source {
@@ -47,7 +51,8 @@ impl Source {
             true => Stream::Zstd(Some(zstd::Decoder::with_buffer(raw)?)),
             false => Stream::Plain { raw, size },
         };
-        Ok(Self { stream, position: 0 })
+        let limit = size.saturating_mul(MAX_EXPANSION).max(limits::DECOMPRESSED_BYTES.max());
+        Ok(Self { stream, position: 0, limit })
     }
 
     /// `None` for a compressed file, in which going backwards means starting again.
@@ -62,8 +67,18 @@ impl Source {
         self.position
     }
 
+    /// Refuses to unpack a compressed file as far as `end`, if that is out of proportion to its size.
+    pub fn may_reach(&self, end: u64) -> io::Result<()> {
+        if self.size().is_none() && end > self.limit {
+            let what = "the file's unpacked size in bytes";
+            return Err(io::Error::other(Error::Limit { what, found: end, limit: self.limit }));
+        }
+        Ok(())
+    }
+
     /// Moves to `to`, or to the end if that comes first.
     pub fn seek(&mut self, to: u64) -> io::Result<()> {
+        self.may_reach(to)?;
         match &mut self.stream {
             Stream::Plain { raw, size } => {
                 let to = to.min(*size);

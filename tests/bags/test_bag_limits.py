@@ -1,6 +1,8 @@
 """Oversized and wrong-kind inputs are refused by name, under a 4 GB memory cap."""
 
+import re
 import resource
+import shutil
 import sqlite3
 import struct
 
@@ -77,6 +79,35 @@ def test_a_compressed_file_of_endless_zeros_is_not_unpacked(refusal, tmp_path):
     zeros = zstandard.compress(bytes(1 << 26)) * 2000
     (tmp_path / "a.mcap.zstd").write_bytes(zstandard.compress(b"\x89MCAP0\r\n") + zeros)
     assert "cut off" in refusal(tmp_path / "a.mcap.zstd", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.mcap.zstd", b"\x89MCAP0\r\n" + struct.pack("<BQ", 0x80, 1 << 36)),
+        ("a.db3.zstd", b"SQLite format 3\0" + struct.pack(">H10xI", 4096, 1 << 24)),
+    ],
+    ids=["mcap", "db3"],
+)
+def test_a_small_file_that_would_unpack_to_64_gb_is_refused(refusal, tmp_path, name, start):
+    zeros = zstandard.compress(bytes(1 << 26)) * 1025
+    (tmp_path / name).write_bytes(zstandard.compress(start) + zeros)
+    assert "unpacked size in bytes is 68719476" in refusal(tmp_path / name, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("[" * 2**21, "nesting"), ("#" * 2**25, "size")], ids=["deep", "large"]
+)
+def test_metadata_over_a_limit_is_named_and_the_bag_is_read(refusal, files, tmp_path, text, cause):
+    bag = bags.write_rosbag2(tmp_path / "drive", bags.camera(files[:1]))
+    (bag / "metadata.yaml").write_text(text)
+    assert re.search(f"metadata.yaml: .*{cause}.* over the limit", refusal(bag, 0))
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+def test_a_video_that_is_too_wide_is_refused(refusal, tmp_path):
+    (tmp_path / "a.y4m").write_bytes(b"YUV4MPEG2 W40000 H2 F10:1 Cmono\nFRAME\n" + bytes(80000))
+    assert "width or height is 40000, over the limit" in refusal(tmp_path / "a.y4m", 1)
 
 
 def test_an_image_that_claims_a_billion_rows_is_refused(refusal, tmp_path):

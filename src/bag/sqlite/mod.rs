@@ -43,6 +43,7 @@ impl Database {
     pub fn open(path: &Path, mut source: Source) -> io::Result<Self> {
         let pages = Pages::of(&mut source)?;
         let Some(size) = source.size() else {
+            source.may_reach(pages.file_size)?;
             // SQLite needs a file. This one loses its name once it is open, and so cannot be left behind.
             let unpacked = Self::unpack(source, pages.file_size).map_err(|error| {
                 let folder = std::env::temp_dir();
