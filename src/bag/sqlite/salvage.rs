@@ -158,8 +158,11 @@ mod tests {
 
     use super::*;
 
+    /// Each row's topic, timestamp and data.
+    type Rows = Vec<(i64, i64, Vec<u8>)>;
+
     /// The file that SQLite itself writes for these timestamps and lengths, and the rows in it.
-    fn database(page_size: u32, messages: &[(i64, usize)]) -> (Vec<u8>, Vec<(i64, i64, Vec<u8>)>) {
+    fn database(page_size: u32, messages: &[(i64, usize)]) -> (Vec<u8>, Rows) {
         let file = tempfile::NamedTempFile::new().unwrap();
         let connection = rusqlite::Connection::open(file.path()).unwrap();
         let tables = "CREATE TABLE messages (id INTEGER PRIMARY KEY, topic_id, timestamp, data);
@@ -178,7 +181,7 @@ mod tests {
         (std::fs::read(file.path()).unwrap(), rows)
     }
 
-    fn salvaged(file: &[u8]) -> Vec<(i64, i64, Vec<u8>)> {
+    fn salvaged(file: &[u8]) -> Rows {
         let mut source = Source::new(io::Cursor::new(file.to_vec())).unwrap();
         let pages = Pages::of(&mut source).unwrap();
         let rows = pages.rows(&mut source).unwrap();
