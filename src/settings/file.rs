@@ -157,6 +157,7 @@ impl ParameterFile {
         if let Some(cause) = files::failed_download(text.as_bytes()) {
             return Err(Error::Invalid(cause.into()));
         }
+        files::check_yaml(text)?;
         let mut file = Self::default();
         for document in serde_yaml::Deserializer::from_str(text) {
             file.add_sections(

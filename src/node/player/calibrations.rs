@@ -1,6 +1,6 @@
 //! Plays a bag's `CameraInfo` topics in step with its frames.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::iter::Peekable;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,9 +26,8 @@ fn topics(bag: &Bag) -> Vec<Arc<str>> {
 impl Calibrations {
     pub fn advertise(&mut self, node: &mut r2r::Node, bag: &Bag) -> Result<()> {
         for topic in topics(bag) {
-            if !self.outlets.contains_key(&topic) {
-                let outlet = Outlet::new::<CameraInfo>(node, &topic, keep_last(super::HISTORY))?;
-                self.outlets.insert(topic, outlet);
+            if let Entry::Vacant(entry) = self.outlets.entry(topic.clone()) {
+                entry.insert(Outlet::new::<CameraInfo>(node, &topic, keep_last(super::HISTORY))?);
             }
         }
         Ok(())

@@ -49,7 +49,7 @@ fn renamed_detector_is_told_by_its_parameters() {
 
 #[test]
 fn wrong_files_are_refused_with_the_cause() {
-    let deep = format!("{}1{}", "{a: ".repeat(40), "}".repeat(40));
+    let deep: String = (0..40).map(|depth| format!("{}a:\n", " ".repeat(depth))).collect();
     for (text, cause) in [
         ("", "empty"),
         ("<!DOCTYPE html><html>", "web page"),
@@ -70,9 +70,10 @@ fn wrong_files_are_refused_with_the_cause() {
         ),
         ("lidar: {ros__parameters: {rpm: 600}}", "only for lidar"),
         (&deep, "nesting"),
+        (&"[".repeat(2_000_000), "nesting"),
     ] {
         let error = settings(text).unwrap_err().to_string();
-        assert!(error.contains(cause), "{text}: {error}");
+        assert!(error.contains(cause), "{text:.80}: {error}");
         fuzz_parameter_file(text.as_bytes());
     }
 }
