@@ -40,6 +40,8 @@ def camera(args: argparse.Namespace, name: str, start: Any, results: Any) -> Non
     rate = count / (time.perf_counter() - began)
     client.wait(lambda: len(stamps) == count, 5)
     results.put((name, count, len(stamps), rate))
+    # A camera that left now could hold up those that are still sending.
+    start.wait(120)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -55,7 +57,7 @@ def main() -> None:
     args = parser.parse_args()
     names = [f"camera{index}" for index in range(args.cameras)]
     spawn = multiprocessing.get_context("spawn")
-    start, results = spawn.Barrier(len(names) + 1), spawn.Queue()
+    start, results = spawn.Barrier(len(names) + 1), spawn.SimpleQueue()
 
     with (
         ros_common.private_domain(args.profile),
@@ -71,7 +73,8 @@ def main() -> None:
         before = cpu_seconds(process.pid)
         time.sleep(args.seconds)
         cores = (cpu_seconds(process.pid) - before) / args.seconds
-        rows = sorted(results.get(timeout=args.seconds + 60) for _ in names)
+        start.wait(120)
+        rows = sorted(results.get() for _ in names)
         report = client.diagnostics(process)
 
     state = report["state"]

@@ -88,7 +88,7 @@ impl BuildOptions {
     }
 
     /// Converts the graph to `precision` first. Its inputs and outputs keep their types.
-    /// `Fp32` also turns off TF32, which TensorRT otherwise uses for products of floats.
+    /// `Fp32` also asks TensorRT not to round products to TF32.
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }

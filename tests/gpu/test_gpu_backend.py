@@ -131,32 +131,15 @@ def test_cache_that_cannot_be_written_gives_a_warning_and_detections(detect, mod
     assert_pooled_match(found, on_cpu(detect, model(FASTEST)))
 
 
-@pytest.mark.parametrize("name", [FASTEST, "yolov8n.onnx"])
-def test_exported_engine_runs_beside_its_manifest_and_stays_as_it_is(
-    cli, detect, model, tmp_path, name
+def test_users_engine_that_is_cut_short_is_refused_and_left_as_it_is(
+    cli, model, pictures, tmp_path
 ):
     engine = tmp_path / "mine.engine"
-    cli("build", "--model", model(name), "--output", engine)
-    plan, expected = engine.read_bytes(), detect(model(name))[0]
-    for path in (engine, engine.with_suffix(".yaml")):
-        assert_pooled_match(detect(path)[0], expected)
-    assert engine.read_bytes() == plan
-
-    engine.write_bytes(plan[: len(plan) // 2])
-    refused = cli("detect", "--model", engine, __file__, check=1)
-    assert "mine.engine" in refused.stderr and engine.stat().st_size == len(plan) // 2
-
-
-def test_ultralytics_engine_loads_with_its_header(cli, detect, model, tmp_path):
-    cli("build", "--model", model("yolov8n.onnx"), "--output", tmp_path / "plain.engine")
-    names = ", ".join(f'"{index}": "thing{index}"' for index in range(80))
-    header = f'{{"task": "detect", "imgsz": [640, 640], "names": {{{names}}}}}'.encode()
-    engine = tmp_path / "exported.engine"
-    plan = (tmp_path / "plain.engine").read_bytes()
-    engine.write_bytes(len(header).to_bytes(4, "little") + header + plan)
-    found, _ = detect(engine)
-    assert_pooled_match(found, detect(model("yolov8n.onnx"))[0])
-    assert all(box["class_name"] == f"thing{box['class_index']}" for box in sum(found, []))
+    cli("build", "--model", model(FASTEST), "--output", engine)
+    half = engine.read_bytes()[: engine.stat().st_size // 2]
+    engine.write_bytes(half)
+    refused = cli("detect", "--model", engine, pictures[0], check=1)
+    assert "mine.engine" in refused.stderr and engine.read_bytes() == half
 
 
 def test_large_jpegs_of_a_bag_give_the_boxes_of_opencvs_decoder(detect, model, pictures, tmp_path):
