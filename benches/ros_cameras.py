@@ -4,6 +4,7 @@ python3 benches/ros_cameras.py
 """
 
 import argparse
+import contextlib
 import multiprocessing
 import os
 import time
@@ -64,11 +65,15 @@ def main() -> None:
         ros_common.running(
             ros_common.detector(args, f"cameras:=[{','.join(names)}]", "camera_timeout_s:=60")
         ) as process,
+        contextlib.ExitStack() as senders,
     ):
         client = ros_common.Client("cameras_bench")
         client.diagnostics(process)
         for name in names:
-            spawn.Process(target=camera, args=(args, name, start, results), daemon=True).start()
+            sender = spawn.Process(target=camera, args=(args, name, start, results))
+            sender.start()
+            # rclpy can hang as a process ends, and it ignores SIGTERM.
+            senders.callback(sender.kill)
         start.wait(120)
         before = cpu_seconds(process.pid)
         time.sleep(args.seconds)

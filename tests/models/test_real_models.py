@@ -81,7 +81,7 @@ def test_the_default_model_gives_its_reference_boxes(
     cv2 = pytest.importorskip("cv2")
     model(DETR)
     sizes = []
-    for photo in photos(3):
+    for photo in photos(3 if backend == "cpu" else 48):
         pixels = cv2.imread(str(photo))
         sizes.append(pixels.shape[1::-1])
         (tmp_path / photo.name).write_bytes(cv2.imencode(".png", cv2.resize(pixels, (640, 480)))[1])
