@@ -88,7 +88,7 @@ impl BuildOptions {
     }
 
     /// Converts the graph to `precision` first. Its inputs and outputs keep their types.
-    /// `Fp32` also asks TensorRT not to round products to TF32.
+    /// `Fp32` also turns TF32 off, except in TensorRT for RTX, which needs `NVIDIA_TF32_OVERRIDE=0`.
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }

@@ -75,7 +75,8 @@ impl EngineCache {
             .filter(|_| tensorrt.builds_for_one_gpu(device))
             .map(|device| (&device.gpu().name, device.gpu().capability));
         let settings = format!(
-            "{options:?} {} {} {}",
+            "{options:?} {} {} {} {}",
+            tensorrt.forbids_tf32(),
             onnx.flexible_types,
             Graph::CONVERSION_VERSION,
             plugin::loaded_versions()
@@ -127,7 +128,7 @@ impl EngineCache {
     /// Loads any plan, and keeps the kernels that TensorRT compiles for it here.
     pub(crate) fn load_plan(&self, tensorrt: &TensorRt, plan: &[u8], device: &Device) -> Result<Engine> {
         let kernels = tensorrt.is_rtx().then(|| {
-            let platform = format!("{} {:?}", tensorrt.version(), device.gpu());
+            let platform = format!("{} {} {:?}", tensorrt.version(), tensorrt.forbids_tf32(), device.gpu());
             Entry(self.folder.join(fingerprint([plan, platform.as_bytes()]) + ".kernels"))
         });
         Engine::load(*tensorrt, plan, device, kernels)

@@ -102,6 +102,11 @@ impl TensorRt {
         self.0.library.rtx
     }
 
+    /// Whether NVIDIA's variable forbids rounding products to TF32. TensorRT for RTX heeds nothing else.
+    pub(crate) fn forbids_tf32(&self) -> bool {
+        std::env::var_os("NVIDIA_TF32_OVERRIDE").is_some_and(|value| value == "0")
+    }
+
     fn bridge(&self) -> &'static sys::Bridge {
         &self.0.bridge
     }

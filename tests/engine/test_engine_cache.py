@@ -98,12 +98,14 @@ def test_new_weights_under_the_same_name_and_time_get_a_new_engine(build, model)
     assert build()[0] != first
 
 
-def test_only_settings_that_change_the_engine_change_the_key(build):
+def test_only_settings_that_change_the_engine_change_the_key(build, monkeypatch):
     entries = {build()[0]}
     for flags in ("--precision=fp32", "--max-batch=2", "--workspace-mb=64", "--input-size=96,64"):
         entries.add(build(flags)[0])
-    assert len(entries) == 5
     build("--score-threshold=0.5", "--multi-label", expect=REUSED)
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    entries.add(build("--precision=fp32")[0])
+    assert len(entries) == 6
 
 
 def test_engine_of_another_tensorrt_is_left_alone_and_the_rebuild_says_why(build):

@@ -3,6 +3,12 @@
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def exact_fp32(monkeypatch):
+    """The oracles compute in fp32, and TensorRT for RTX would round its products to TF32."""
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+
+
 @pytest.fixture
 def save(tmp_path):
     """`save(name, content)` writes text, bytes or an ONNX model, and gives its path."""

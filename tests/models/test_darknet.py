@@ -84,10 +84,6 @@ def opencv(cfg, blob):
     return raw, region_rows(raw[0], keys) if kind == "region" else np.vstack(outputs[len(heads) :])
 
 
-# How far an edge may lie from OpenCV's. TensorRT for RTX multiplies fp32 as TF32, which has 10 bits.
-PIXELS = {"cpu": 0.25, "tensorrt": 1.0}
-
-
 def assert_gives_opencvs_outputs(cli, boxes, cfg, backend="cpu", channels=3):
     pixels, exported = blocks(*SIZE, side=4), cfg.with_name("exported.onnx")
     cv2.imwrite(str(cfg.with_suffix(".png")), pixels)
@@ -110,7 +106,7 @@ def assert_gives_opencvs_outputs(cli, boxes, cfg, backend="cpu", channels=3):
     assert (corners[:, 2:] - corners[:, :2] > 1e-3).all(axis=1).sum() <= len(found) <= len(rows)
     for box in found:
         same_score = abs(rows[:, 5 + box["class_index"]] - box["score"]) < 2e-3
-        assert (same_score & (abs(corners - box["box"]).max(axis=1) < PIXELS[backend])).any(), box
+        assert (same_score & (abs(corners - box["box"]).max(axis=1) < 0.25)).any(), box
 
 
 @pytest.fixture(params=OFFICIAL)

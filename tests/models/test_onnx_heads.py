@@ -17,12 +17,8 @@ NAMES = {0: "gate", 1: "cone", 2: "driver's cab"}
 CELLS = floats([(x, y, s) for s in STRIDES for y in range(HEIGHT // s) for x in range(WIDTH // s)])
 
 
-def assert_match(got, expected, backend="cpu"):
-    """TensorRT for RTX multiplies fp32 as TF32, so the rule for another precision applies there."""
-    if backend == "cpu":
-        matching.assert_match(got, files.visible(expected))
-    else:
-        matching.assert_pooled_match([got], [files.visible(expected)])
+def assert_match(got, expected):
+    matching.assert_match(got, files.visible(expected))
 
 
 def run(model, blob, **others):
@@ -98,7 +94,7 @@ def test_each_family_gives_its_boxes_by_its_path_alone(boxes, report, save, back
     make, read = FAMILIES[family]
     path = save("model.onnx", make())
     assert report(path)["head"].startswith(f"{family}, since ")
-    assert_match(boxes(path, *ALL, backend=backend), read(make()), backend)
+    assert_match(boxes(path, *ALL, backend=backend), read(make()))
 
 
 @pytest.mark.parametrize("named", [False, True])
@@ -177,7 +173,7 @@ def test_the_input_may_have_any_type_and_layout(boxes, save, backend, kind, layo
     image = net.Div(net.Cast("images", to=1), floats(255 if kind == TensorProto.UINT8 else 1))
     image = image if layout == "nchw" else net.Transpose(image, perm=[0, 3, 1, 2])
     model = save("model.onnx", net.model({"output0": net.decoded(7, image=image)}))
-    assert_match(boxes(model, *ALL, backend=backend), read_yolov8(files.yolov8()), backend)
+    assert_match(boxes(model, *ALL, backend=backend), read_yolov8(files.yolov8()))
 
 
 def test_a_one_channel_network_is_fed_luma(boxes, save):
@@ -206,7 +202,7 @@ def test_a_fixed_input_refuses_another_size(refusal, save):
 
 def test_a_fixed_batch_of_two_runs_a_lone_frame(boxes, save, backend):
     model = save("model.onnx", files.yolov8(shape=(2, 3, HEIGHT, WIDTH)))
-    assert_match(boxes(model, *ALL, backend=backend), read_yolov8(files.yolov8()), backend)
+    assert_match(boxes(model, *ALL, backend=backend), read_yolov8(files.yolov8()))
 
 
 def save_with_data_file(model, folder):

@@ -9,7 +9,7 @@ use crate::model::{self, Graph};
 use crate::reference::Labelling;
 use crate::settings::PluginPlacement;
 use crate::tensorrt::{
-    BuildOptions, Cached, Engine, EngineCache, Onnx, Profile, Stream, TensorRt, with_heartbeat,
+    BuildOptions, Cached, Engine, EngineCache, Onnx, Precision, Profile, Stream, TensorRt, with_heartbeat,
 };
 use crate::{Error, Result};
 
@@ -52,6 +52,14 @@ impl<'a> Chooser<'a> {
                 self.tensorrt.version()
             );
             return Err(Error::TensorRt { action: "build the engine", message });
+        }
+        if self.request.settings.precision == Precision::Fp32
+            && self.tensorrt.is_rtx()
+            && !self.tensorrt.forbids_tf32()
+        {
+            tracing::info!(
+                "TensorRT for RTX rounds fp32 products to TF32, unless NVIDIA_TF32_OVERRIDE=0 is set"
+            );
         }
         if max_batch > 1 {
             match graph.batchable().and_then(|graph| self.place_plugins(graph, max_batch, fallbacks)) {
