@@ -9,8 +9,8 @@ import zlib
 import model_files as files
 import pytest
 from model_files import Net, TensorProto, floats, helper, ints
-
 from model_seeds import SEEDS
+
 from support.oracles import cv2
 
 
