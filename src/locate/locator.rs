@@ -129,6 +129,7 @@ impl<T> Locator<T> {
     }
 
     /// What the waiting frames lack, if any wait.
+    #[cfg(any(test, feature = "ros"))]
     pub(crate) fn waiting_for(&self) -> Option<Unlocated> {
         self.frames.front().map(|frame| self.camera(frame).err().unwrap_or(Unlocated::NoDepthImage))
     }

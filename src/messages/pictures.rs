@@ -5,6 +5,7 @@ use crate::{Encoding, Error, Frame, Result};
 
 impl<'a> Image<'a> {
     /// A message that borrows `picture`.
+    #[cfg(any(test, feature = "ros"))]
     pub(crate) fn rgb8(header: Header, picture: &'a image::RgbImage) -> Self {
         let (width, height) = picture.dimensions();
         let encoding = Encoding::Rgb8.name().to_owned();
