@@ -1,12 +1,12 @@
 //! Image messages as frames, and pictures as image messages.
 
-use super::{CompressedImage, Header, Image};
+use super::{CompressedImage, Image};
 use crate::{Encoding, Error, Frame, Result};
 
 impl<'a> Image<'a> {
     /// A message that borrows `picture`.
     #[cfg(any(test, feature = "ros"))]
-    pub(crate) fn rgb8(header: Header, picture: &'a image::RgbImage) -> Self {
+    pub(crate) fn rgb8(header: super::Header, picture: &'a image::RgbImage) -> Self {
         let (width, height) = picture.dimensions();
         let encoding = Encoding::Rgb8.name().to_owned();
         Self { header, height, width, encoding, is_bigendian: 0, step: width * 3, data: picture.as_raw() }
@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn compressed_depth_is_refused_by_name_and_any_other_format_passes() {
         let with =
-            |format: &str| CompressedImage { header: Header::default(), format: format.into(), data: b"x" };
+            |format: &str| CompressedImage { header: Default::default(), format: format.into(), data: b"x" };
         for format in ["", "jpg", "rgb8; jpeg compressed bgr8"] {
             assert_eq!(with(format).picture().unwrap(), b"x");
         }
@@ -66,7 +66,7 @@ mod tests {
             encoding: "mono16".into(),
             step: 2,
             data: &[0xff, 0],
-            ..Image::rgb8(Header::default(), &picture)
+            ..Image::rgb8(Default::default(), &picture)
         };
         let grey = |is_bigendian| {
             Image { is_bigendian, ..base.clone() }.frame().unwrap().to_rgb().unwrap().as_raw()[0]
