@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from support.cli import run
+
 np = pytest.importorskip("numpy")
 pytestmark = pytest.mark.tensorrt
 
@@ -52,12 +54,12 @@ def arguments(model, engine_cache):
 def build(cli, arguments):
     """Builds, and returns the entry's path and the log."""
 
-    def run(*flags, expect=BUILT):
+    def attempt(*flags, expect=BUILT):
         done = cli(*arguments, *flags)
         assert [words for words in (BUILT, REUSED) if words in done.stderr] == [expect], done.stderr
         return Path(done.stdout.splitlines()[-1]), done.stderr
 
-    return run
+    return attempt
 
 
 def test_engine_is_built_once_and_then_reused(build, engine_cache):
@@ -144,6 +146,24 @@ def test_build_that_dies_while_it_writes_leaves_nothing_behind(cli, arguments, b
     assert list(engine_cache.glob(".*")) and not list(engine_cache.glob("[!.]*.engine"))
     build()
     assert not list(engine_cache.glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [("size=4k", "No space left on device"), ("ro", "Read-only file system")]
+)
+def test_cache_that_is_full_or_read_only_gives_a_warning_and_the_engine(
+    cli, arguments, engine_cache, tmp_path, options, cause
+):
+    mount = f'mount -t tmpfs -o {options} none "$0"'
+    if run("unshare", "-rm", "sh", "-c", mount, engine_cache, check=None).code:
+        pytest.skip("needs a mount namespace, for such a disk")
+    script, output = f'{mount} && "$@" && ls -A "$0"', tmp_path / "mine.engine"
+    command = cli.path, *arguments, "--output", output
+    done = run("unshare", "-rm", "sh", "-c", script, engine_cache, *command)
+    assert "warning: the engine cache cannot be written" in done.stderr and cause in done.stderr
+    printed, *left = done.stdout.splitlines()
+    assert printed == str(output) and output.stat().st_size > 1000
+    assert all(name.endswith(".lock") for name in left)
 
 
 def test_allow_build_false_takes_only_a_cached_engine(cli, arguments, build):
