@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::flags::SettingsFlags;
-use crate::backend::{self, Request, Sizes};
+use crate::backend::gpu;
 use crate::model::Network;
 use crate::settings::PluginPlacement;
 use crate::terminal::{self, Outcome};
@@ -33,16 +33,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if let Network::Engine(_) = model.network {
         return Err(Error::file(&model.source, "this is an engine already, so there is nothing to build"));
     }
-    let build = |settings| {
-        let request = Request {
-            model: &model,
-            settings,
-            max_batch: crate::Settings::batch_limit(settings),
-            sizes: Sizes::Any,
-            progress: &|_| (),
-        };
-        backend::gpu::build(&request)
-    };
+    let build = |settings| gpu::build(&model, settings, &|_| ());
     let cached = build(&settings)?;
     let Some(output) = args.output else {
         return terminal::print(cached.path?.display()).map(|()| Outcome::Done);

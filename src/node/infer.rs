@@ -10,7 +10,7 @@ use super::positions::{Clue, Clues};
 use super::received::{Picture, Shot};
 use super::ros::{Clock, Outlet};
 use super::scheduler::Outcome;
-use crate::backend::{IN_FLIGHT, Request, Sizes, gpu};
+use crate::backend::{IN_FLIGHT, gpu};
 use crate::messages;
 use crate::model::Network;
 use crate::settings::{Backend, Transport};
@@ -82,8 +82,7 @@ pub(super) fn run(hub: &Arc<Hub>, outputs: Outputs) -> Result<()> {
 fn build_only(model: Model, settings: &Settings, progress: Listener<'_>) -> Result<()> {
     Rules::new(model.labels(), settings)?;
     if settings.backends.starts_with(&[Backend::TensorRt]) && !matches!(model.network, Network::Engine(_)) {
-        let max_batch = settings.batch_limit();
-        match gpu::build(&Request { model: &model, settings, max_batch, sizes: Sizes::Any, progress }) {
+        match gpu::build(&model, settings, progress) {
             // The detector says what is missing, and tries the next back end.
             Err(Error::Missing { .. }) if settings.backends.len() > 1 => {}
             built => return built?.path.map(|path| tracing::info!("the engine is {}", path.display())),

@@ -1,7 +1,6 @@
 """Oversized and wrong-kind inputs are refused by name, under a 4 GB memory cap."""
 
 import re
-import resource
 import shutil
 import sqlite3
 import struct
@@ -9,14 +8,11 @@ import struct
 import pytest
 
 from support import bags
+from support.caps import cap_memory
 
 zstandard = pytest.importorskip("zstandard")
 
 TOPIC = "/front/image/compressed"
-
-
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@
 
 import gzip
 import json
-import resource
 
 import pytest
 
 from support import scoring
+from support.caps import cap_memory_and_time
 from support.scoring import figures
 
 TRACKS = "1,7,10.5,20,30,40,1,-1,-1,-1\n2,7,12.5,20,30,40,1,-1,-1,-1\n2,8,90,20,30,40,1,-1,-1,-1\n"
@@ -140,13 +140,8 @@ OVER = {
 
 @pytest.mark.parametrize("limit", OVER)
 def test_input_over_a_limit_is_refused_under_a_memory_cap(score, truth, tmp_path, limit):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-        # Processor time, which a busy machine does not stretch.
-        resource.setrlimit(resource.RLIMIT_CPU, (2, 2))
-
     OVER[limit](tmp_path / "large.json")
-    stderr = score(truth, tmp_path / "large.json", check=1, preexec_fn=cap).stderr
+    stderr = score(truth, tmp_path / "large.json", check=1, preexec_fn=cap_memory_and_time).stderr
     assert "large.json" in stderr and limit in stderr and "over the limit" in stderr
 
 

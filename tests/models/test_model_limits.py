@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import struct
 import zlib
 
@@ -11,12 +10,8 @@ import pytest
 from model_files import Net, TensorProto, floats, helper, ints
 from model_seeds import SEEDS
 
+from support.caps import cap_memory_and_time
 from support.oracles import cv2
-
-
-def caps():
-    resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-    resource.setrlimit(resource.RLIMIT_CPU, (2, 2))
 
 
 @pytest.fixture
@@ -24,7 +19,7 @@ def refused(refusal):
     """Asserts that `inspect` blames `culprit` for `cause`."""
 
     def check(culprit, cause, *arguments):
-        error = refusal(*(arguments or [culprit]), preexec_fn=caps)
+        error = refusal(*(arguments or [culprit]), preexec_fn=cap_memory_and_time)
         assert culprit.name in error and cause in error, error
 
     return check
@@ -223,7 +218,7 @@ def test_a_bad_picture_is_rejected_by_name_and_the_others_still_run(cli, save, m
     causes |= {save(f"{at}.jpg", text): cause for at, (text, cause) in enumerate(FAILED_DOWNLOADS)}
     for path, cause in causes.items():
         detect = ("detect", "--model", model, "--backends", "cpu", path, picture)
-        run = cli(*detect, check=3, preexec_fn=caps)
+        run = cli(*detect, check=3, preexec_fn=cap_memory_and_time)
         assert any(path.name in line and cause in line for line in run.stderr.splitlines()), path
         assert run.lines[-1]["detections"]
 
@@ -236,5 +231,10 @@ def test_seeded_damage_never_crashes_a_reader(cli, save, darknet, kind):
         content = bytearray(dice.choice(seeds))
         for _ in range(dice.choice([1, 2, 8])):
             content[dice.randrange(len(content))] = dice.choice([0, 1, 57, 127, 255])
-        run = cli("inspect", save(f"net.{kind}", bytes(content)), check=None, preexec_fn=caps)
+        run = cli(
+            "inspect",
+            save(f"net.{kind}", bytes(content)),
+            check=None,
+            preexec_fn=cap_memory_and_time,
+        )
         assert run.code == 0 or (run.code == 1 and "error: " in run.stderr), run

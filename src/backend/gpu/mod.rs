@@ -12,11 +12,11 @@ mod network;
 mod runner;
 mod upload;
 
-use super::{Request, Runner};
+use super::{Request, Runner, Sizes};
 use crate::cuda::Device;
 use crate::model::tensor::Signature;
-use crate::tensorrt::{Cached, EngineCache, Stream, TensorRt};
-use crate::{Result, Settings};
+use crate::tensorrt::{Cached, EngineCache, Listener, Stream, TensorRt};
+use crate::{Model, Result, Settings};
 use choose::Chooser;
 pub(crate) use jpeg::JpegDecoder;
 
@@ -76,8 +76,9 @@ pub(super) fn open(
 
 /// Puts the engine that `open` will want into the cache. With a GPU it is also run, which checks it and
 /// caches its kernels.
-pub(crate) fn build(request: &Request<'_>) -> Result<Cached> {
-    let stream = match Device::open(request.settings.device) {
+pub(crate) fn build(model: &Model, settings: &Settings, progress: Listener<'_>) -> Result<Cached> {
+    let request = Request { model, settings, max_batch: settings.batch_limit(), sizes: Sizes::Any, progress };
+    let stream = match Device::open(settings.device) {
         Err(crate::Error::Missing { what, .. }) if TensorRt::load()?.is_rtx() => {
             tracing::info!("{what}, so the engine is built for every GPU from Ampere on");
             None
@@ -85,7 +86,7 @@ pub(crate) fn build(request: &Request<'_>) -> Result<Cached> {
         device => Some(Stream::on(&device?)?),
     };
     let mut fallbacks = Vec::new();
-    let (cached, _) = Chooser::new(request, stream)?.choose(&mut fallbacks)?;
+    let (cached, _) = Chooser::new(&request, stream)?.choose(&mut fallbacks)?;
     fallbacks.iter().for_each(|fallback| tracing::warn!("{fallback}"));
     Ok(cached)
 }
