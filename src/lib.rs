@@ -44,7 +44,7 @@ pub mod settings;
 
 pub use base::error::{Error, Result};
 pub use base::limits;
-pub use data::detection::{Detection, SourceBox};
+pub use data::detection::{Detection, Keypoint, Mask, OrientedBox, SourceBox, Task};
 pub use data::frame::{Encoding, Frame, Image};
 pub use detector::rules::Rules;
 pub use detector::{Decoder, Detector};

@@ -44,6 +44,9 @@ limits! {
     TENSOR_ELEMENTS = 1 << 28, "a tensor's number of elements";
     MODEL_BYTES = (1 << 31) - 1, "the model's size in bytes";
     CLASSES = 65_535, "the number of classes";
+    KEYPOINTS = 1_024, "the number of keypoints of one object";
+    PROTOTYPES = 256, "the number of mask prototypes";
+    MASK_BYTES = 1 << 32, "the size in bytes of `max_detections` masks that fill the frame, at a bit a pixel";
     BOXES = 1 << 21, "the number of boxes that the network puts out";
     DETECTIONS = 10_000, "the number of detections for one frame";
     BATCH = 64, "the batch size";

@@ -20,7 +20,7 @@ use crate::detector::backend::{IN_FLIGHT, Lifetime, Runner, Stages};
 use crate::detector::reference::Placement;
 use crate::model::preprocess::Preprocess;
 use crate::settings::Backend;
-use crate::{Detection, Error, Frame, Image, Result, Rules, Settings};
+use crate::{Detection, Error, Frame, Image, Result, Rules, Settings, Task};
 
 pub(crate) use open::build_engine;
 pub(crate) use watch::Impossible;
@@ -41,6 +41,8 @@ pub struct Detector {
     decoder: Decoder,
     recipe: Preprocess,
     labels: Vec<String>,
+    task: Task,
+    makes_masks: bool,
     rules: Arc<Rules>,
     watch: Watch,
     /// Oldest first.
@@ -130,8 +132,7 @@ impl Detector {
             let detections = kept.iter().map(|candidate| {
                 let class = rules.rule(candidate.class).merged;
                 let bounds = placements[frame].to_source(candidate.bounds);
-                let detection = Detection::new(class, rules.name(class), candidate.score, bounds);
-                Detection { row: Some(candidate.row), ..detection }
+                Detection::new(class, rules.name(class), candidate.score, bounds)
             });
             found[frame].clear();
             // A box with no area lay wholly in the padding, or beyond the picture.
@@ -156,6 +157,17 @@ impl Detector {
     pub fn configure(&mut self, settings: &Settings) -> Result<()> {
         self.rules = Arc::new(Rules::new(&self.labels, settings)?);
         Ok(())
+    }
+
+    /// Whether the batches that are submitted from now on get masks, as they do at first. Without them, a
+    /// [`Task::Segment`] model gives its boxes sooner.
+    pub fn make_masks(&mut self, wanted: bool) {
+        self.makes_masks = wanted;
+    }
+
+    /// What its model gives for each object.
+    pub fn task(&self) -> Task {
+        self.task
     }
 
     /// The thresholds and class names in force.

@@ -13,10 +13,10 @@ fn detector() -> Detector {
 
 #[test]
 #[ignore = "needs ONNX Runtime"]
-fn each_detection_has_its_row_in_the_output() {
+fn detections_are_in_the_source_s_pixels_and_best_first() {
     let found = detector().detect(&sample::picture().unwrap().frame()).unwrap();
-    let rows: Vec<_> = found.iter().map(|found| (found.row, found.bounds.corners())).collect();
-    assert_eq!(rows, [(Some(9), [20.0, 40.0, 40.0, 60.0]), (Some(3), [60.0, 0.0, 80.0, 20.0])]);
+    let corners: Vec<_> = found.iter().map(|found| found.bounds.corners()).collect();
+    assert_eq!(corners, [[20.0, 40.0, 40.0, 60.0], [60.0, 0.0, 80.0, 20.0]]);
 }
 
 #[test]

@@ -101,6 +101,8 @@ impl Detector {
                 decoder: Decoder(opened.jpeg),
                 recipe: model.preprocess,
                 labels: model.labels,
+                task: crate::Task::Detect,
+                makes_masks: true,
                 rules,
                 watch: Watch::default(),
                 in_flight: VecDeque::with_capacity(backend::IN_FLIGHT),

@@ -74,8 +74,7 @@ fn shows_the_squares(found: &[Detection]) -> bool {
     let shows = |(found, square): (&Detection, &Square)| {
         let [x, y] = cell(square.row);
         let corners = [x, y, x + 1, y + 1].map(|edge| (edge * PICTURE_CELL) as f32);
-        found.row == Some(square.row as u32)
-            && found.class_index as usize == square.class
+        found.class_index as usize == square.class
             && (found.score - f32::from(square.brightness) / 255.0).abs() < 0.03
             && found.bounds.iou(&corners.into()) > 0.95
     };
@@ -115,14 +114,11 @@ mod tests {
 
     #[test]
     fn only_the_two_squares_are_the_right_result() {
-        let at = |row, class, score, corners: [f32; 4]| Detection {
-            row: Some(row),
-            ..Detection::new(class, "", score, corners.into())
-        };
-        let (green, red) = (at(9, 1, 1.0, [20.0, 40.0, 40.0, 60.0]), [60.0, 0.0, 80.0, 20.0]);
-        assert!(shows_the_squares(&[green.clone(), at(3, 0, 0.6, red)]));
+        let at = |class, score, corners: [f32; 4]| Detection::new(class, "", score, corners.into());
+        let (green, red) = (at(1, 1.0, [20.0, 40.0, 40.0, 60.0]), [60.0, 0.0, 80.0, 20.0]);
+        assert!(shows_the_squares(&[green.clone(), at(0, 0.6, red)]));
         assert!(!shows_the_squares(std::slice::from_ref(&green)));
-        for wrong in [at(2, 0, 0.6, red), at(3, 1, 0.6, red), at(3, 0, 0.7, red), at(3, 0, 0.6, [0.0; 4])] {
+        for wrong in [at(1, 0.6, red), at(0, 0.7, red), at(0, 0.6, [0.0; 4])] {
             assert!(!shows_the_squares(&[green.clone(), wrong]));
         }
     }

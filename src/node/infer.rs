@@ -135,7 +135,7 @@ fn serve<S: Sink<Tag = Instant>>(
                 pipeline.configure(&settings)?;
                 sink.describe(pipeline.description())?;
             }
-            Some(Step::Submit(batch)) => submit(shared, pipeline, batch)?,
+            Some(Step::Submit(batch)) => submit(shared, pipeline, batch, sink)?,
             Some(Step::Collect) => {
                 pipeline.collect(sink, |_, boxes| {
                     locate(boxes);
@@ -147,9 +147,14 @@ fn serve<S: Sink<Tag = Instant>>(
     }
 }
 
-fn submit(shared: &Shared, pipeline: &mut Pipeline<Instant>, batch: Vec<ReadyFrame>) -> Result<()> {
+fn submit(
+    shared: &Shared,
+    pipeline: &mut Pipeline<Instant>,
+    batch: Vec<ReadyFrame>,
+    sink: &impl Sink,
+) -> Result<()> {
     let sensors: Vec<usize> = batch.iter().map(|frame| frame.sensor).collect();
-    let rejected = pipeline.submit(batch)?;
+    let rejected = pipeline.submit(batch, sink)?;
     // With `queue: all`, a decoder waits for room.
     sensors.iter().for_each(|&sensor| shared.decoding[sensor].notify_one());
     if let Some(Rejected { frames, reason }) = rejected {

@@ -128,7 +128,7 @@ fn settings(given: Vec<GivenParameter>) -> Result<(Settings, bool)> {
 /// Starts the threads that turn frames into results, and returns the way to the one that locates.
 fn start_workers(shared: &Arc<Shared>, node: &mut r2r::Node, names: &Names) -> Result<LocatorQueue> {
     let history = shared.lock().settings.queue_size.clamp(10, 1000);
-    let topics = SensorTopics::advertise(node, &shared.rig, history)?;
+    let topics = SensorTopics::advertise(node, shared, history)?;
     let sink = NodeSink::new(shared, node, names, topics.clone())?;
     let locator = LocatorQueue::start(shared, topics)?;
     let queue = locator.clone();

@@ -1,7 +1,7 @@
 //! The ROS 2 node and the camera player: the transport and the queues around the pipeline.
 //!
 //! A frame changes threads once: `receive` takes it from the middleware and gives it to the `scheduler`, and
-//! `infer` runs it and publishes the result. Decoding, drawing and 3D positions have threads of their own,
+//! `infer` runs it and publishes the result. Decoding, drawing, masks and 3D positions have threads of their own,
 //! and the main thread answers services and reports. The first group of modules below has no I/O, and is
 //! tested without ROS.
 
@@ -16,8 +16,6 @@ mod silence;
 mod state;
 
 #[cfg(feature = "ros")]
-mod annotate;
-#[cfg(feature = "ros")]
 mod companion;
 #[cfg(feature = "ros")]
 mod diagnostics;
@@ -31,6 +29,8 @@ mod infer;
 pub mod lifecycle;
 #[cfg(feature = "ros")]
 mod parameters;
+#[cfg(feature = "ros")]
+mod pictures;
 #[cfg(feature = "ros")]
 pub mod player;
 #[cfg(feature = "ros")]

@@ -8,7 +8,9 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod draw;
+mod keypoints;
 pub mod locate;
+pub(crate) mod masks;
 pub(crate) mod names;
 pub(crate) mod pipeline;
 pub(crate) mod positions;

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::keypoints::Poses;
+use super::locate::Method;
 use super::positions::Boxes;
 use super::rig::Rig;
 use super::sink::{Description, Detected, Input, Output, Rejected, Sink};
@@ -11,7 +13,7 @@ use super::track::{TrackIds, Tracker};
 use crate::detector::backend::IN_FLIGHT;
 use crate::io::messages;
 use crate::settings::ClassId;
-use crate::{Detection, Detector, Error, Result, Rules, Settings};
+use crate::{Detection, Detector, Error, Result, Rules, Settings, Task};
 
 /// The caller chooses the frames of each batch, and when to [`submit`](Self::submit) and
 /// [`collect`](Self::collect). `T` is the tag of an [`Input`].
@@ -28,13 +30,14 @@ pub(crate) struct Pipeline<T> {
 
 struct SensorState {
     tracker: Option<Tracker>,
-    locates: bool,
+    locates: Option<Method>,
 }
 
 struct Batch<T> {
     frames: Vec<Input<T>>,
     sizes: Vec<(u32, u32)>,
     rules: Arc<Rules>,
+    task: Task,
     submitting: Duration,
 }
 
@@ -43,7 +46,7 @@ impl<T: Clone> Pipeline<T> {
     pub fn new(detector: Detector, rig: &Rig, settings: &Settings, ids: &TrackIds) -> Self {
         let sensors = rig.sensors.iter().map(|sensor| SensorState {
             tracker: settings.tracking.then(|| Tracker::new(ids)),
-            locates: sensor.locating.is_some(),
+            locates: sensor.locating.as_ref().map(|locating| locating.method),
         });
         Self {
             in_flight: VecDeque::with_capacity(IN_FLIGHT),
@@ -81,8 +84,16 @@ impl<T: Clone> Pipeline<T> {
     }
 
     /// Starts 1 to `max_batch` frames, or hands them back. After an error, the pipeline cannot go on.
-    pub fn submit(&mut self, frames: Vec<Input<T>>) -> Result<Option<Rejected<T>>> {
+    pub fn submit(&mut self, frames: Vec<Input<T>>, sink: &impl Sink) -> Result<Option<Rejected<T>>> {
         let started = Instant::now();
+        let wants_masks = |&Input { sensor, .. }: &Input<T>| {
+            self.sensors[sensor].locates.is_some_and(Method::uses_masks) || sink.wants_masks(sensor)
+        };
+        let task = match self.detector.task() {
+            Task::Segment if !frames.iter().any(wants_masks) => Task::Detect,
+            task => task,
+        };
+        self.detector.make_masks(task == Task::Segment);
         let pixels: Result<Vec<_>> = frames.iter().map(|input| input.picture.frame()).collect();
         let sizes = pixels.and_then(|pixels| {
             self.detector.submit(&pixels)?;
@@ -91,7 +102,7 @@ impl<T: Clone> Pipeline<T> {
         match sizes {
             Ok(sizes) => {
                 let (rules, submitting) = (Arc::clone(&self.rules), started.elapsed());
-                self.in_flight.push_back(Batch { frames, sizes, rules, submitting });
+                self.in_flight.push_back(Batch { frames, sizes, rules, task, submitting });
                 Ok(None)
             }
             Err(reason @ (Error::Frame(_) | Error::Limit { .. })) => Ok(Some(Rejected { frames, reason })),
@@ -112,7 +123,7 @@ impl<T: Clone> Pipeline<T> {
         }
         let (started, mut found) = (Instant::now(), Vec::<Vec<Detection>>::new());
         self.detector.collect(&mut found)?;
-        let Some(Batch { frames, sizes, rules, submitting }) = self.in_flight.pop_front() else {
+        let Some(Batch { frames, sizes, rules, task, submitting }) = self.in_flight.pop_front() else {
             return Ok(0);
         };
         let (count, latency) = (frames.len(), (submitting + started.elapsed()) / frames.len() as u32);
@@ -126,14 +137,21 @@ impl<T: Clone> Pipeline<T> {
         }
         // Every sensor's 2D result is out before any of the slower outputs is begun.
         for (index, ((input, size), detections)) in frames.into_iter().zip(sizes).zip(found).enumerate() {
-            if self.sensors[input.sensor].locates {
+            let locates = self.sensors[input.sensor].locates;
+            // With depth, the keypoints wait for their metres.
+            if locates != Some(Method::Depth) {
+                let poses = Poses { header: &input.header, task, detections: &detections, metres: &[] };
+                poses.publish(input.sensor, &input.tag, sink)?;
+            }
+            if locates.is_some() {
                 let (sensor, header, tag) = (input.sensor, input.header.clone(), input.tag.clone());
-                locate(sink, Boxes { sensor, header, size, detections: detections.clone(), tag })?;
+                locate(sink, Boxes { sensor, header, size, detections: detections.clone(), task, tag })?;
             }
             sink.detected(Detected {
                 input,
                 size,
                 detections,
+                task,
                 latency,
                 impossible: self.detector.impossible(index),
             })?;
@@ -162,7 +180,7 @@ mod needs_onnxruntime {
         let (mut settings, mut sink) = (settings(), Collector::default());
         let detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
         let mut pipeline = Pipeline::new(detector, &rig(), &settings, &TrackIds::default());
-        assert!(pipeline.submit(vec![input(0, ())])?.is_none());
+        assert!(pipeline.submit(vec![input(0, ())], &sink)?.is_none());
         settings.score_threshold = 0.8;
         pipeline.configure(&settings)?;
         assert_eq!(pipeline.collect(&mut sink, |_, _| Ok(()))?, 1);

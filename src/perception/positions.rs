@@ -1,11 +1,12 @@
-//! Places each sensor's boxes in 3D, and publishes `detections_3d`.
+//! Places each sensor's boxes in 3D, and publishes `detections_3d`, and `keypoints` where they have depth.
 
-use super::locate::{Located, Locator, Unlocated};
+use super::keypoints::Poses;
+use super::locate::{Located, Locator, Method, Unlocated};
 use super::rig::Rig;
 use super::sink::{Output, Sink};
 use crate::io::messages::{self, CameraInfo, Header, Image};
 use crate::settings::ClassId;
-use crate::{Detection, Result};
+use crate::{Detection, Result, Task};
 
 /// The published boxes of one frame.
 pub(crate) struct Boxes<T> {
@@ -14,6 +15,7 @@ pub(crate) struct Boxes<T> {
     /// The frame's width and height.
     pub size: (u32, u32),
     pub detections: Vec<Detection>,
+    pub task: Task,
     pub tag: T,
 }
 
@@ -31,13 +33,15 @@ pub(crate) struct Positions<T> {
     /// For each sensor, if it locates.
     locators: Vec<Option<Locator<T>>>,
     class_id: ClassId,
+    /// That of the latest boxes.
+    task: Task,
 }
 
 impl<T: Clone> Positions<T> {
     pub fn new(rig: &Rig, class_id: ClassId) -> Self {
         let locating = rig.sensors.iter().map(|sensor| sensor.locating.as_ref());
         let locators = locating.map(|how| how.map(|how| Locator::new(how.method, how.view)));
-        Self { locators: locators.collect(), class_id }
+        Self { locators: locators.collect(), class_id, task: Task::Detect }
     }
 
     /// Gives `sink` the frames of `sensor` that `input` settles, and returns them.
@@ -49,7 +53,8 @@ impl<T: Clone> Positions<T> {
     ) -> Result<Vec<Located<T>>> {
         let Some(locator) = &mut self.locators[sensor] else { return Ok(Vec::new()) };
         let settled = match input {
-            LocatorInput::Boxes(Boxes { header, size, detections, tag, .. }) => {
+            LocatorInput::Boxes(Boxes { header, size, detections, task, tag, .. }) => {
+                self.task = task;
                 locator.detections(tag, header, size, detections)
             }
             LocatorInput::Calibration(info) => locator.camera_info(info),
@@ -60,6 +65,10 @@ impl<T: Clone> Positions<T> {
             if let Some(placed) = frame.placed() {
                 let message = || messages::detections_3d(&frame.header, &placed, self.class_id);
                 sink.publish(sensor, Output::Detections3d, &frame.tag, message)?;
+            }
+            if locator.method() == Method::Depth {
+                let Located { header, detections, keypoints: metres, tag, .. } = frame;
+                Poses { header, task: self.task, detections, metres }.publish(sensor, tag, sink)?;
             }
             sink.located(frame)?;
         }

@@ -6,7 +6,7 @@ use super::locate::Located;
 use crate::detector::Impossible;
 use crate::io::messages::{self, Header, Message, Time};
 use crate::io::picture::Picture;
-use crate::{Detection, Error, Result};
+use crate::{Detection, Error, Result, Task};
 
 /// One frame of a sensor. The `tag` is whatever the caller wants back with the frame's results.
 pub(crate) struct Input<T> {
@@ -32,6 +32,8 @@ pub(crate) struct Detected<T> {
     pub size: (u32, u32),
     /// What is published: tracked, if the settings say so.
     pub detections: Vec<Detection>,
+    /// What the detections hold. It is `Detect` for a frame whose masks nobody wanted.
+    pub task: Task,
     /// The frame's share of the time that was spent submitting and collecting its batch.
     pub latency: Duration,
     pub impossible: Option<Impossible>,
@@ -43,11 +45,17 @@ pub(crate) enum Output {
     Detections,
     Detections3d,
     Annotated,
+    Masks,
+    MasksCompressed,
+    Keypoints,
     LabelInfo,
     VisionInfo,
 }
 
 impl Output {
+    /// Each camera's outputs that the node makes only while they have a subscriber.
+    pub const ON_DEMAND: [Self; 4] = [Self::Annotated, Self::Masks, Self::MasksCompressed, Self::Keypoints];
+
     pub fn name(self) -> &'static str {
         self.name_and_type().0
     }
@@ -61,9 +69,17 @@ impl Output {
             Self::Detections => ("detections", messages::Detection2DArray::TYPE),
             Self::Detections3d => ("detections_3d", messages::Detection3DArray::TYPE),
             Self::Annotated => ("annotated", messages::Image::TYPE),
+            Self::Masks => ("masks", messages::Image::TYPE),
+            Self::MasksCompressed => ("masks/compressed", messages::CompressedImage::TYPE),
+            Self::Keypoints => ("keypoints", messages::PointCloud2::TYPE),
             Self::LabelInfo => ("label_info", messages::LabelInfo::TYPE),
             Self::VisionInfo => ("vision_info", messages::VisionInfo::TYPE),
         }
+    }
+
+    /// Whether each message is as large as a frame.
+    pub fn is_picture(self) -> bool {
+        matches!(self, Self::Annotated | Self::Masks | Self::MasksCompressed)
     }
 
     /// Whether a subscriber that comes later still gets the last message.
@@ -100,6 +116,11 @@ pub(crate) trait Sink {
     /// Takes what the detector is, before any frame and again after each change of its settings.
     fn describe(&mut self, _description: &Description) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether it has a use for the masks of the sensor's next frame.
+    fn wants_masks(&self, _sensor: usize) -> bool {
+        false
     }
 
     /// Takes one message of a sensor. `message` makes it, and is not called by a sink that has no use for it.

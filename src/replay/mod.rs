@@ -139,7 +139,7 @@ impl<S: Sink<Tag = Origin>> Feeder<'_, S> {
     }
 
     fn submit(&mut self, batch: Vec<Input<Origin>>) -> Result<()> {
-        if let Some(Rejected { frames, reason }) = self.pipeline.submit(batch)? {
+        if let Some(Rejected { frames, reason }) = self.pipeline.submit(batch, self.sink)? {
             for frame in frames {
                 self.progress.reject(&frame.tag.key.blame(Error::Frame(reason.to_string())));
             }

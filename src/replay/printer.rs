@@ -36,6 +36,10 @@ impl Printer {
 impl Sink for Printer {
     type Tag = Origin;
 
+    fn wants_masks(&self, _: usize) -> bool {
+        true
+    }
+
     fn detected(&mut self, frame: Detected<Origin>) -> Result<()> {
         let record = (!self.locates[frame.input.sensor]).then(|| Record::from(&frame));
         self.pictures.add(frame)?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Detection;
+use crate::data::detection::Rle;
 use crate::io::media::{FrameKey, Origin};
 use crate::perception::locate::Located;
 use crate::perception::sink::Detected;
@@ -33,6 +34,17 @@ pub(crate) struct RecordedBox {
     /// Metres in the camera's optical frame.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<[f64; 3]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask: Option<Rle>,
+    /// x, y and a score for each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keypoints: Vec<[f64; 3]>,
+    /// Each keypoint's metres in the camera's optical frame, where it has depth.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keypoint_positions: Vec<Option<[f64; 3]>>,
+    /// The centre's x and y, the width, the height and the angle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rbox: Option<[f64; 5]>,
 }
 
 impl From<&Detection> for RecordedBox {
@@ -44,6 +56,14 @@ impl From<&Detection> for RecordedBox {
             corners: found.bounds.corners().map(f64::from),
             track_id: found.track_id,
             position: None,
+            mask: found.mask.as_ref().map(Rle::from),
+            keypoints: found
+                .keypoints
+                .iter()
+                .map(|point| [point.x, point.y, point.score].map(f64::from))
+                .collect(),
+            keypoint_positions: Vec::new(),
+            rbox: found.oriented.map(|turned| turned.numbers().map(f64::from)),
         }
     }
 }
@@ -70,6 +90,9 @@ impl From<&Located<Origin>> for Record {
         let mut record = Self::new(&frame.tag, frame.size, &frame.detections);
         for (found, position) in record.detections.iter_mut().zip(frame.positions.iter().flatten()) {
             found.position = position.as_ref().ok().map(|position| position.centre);
+        }
+        for (found, metres) in record.detections.iter_mut().zip(&frame.keypoints) {
+            found.keypoint_positions.clone_from(metres);
         }
         record
     }

@@ -8,8 +8,9 @@ use crate::Result;
 use crate::io::bag::{Channel, Durability, Writer};
 use crate::io::media::Origin;
 use crate::io::messages::Message;
+use crate::perception::masks;
 use crate::perception::rig::Rig;
-use crate::perception::sink::{Description, Output, Sink};
+use crate::perception::sink::{Description, Detected, Output, Sink};
 
 pub(crate) struct Recorder {
     rig: Rig,
@@ -72,6 +73,14 @@ impl Sink for Recorder {
     fn describe(&mut self, description: &Description) -> Result<()> {
         self.description = description.clone();
         Ok(())
+    }
+
+    fn wants_masks(&self, _: usize) -> bool {
+        true
+    }
+
+    fn detected(&mut self, frame: Detected<Origin>) -> Result<()> {
+        masks::publish(&frame, self)
     }
 
     /// A sensor's first message is preceded by its `label_info` and `vision_info`.

@@ -8,7 +8,7 @@ use super::super::assessment::Alignment;
 use super::super::pictures::PictureSource;
 use super::super::set::Object;
 use super::html::{Escaped, Page};
-use crate::perception::draw::{Mark, draw};
+use crate::perception::draw::{Mark, Shape, draw};
 
 /// The longer side of each picture.
 const SIDE: f64 = 720.0;
@@ -41,6 +41,7 @@ impl GalleryFrame {
             let [left, top, width, height] = object.rect.0.map(|length| (length * scale) as f32);
             Mark {
                 bounds: [left, top, left + width, top + height].into(),
+                shape: Shape::Box,
                 label: label.clone(),
                 colour: *colour,
             }

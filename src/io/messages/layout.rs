@@ -32,6 +32,20 @@ messages! {
     /// A JPEG or PNG, whose bytes stay in the buffer that it was decoded from.
     sensor_msgs/CompressedImage<'a> { header: Header, format: String, #[serde(with = "serde_bytes")] data: &'a [u8] }
     sensor_msgs/RegionOfInterest { x_offset: u32, y_offset: u32, height: u32, width: u32, do_rectify: bool }
+    sensor_msgs/PointField { name: String, offset: u32, datatype: u8, count: u32 }
+    /// Points whose bytes stay in the buffer that they were decoded from.
+    sensor_msgs/PointCloud2<'a> {
+        header: Header,
+        height: u32,
+        width: u32,
+        fields: Vec<PointField>,
+        is_bigendian: bool,
+        point_step: u32,
+        row_step: u32,
+        #[serde(with = "serde_bytes")]
+        data: &'a [u8],
+        is_dense: bool,
+    }
     sensor_msgs/CameraInfo {
         header: Header,
         height: u32,
@@ -64,6 +78,10 @@ messages! {
 /// The type of a name such as `vision_msgs/msg/LabelInfo`, if it is declared above.
 pub(crate) fn find_type(name: &str) -> Option<RosType> {
     ALL.iter().find(|(known, _)| *known == name).map(|(_, ros_type)| *ros_type)
+}
+
+impl PointField {
+    pub(crate) const FLOAT32: u8 = 7;
 }
 
 impl Time {

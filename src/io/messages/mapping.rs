@@ -25,26 +25,26 @@ fn id(found: &Detection) -> String {
     found.track_id.map(|id| id.to_string()).unwrap_or_default()
 }
 
+fn bounding_box(found: &Detection) -> BoundingBox2D {
+    // In f64 these sums are exact, so a reader gets the very corners back.
+    let [left, top, right, bottom] = found.bounds.corners().map(f64::from);
+    let upright = [(left + right) / 2.0, (top + bottom) / 2.0, right - left, bottom - top, 0.0];
+    let [x, y, size_x, size_y, theta] =
+        found.oriented.map_or(upright, |turned| turned.numbers().map(f64::from));
+    BoundingBox2D { center: Pose2D { position: Point2D { x, y }, theta }, size_x, size_y }
+}
+
 /// A frame's boxes, with the image's header on the array and on each of them.
 pub(crate) fn detections_2d(
     header: &Header,
     detections: &[Detection],
     class_id: ClassId,
 ) -> Detection2DArray {
-    let map = |found: &Detection| {
-        // In f64 these sums are exact, so a reader gets the very corners back.
-        let [left, top, right, bottom] = found.bounds.corners().map(f64::from);
-        let position = Point2D { x: (left + right) / 2.0, y: (top + bottom) / 2.0 };
-        Detection2D {
-            header: header.clone(),
-            results: results(found, class_id, PoseWithCovariance::default()),
-            bbox: BoundingBox2D {
-                center: Pose2D { position, theta: 0.0 },
-                size_x: right - left,
-                size_y: bottom - top,
-            },
-            id: id(found),
-        }
+    let map = |found: &Detection| Detection2D {
+        header: header.clone(),
+        results: results(found, class_id, PoseWithCovariance::default()),
+        bbox: bounding_box(found),
+        id: id(found),
     };
     Detection2DArray { header: header.clone(), detections: detections.iter().map(map).collect() }
 }

@@ -1,10 +1,12 @@
-//! Draws boxes on a picture, with labels that stay inside it and out of each other's way.
+//! Draws objects on a picture, with labels that stay inside it and out of each other's way.
 
+mod shapes;
 mod text;
 
 use image::{Rgb, RgbImage};
 
 use crate::{Detection, SourceBox};
+pub(crate) use shapes::Shape;
 use text::Pen;
 
 /// The colour of each class. Those that follow each other differ clearly, since a model's commonest classes
@@ -28,9 +30,10 @@ const PALETTE: [[u8; 3]; 16] = [
     [150, 90, 30],
 ];
 
-/// One box to draw. An empty label draws none.
+/// One object to draw. An empty label draws none.
 pub(crate) struct Mark {
     pub bounds: SourceBox,
+    pub shape: Shape,
     pub label: String,
     pub colour: [u8; 3],
 }
@@ -43,7 +46,8 @@ pub(crate) fn annotate(picture: &mut RgbImage, detections: &[Detection]) {
     let mark = |found: &Detection| {
         let id = found.track_id.map(|id| format!("#{id} ")).unwrap_or_default();
         let colour = PALETTE[found.class_index as usize % PALETTE.len()];
-        Mark { bounds: found.bounds, label: format!("{id}{} {:.2}", found.class, found.score), colour }
+        let label = format!("{id}{} {:.2}", found.class, found.score);
+        Mark { bounds: found.bounds, shape: Shape::of(found), label, colour }
     };
     draw(picture, &detections.iter().map(mark).collect::<Vec<_>>());
 }
@@ -63,7 +67,8 @@ pub(crate) fn draw(picture: &mut RgbImage, marks: &[Mark]) {
         labels.push((best, text, mark.colour));
     }
 
-    for mark in marks.iter().rev() {
+    marks.iter().rev().for_each(|mark| mark.shape.draw(picture, mark.colour, stroke));
+    for mark in marks.iter().rev().filter(|mark| !matches!(mark.shape, Shape::Outline(_))) {
         let [left, top, right, bottom] = pixels(&mark.bounds, (width, height));
         let (across, down) = (stroke.min(right - left), stroke.min(bottom - top));
         fill(picture, [left, top, right, top + down], mark.colour);

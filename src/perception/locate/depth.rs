@@ -113,9 +113,39 @@ impl<'a> DepthImage<'a> {
     ///
     /// The middle half of a box is mostly object, so it is read first: on a grid, then pixel by pixel, as
     /// sparse depth from a lidar needs. Only where that is all holes does the rest of the box count.
-    pub(super) fn sample(&self, [left, top, right, bottom]: [f64; 4]) -> Option<Sample> {
+    pub(super) fn sample(&self, area: [f64; 4]) -> Option<Sample> {
+        self.median(
+            area,
+            &[(0.25, GRID), (0.25, usize::MAX), (0.125, usize::MAX), (0.0, usize::MAX)],
+            |_, _| true,
+        )
+    }
+
+    /// The median depth of the pixels in such a box whose centres, also as fractions, are on the object.
+    pub(super) fn sample_where(
+        &self,
+        area: [f64; 4],
+        is_object: impl Fn(f64, f64) -> bool,
+    ) -> Option<Sample> {
+        self.median(area, &[(0.0, GRID), (0.0, usize::MAX)], is_object)
+    }
+
+    /// The median depth of the 3x3 pixels around a point, or of 5x5 where those have holes.
+    pub(super) fn sample_around(&self, x: f64, y: f64) -> Option<Sample> {
+        let (across, down) = (2.0 / self.width as f64, 2.0 / self.height as f64);
+        self.median([x - across, y - down, x + across, y + down], &[(0.25, GRID), (0.0, GRID)], |_, _| true)
+    }
+
+    /// Takes `looks` until one finds enough depths. Each has a margin to leave out, and the most pixels each way.
+    fn median(
+        &self,
+        [left, top, right, bottom]: [f64; 4],
+        looks: &[(f64, usize)],
+        is_object: impl Fn(f64, f64) -> bool,
+    ) -> Option<Sample> {
         let mut depths = Vec::new();
-        for (margin, most) in [(0.25, GRID), (0.25, usize::MAX), (0.125, usize::MAX), (0.0, usize::MAX)] {
+        let centre = |pixel: usize, size: usize| (pixel as f64 + 0.5) / size as f64;
+        for &(margin, most) in looks {
             let pixels = |from: f64, to: f64, size: usize| {
                 let inset = (to - from) * margin;
                 let first = ((from + inset) * size as f64).floor() as usize;
@@ -124,7 +154,9 @@ impl<'a> DepthImage<'a> {
             };
             depths.clear();
             for y in pixels(top, bottom, self.height) {
-                depths.extend(pixels(left, right, self.width).filter_map(|x| self.metres(x, y)));
+                let columns = pixels(left, right, self.width);
+                let columns = columns.filter(|&x| is_object(centre(x, self.width), centre(y, self.height)));
+                depths.extend(columns.filter_map(|x| self.metres(x, y)));
             }
             if depths.len() >= ENOUGH {
                 break;

@@ -21,6 +21,13 @@ pub(crate) enum Method {
     Ground(Mounting),
 }
 
+impl Method {
+    /// Whether an object's mask gives it a better position than its box does.
+    pub(crate) fn uses_masks(self) -> bool {
+        !matches!(self, Self::Ground(_))
+    }
+}
+
 /// What became of one frame.
 #[derive(Debug)]
 pub(crate) struct Located<T> {
@@ -31,6 +38,8 @@ pub(crate) struct Located<T> {
     pub(crate) detections: Vec<Detection>,
     /// One for each detection, or the reason why the whole frame has none.
     pub(crate) positions: Result<Vec<Result<Position, Unlocated>>, Unlocated>,
+    /// For each detection, where each of its keypoints is. Empty for a frame with no depth image.
+    pub(crate) keypoints: Vec<Vec<Option<[f64; 3]>>>,
 }
 
 impl<T> Located<T> {
@@ -85,6 +94,10 @@ impl<T> Locator<T> {
             last_frame_ns: None,
             synchronised: false,
         }
+    }
+
+    pub(crate) fn method(&self) -> Method {
+        self.method
     }
 
     /// The newest calibration holds until another comes.
@@ -173,32 +186,42 @@ impl<T> Locator<T> {
         while done.len() < count
             && let Some(frame) = self.frames.pop_front()
         {
-            let positions = self.place(&frame);
+            let (positions, keypoints) =
+                (self.place(&frame), self.place_keypoints(&frame).unwrap_or_default());
             let stamp = frame.header.stamp.ns();
             if let Some(&(paired, _)) = self.nearest_depth(stamp) {
                 self.synchronised = paired == stamp;
                 self.depths.retain(|(other, _)| *other >= paired);
             }
             let WaitingFrame { tag, header, size, detections } = frame;
-            done.push(Located { tag, header, size, detections, positions });
+            done.push(Located { tag, header, size, detections, positions, keypoints });
         }
         done
     }
 
     fn place(&self, frame: &WaitingFrame<T>) -> Result<Vec<Result<Position, Unlocated>>, Unlocated> {
         let camera = self.camera(frame)?;
-        let boxes = frame.detections.iter().map(|found| &found.bounds);
+        let detections = frame.detections.iter();
         Ok(match &self.method {
             Method::Ground(mounting) => {
-                boxes.map(|bounds| camera.locate_on_ground(bounds, mounting)).collect()
+                detections.map(|found| camera.locate_on_ground(&found.bounds, mounting)).collect()
             }
             Method::Depth => {
-                let (_, depth) =
-                    self.nearest_depth(frame.header.stamp.ns()).ok_or(Unlocated::NoDepthImage)?;
-                let depth = depth.as_ref().map_err(Clone::clone)?;
-                boxes.map(|bounds| camera.locate_in_depth(bounds, depth)).collect()
+                let depth = self.depth_of(frame)?;
+                detections.map(|found| camera.locate_object_in_depth(found, depth)).collect()
             }
         })
+    }
+
+    fn place_keypoints(&self, frame: &WaitingFrame<T>) -> Result<Vec<Vec<Option<[f64; 3]>>>, Unlocated> {
+        let (depth, camera) = (self.depth_of(frame)?, self.camera(frame)?);
+        let place = |point| camera.locate_keypoint_in_depth(point, depth).ok();
+        Ok(frame.detections.iter().map(|found| found.keypoints.iter().map(place).collect()).collect())
+    }
+
+    fn depth_of(&self, frame: &WaitingFrame<T>) -> Result<&DepthImage<'static>, Unlocated> {
+        let (_, depth) = self.nearest_depth(frame.header.stamp.ns()).ok_or(Unlocated::NoDepthImage)?;
+        depth.as_ref().map_err(Clone::clone)
     }
 }
 

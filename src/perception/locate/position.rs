@@ -2,8 +2,9 @@
 
 use nalgebra::{Matrix3, Vector3};
 
+use super::depth::Sample;
 use super::{Camera, DepthImage, Position, Unlocated};
-use crate::{Error, Result, SourceBox};
+use crate::{Detection, Error, Keypoint, Result, SourceBox};
 
 /// The standard deviation of a box's edge or centre, as a share of the box's size. At least a pixel.
 const BOX_NOISE: f64 = 0.05;
@@ -62,15 +63,55 @@ impl Outline {
 impl Camera {
     /// Puts the object on the ray through its box's centre, at the median depth inside the box.
     pub fn locate_in_depth(&self, bounds: &SourceBox, depth: &DepthImage<'_>) -> Result<Position, Unlocated> {
-        let b = Outline::new(bounds);
-        let (width, height) = (self.image_size.x, self.image_size.y);
-        let sample = depth.sample([b.left / width, b.top / height, b.right / width, b.bottom / height]);
-        let sample = sample.ok_or(Unlocated::NoValidDepth)?;
-        let ray = self.ray(b.x, b.y)?;
-        if ray.z <= 0.0 {
-            return Err(Unlocated::OutsideLens);
-        }
-        let centre = ray * (sample.depth / ray.z);
+        self.locate_at(bounds, depth.sample(self.fractions(bounds)))
+    }
+
+    /// As [`locate_in_depth`](Self::locate_in_depth), but where the detection has a mask or an oriented box, only
+    /// the depth inside that counts.
+    pub fn locate_object_in_depth(
+        &self,
+        found: &Detection,
+        depth: &DepthImage<'_>,
+    ) -> Result<Position, Unlocated> {
+        let (area, size) = (self.fractions(&found.bounds), self.image_size);
+        let sample = match (&found.mask, &found.oriented) {
+            (Some(mask), _) => {
+                depth.sample_where(area, |x, y| mask.contains((x * size.x) as u32, (y * size.y) as u32))
+            }
+            (_, Some(turned)) => {
+                depth.sample_where(area, |x, y| turned.contains((x * size.x) as f32, (y * size.y) as f32))
+            }
+            _ => depth.sample(area),
+        };
+        self.locate_at(&found.bounds, sample)
+    }
+
+    /// A keypoint's place in the optical frame, by the median of the depths within two pixels of it.
+    pub fn locate_keypoint_in_depth(
+        &self,
+        point: &Keypoint,
+        depth: &DepthImage<'_>,
+    ) -> Result<[f64; 3], Unlocated> {
+        let (x, y) = (f64::from(point.x), f64::from(point.y));
+        let sample = depth.sample_around(x / self.image_size.x, y / self.image_size.y);
+        let (_, place) = self.at_depth(x, y, sample.ok_or(Unlocated::NoValidDepth)?.depth)?;
+        Ok((place + self.origin).into())
+    }
+
+    /// The corners of a box as fractions of the image.
+    fn fractions(&self, bounds: &SourceBox) -> [f64; 4] {
+        std::array::from_fn(|corner| f64::from(bounds.corners()[corner]) / self.image_size[corner % 2])
+    }
+
+    /// The unit ray through a point of the image, and the place on it that has this `depth`.
+    fn at_depth(&self, x: f64, y: f64, depth: f64) -> Result<(Vector3<f64>, Vector3<f64>), Unlocated> {
+        let ray = self.ray(x, y)?;
+        if ray.z > 0.0 { Ok((ray, ray * (depth / ray.z))) } else { Err(Unlocated::OutsideLens) }
+    }
+
+    fn locate_at(&self, bounds: &SourceBox, sample: Option<Sample>) -> Result<Position, Unlocated> {
+        let (b, sample) = (Outline::new(bounds), sample.ok_or(Unlocated::NoValidDepth)?);
+        let (ray, centre) = self.at_depth(b.x, b.y, sample.depth)?;
         let size = [
             self.span(centre, (b.left, b.y), (b.right, b.y))?,
             self.span(centre, (b.x, b.top), (b.x, b.bottom))?,
