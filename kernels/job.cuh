@@ -9,7 +9,10 @@ struct Job {
     float iou_threshold;
     float lowest_threshold;
     u32 rules_offset;
-    u32 unused;
+    u32 makes_masks;
+    // Pinned host memory for keypoints, angles or masks, and each frame's share of it.
+    u32* rooms;
+    u64 room_words;
 };
 
 enum Arrangement { PACKED, YUV422, SEMI_PLANAR, BAYER };
@@ -28,6 +31,8 @@ struct Frame {
     u32 detail[4];
     // 0 for 8-bit samples. Otherwise 1 if the high byte comes first, and 2 if it comes second.
     u32 wide;
+    // Network pixels for each source pixel.
+    double scale[2];
 };
 
 struct ClassRule {
@@ -54,6 +59,14 @@ struct Candidates {
     u32 box_count;
     // How many candidates one box can give: 1, or with multi_label the number of classes.
     u32 fan;
+
+    __device__ Candidate candidate(u32 frame, u64 key) const {
+        const u32 order = ~(u32)key;
+        Candidate candidate = boxes[(u64)frame * box_count + order / fan];
+        candidate.score = __uint_as_float(key >> 32);
+        if (fan > 1) candidate.label = order % fan;
+        return candidate;
+    }
 };
 
 __device__ inline ClassRule rule_of(const Job* job, u32 label) {

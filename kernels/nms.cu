@@ -13,7 +13,12 @@ struct Suppression {
     Candidate* kept;
     Candidate* results;
     u32* result_counts;
-    u32 capacity, max_candidates, needs_nms, unused;
+    // The counts again, on the device.
+    u32* kept_counts;
+    // The counts that `decode` added to, which are set back to 0.
+    u32* decoded_counts;
+    // `only_sorts` is set where another kernel has already suppressed.
+    u32 capacity, max_candidates, needs_nms, only_sorts;
 };
 
 // The lowest key of the next round: LEAST_ROUND to ROUND keys lie between it and `bound`. More than ROUND keys
@@ -61,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
     Candidate* const kept = out.kept + (u64)frame * out.capacity;
     const u32 count = in.counts[frame], limit = min(count, out.max_candidates), wanted = job->max_detections;
     const bool agnostic = job->class_agnostic;
-    const float threshold = job->iou_threshold;
+    const float threshold = out.only_sorts ? __int_as_float(0x7f800000) : job->iou_threshold;
     u32 seen = 0, kept_count = 0;
 
     for (u64 bound = ~0ULL; seen < limit && kept_count < wanted;) {
@@ -77,13 +82,10 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
         const u32 size = gathered;
         if (thread < size) {
             const u64 key = unsorted[thread];
-            const u32 order = ~(u32)key;
-            Candidate candidate = in.boxes[(u64)frame * in.box_count + order / in.fan];
+            const Candidate candidate = in.candidate(frame, key);
             u32 rank = 0;
 #pragma unroll 8
             for (u32 other = 0; other < size; ++other) rank += unsorted[other] > key;
-            candidate.score = __uint_as_float(key >> 32);
-            if (in.fan > 1) candidate.label = order % in.fan;
             sorted[rank] = candidate;
             groups[rank] = rule_of(job, candidate.label).merged;
         }
@@ -123,7 +125,7 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
     if (thread < kept_count * sizeof(Candidate) / 4) __threadfence_system();
     __syncthreads();
     if (thread == 0) {
-        out.result_counts[frame] = kept_count;
-        in.counts[frame] = 0;
+        out.result_counts[frame] = out.kept_counts[frame] = kept_count;
+        in.counts[frame] = out.decoded_counts[frame] = 0;
     }
 }

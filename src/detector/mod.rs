@@ -1,5 +1,6 @@
 //! The one detector that the node and every subcommand use.
 
+mod assemble;
 pub(crate) mod backend;
 #[cfg(test)]
 mod needs_onnxruntime;
@@ -15,6 +16,8 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::base::limits;
+use crate::data::detection::Window;
 use crate::detector::backend::gpu::JpegDecoder;
 use crate::detector::backend::{IN_FLIGHT, Lifetime, Runner, Stages};
 use crate::detector::reference::Placement;
@@ -22,6 +25,7 @@ use crate::model::preprocess::Preprocess;
 use crate::settings::Backend;
 use crate::{Detection, Error, Frame, Image, Result, Rules, Settings, Task};
 
+use assemble::Assembler;
 pub(crate) use open::build_engine;
 pub(crate) use watch::Impossible;
 use watch::Watch;
@@ -42,7 +46,7 @@ pub struct Detector {
     recipe: Preprocess,
     labels: Vec<String>,
     task: Task,
-    makes_masks: bool,
+    assembler: Assembler,
     rules: Arc<Rules>,
     watch: Watch,
     /// Oldest first.
@@ -116,6 +120,10 @@ impl Detector {
         if let Some(gpu) = self.gpu {
             frames.iter().try_for_each(|frame| frame.check_gpu(gpu))?;
         }
+        for frame in frames.iter().filter(|_| self.task == Task::Segment && self.rules.makes_masks) {
+            let whole = Window { width: frame.width(), height: frame.height(), ..Window::default() };
+            limits::MASK_BYTES.check(self.rules.max_detections * whole.words() * size_of::<u32>())?;
+        }
         self.runner.submit(frames, &self.rules, lifetime)?;
         self.in_flight.push_back(Submitted { frames: frames.len(), rules: self.rules.clone() });
         self.placements
@@ -128,16 +136,8 @@ impl Detector {
             self.in_flight.pop_front().ok_or_else(|| Error::Usage("there is no batch to collect".into()))?;
         let placements = &self.placements;
         let collected = self.runner.collect(&mut |frame, kept| {
-            self.watch.look(frame, kept, [self.recipe.width, self.recipe.height]);
-            let detections = kept.iter().map(|candidate| {
-                let class = rules.rule(candidate.class).merged;
-                let bounds = placements[frame].to_source(candidate.bounds);
-                Detection::new(class, rules.name(class), candidate.score, bounds)
-            });
-            found[frame].clear();
-            // A box with no area lay wholly in the padding, or beyond the picture.
-            found[frame]
-                .extend(detections.filter(|found| found.bounds.width() > 0.0 && found.bounds.height() > 0.0));
+            self.watch.look(frame, kept.boxes, [self.recipe.width, self.recipe.height]);
+            self.assembler.assemble(kept, &placements[frame], &rules, &mut found[frame]);
         });
         self.placements.drain(..frames);
         collected
@@ -155,14 +155,18 @@ impl Detector {
 
     /// Takes the thresholds and class rules of `settings` for the batches that are submitted from now on.
     pub fn configure(&mut self, settings: &Settings) -> Result<()> {
+        let makes_masks = self.rules.makes_masks;
         self.rules = Arc::new(Rules::new(&self.labels, settings)?);
+        self.make_masks(makes_masks);
         Ok(())
     }
 
     /// Whether the batches that are submitted from now on get masks, as they do at first. Without them, a
     /// [`Task::Segment`] model gives its boxes sooner.
     pub fn make_masks(&mut self, wanted: bool) {
-        self.makes_masks = wanted;
+        if self.rules.makes_masks != wanted {
+            Arc::make_mut(&mut self.rules).makes_masks = wanted;
+        }
     }
 
     /// What its model gives for each object.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::assemble::Assembler;
 use super::watch::Watch;
 use super::{Decoder, Detector, trial};
 use crate::detector::backend::gpu::{EngineProbe, GpuOptions};
@@ -99,10 +100,10 @@ impl Detector {
                 max_batch: opened.max_batch,
                 fallbacks: refusals.chain(opened.fallbacks).collect(),
                 decoder: Decoder(opened.jpeg),
+                task: model.task(),
+                assembler: Assembler::new(model.head.meaning().cloned()),
                 recipe: model.preprocess,
                 labels: model.labels,
-                task: crate::Task::Detect,
-                makes_masks: true,
                 rules,
                 watch: Watch::default(),
                 in_flight: VecDeque::with_capacity(backend::IN_FLIGHT),

@@ -23,6 +23,7 @@ pub struct Rules {
     pub(crate) iou_threshold: f32,
     pub(crate) max_detections: usize,
     pub(crate) class_agnostic: bool,
+    pub(crate) makes_masks: bool,
     names: Vec<Arc<str>>,
     /// The thresholds that the user set, by reported index, before tracking lowers them.
     publishing: Vec<f32>,
@@ -50,6 +51,7 @@ impl Rules {
             iou_threshold: settings.iou_threshold as f32,
             max_detections: settings.max_detections,
             class_agnostic: settings.class_agnostic_nms,
+            makes_masks: true,
             names,
             publishing,
         })
@@ -62,6 +64,7 @@ impl Rules {
             iou_threshold: f32::INFINITY,
             max_detections: most,
             class_agnostic: false,
+            makes_masks: false,
             names: vec!["".into(); classes],
             publishing: vec![threshold; classes + 1],
         }

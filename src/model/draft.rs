@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::family::Family;
-use super::head::Head;
+use super::head::{Head, Meaning, Prototypes};
 use super::heads::{self, Evidence, Reading, Standing};
 use super::input::{ImageInput, UsualSide, describe_all};
 use super::labels::{self, Background, Labels};
@@ -196,6 +196,13 @@ impl Draft {
         let (since, nms) =
             (if is_stated { "" } else { "since " }, if head.needs_nms { "with" } else { "no" });
         notes.push(format!("head: {family}, {since}{}; {} boxes, {nms} NMS", reading.why, head.boxes()));
+        notes.extend(head.meaning().map(|meaning| match meaning {
+            Meaning::MaskWeights(Prototypes { count, grid: [width, height], .. }) => {
+                format!("task: segment; {count} prototypes of {width}x{height}")
+            }
+            Meaning::Keypoints(points) => format!("task: pose; {} keypoints", points.count),
+            Meaning::Angle => "task: obb".into(),
+        }));
         notes.extend(trial.map(|trial| format!("trial: {trial}")));
 
         let (labels, origin) = choose_labels(names, manifest.classes, family)?;

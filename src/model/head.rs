@@ -6,6 +6,7 @@
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use crate::base::choice::Choice;
+use crate::data::detection::Task;
 
 /// How to read the outputs of one detector family.
 #[derive(Debug, Clone, PartialEq)]
@@ -15,9 +16,29 @@ pub(crate) struct Head {
     /// Whether overlapping boxes are still to be suppressed.
     pub needs_nms: bool,
     pub parts: Vec<Part>,
+    /// What each box has beside its scores. A head that has this has one part.
+    pub extra: Option<Extra>,
 }
 
 impl Head {
+    /// A head that gives only boxes.
+    pub fn new(classes: usize, needs_nms: bool, parts: Vec<Part>) -> Self {
+        Self { classes, needs_nms, parts, extra: None }
+    }
+
+    pub fn meaning(&self) -> Option<&Meaning> {
+        self.extra.as_ref().map(|extra| &extra.meaning)
+    }
+
+    pub fn task(&self) -> Task {
+        match self.meaning() {
+            None => Task::Detect,
+            Some(Meaning::MaskWeights(_)) => Task::Segment,
+            Some(Meaning::Keypoints(points)) => Task::Pose { keypoints: points.count },
+            Some(Meaning::Angle) => Task::Obb,
+        }
+    }
+
     /// The number of boxes for one frame.
     pub fn boxes(&self) -> usize {
         self.parts.iter().map(|part| part.count).sum()
@@ -35,8 +56,60 @@ impl Head {
             let views = views.into_iter().chain([part.objectness.as_ref().map(|(view, _)| view)]);
             views.flatten().map(|view| view.output.as_str()).chain(part.valid.as_deref())
         });
-        names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let prototypes = match self.meaning() {
+            Some(Meaning::MaskWeights(prototypes)) => Some(prototypes.view.output.as_str()),
+            _ => None,
+        };
+        names.chain(prototypes).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
+}
+
+/// The last numbers of each box, which lie in the same output as its first.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Extra {
+    pub view: View,
+    pub meaning: Meaning,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Meaning {
+    /// One weight for each prototype.
+    MaskWeights(Prototypes),
+    Keypoints(Points),
+    /// By how many radians the box is turned about its centre, from +x towards +y.
+    Angle,
+}
+
+impl Meaning {
+    /// The number of fields of one box.
+    pub fn fields(&self) -> usize {
+        match self {
+            Self::MaskWeights(prototypes) => prototypes.count,
+            Self::Keypoints(points) => points.count * points.fields,
+            Self::Angle => 1,
+        }
+    }
+}
+
+/// Small pictures that cover the network's input. Each mask is a weighted sum of them.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Prototypes {
+    /// Its boxes are the cells, row by row, and its fields the prototypes.
+    pub view: View,
+    pub count: usize,
+    /// Columns and rows.
+    pub grid: [usize; 2],
+    /// Cells for each network pixel, across and down.
+    pub density: [f32; 2],
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Points {
+    pub count: usize,
+    /// 2 for x and y, or 3 with a score.
+    pub fields: usize,
+    /// As that of a [`Coding`].
+    pub scale: [f32; 2],
 }
 
 /// A run of boxes that are read alike, such as one scale of a Darknet model.

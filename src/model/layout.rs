@@ -43,6 +43,17 @@ pub(crate) enum ScoreActivation {
     Softmax,
 }
 
+/// What the network gives for each object, in Ultralytics' words.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum TaskName {
+    Detect,
+    Segment,
+    Pose,
+    Obb,
+}
+
+impl Choice for TaskName {}
 impl Choice for BoxForm {}
 impl Choice for BoxUnit {}
 impl Choice for BackgroundColumn {}

@@ -10,7 +10,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 use super::family::Family;
 use super::head::Axes;
 use super::labels::Labels;
-use super::layout::{BackgroundColumn, BoxForm, BoxUnit, ScoreActivation};
+use super::layout::{BackgroundColumn, BoxForm, BoxUnit, ScoreActivation, TaskName};
 use super::numbers::{Numbers, Single};
 use super::preprocess::{Layout, Order, Resize};
 use super::{hub, kind};
@@ -65,7 +65,8 @@ by_name!(
     BoxUnit,
     Axes,
     BackgroundColumn,
-    ScoreActivation
+    ScoreActivation,
+    TaskName
 );
 
 /// Declares a group of optional keys, which are read in any letter case.
@@ -128,6 +129,10 @@ keys! {
         /// Darknet weights under another name than their cfg.
         weights: PathBuf,
         head: Family,
+        /// Beside a stated `head`, leaving this out means `detect`.
+        task: TaskName,
+        /// The number of keypoints, and the numbers of each.
+        kpt_shape: Numbers,
         classes: usize = Single,
         /// The number that the network gives to the first label.
         first_class: i32 = Single,
@@ -180,6 +185,7 @@ keys! {
         scores: String,
         classes: String,
         count: String,
+        prototypes: String,
         /// The order in which anchors and priors go with the outputs, where that is not the file's own.
         order: Vec<String>,
     }

@@ -32,6 +32,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::Result;
+use crate::data::detection::Task;
 use crate::onnx::Graph;
 use crate::onnx::tensor::{DataType, Signature};
 use family::Family;
@@ -134,6 +135,11 @@ impl Model {
     /// The name of each class, by its index.
     pub fn labels(&self) -> &[String] {
         &self.labels
+    }
+
+    /// What it gives for each object.
+    pub fn task(&self) -> Task {
+        self.head.task()
     }
 
     /// The width and height of the network's input.

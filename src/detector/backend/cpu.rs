@@ -13,7 +13,7 @@ use ort::value::{DynTensor, DynTensorValueType, DynValue, TensorElementType, Ten
 
 use super::request::{Request, frame_by_frame};
 use super::runner::{Lifetime, RawOutputs, Runner, Stages, median_time};
-use crate::detector::reference::{self, Candidate, Labelling};
+use crate::detector::reference::{self, Kept, Labelling, Placement, Results};
 use crate::gpu::runtime::{self, Library};
 use crate::model::Network;
 use crate::model::head::Head;
@@ -31,7 +31,7 @@ pub(super) struct CpuRunner {
     /// The batch that a graph with a fixed first axis demands.
     fixed_batch: Option<usize>,
     input: Vec<f32>,
-    finished: VecDeque<Vec<Vec<Candidate>>>,
+    finished: VecDeque<Vec<Results>>,
 }
 
 pub(crate) fn failed<E: std::fmt::Display>(action: &'static str) -> impl FnOnce(E) -> Error {
@@ -127,11 +127,11 @@ impl CpuRunner {
         }
     }
 
-    /// Runs the network, and shows `each` every frame's share of the outputs.
+    /// Runs the network, and shows `each` every frame's place in the input and its share of the outputs.
     fn run(
         &mut self,
         frames: &[Frame<'_>],
-        mut each: impl FnMut(&Head, &reference::Outputs<'_>) -> Result<()>,
+        mut each: impl FnMut(&Head, &Placement, &reference::Outputs<'_>) -> Result<()>,
     ) -> Result<()> {
         let (recipe, batch) = (&self.recipe, self.fixed_batch.unwrap_or(frames.len()));
         self.input.resize(batch * recipe.elements(), 0.0);
@@ -152,7 +152,11 @@ impl CpuRunner {
                 |values: &'_ [f32]| frame * (values.len() / batch)..(frame + 1) * (values.len() / batch);
             let shares: Vec<_> =
                 names.iter().zip(&values).map(|(&name, values)| (name, &values[share(values)])).collect();
-            each(&self.head, &shares)
+            each(
+                &self.head,
+                &Placement::new(recipe, [frames[frame].width(), frames[frame].height()]),
+                &shares,
+            )
         })
     }
 }
@@ -194,18 +198,6 @@ pub(crate) fn values<'a>(name: &str, output: Option<&'a DynValue>) -> Result<std
     Ok(data_type.widen(bytes).into())
 }
 
-fn kept(
-    head: &Head,
-    outputs: &reference::Outputs<'_>,
-    rules: &Rules,
-    labelling: Labelling,
-) -> Result<Vec<Candidate>> {
-    let mut candidates = Vec::new();
-    reference::decode(head, outputs, rules, labelling, &mut candidates)?;
-    reference::suppress(&mut candidates, rules, head.needs_nms);
-    Ok(candidates)
-}
-
 impl Runner for CpuRunner {
     fn description(&self) -> String {
         "ONNX Runtime, fp32".into()
@@ -217,7 +209,9 @@ impl Runner for CpuRunner {
 
     fn submit(&mut self, frames: &[Frame<'_>], rules: &Rules, _: Lifetime) -> Result<()> {
         let (mut batch, labelling) = (Vec::with_capacity(frames.len()), self.labelling);
-        self.run(frames, |head, outputs| kept(head, outputs, rules, labelling).map(|kept| batch.push(kept)))?;
+        self.run(frames, |head, placement, outputs| {
+            Results::of(head, outputs, rules, labelling, placement).map(|results| batch.push(results))
+        })?;
         self.finished.push_back(batch);
         Ok(())
     }
@@ -226,14 +220,19 @@ impl Runner for CpuRunner {
         true
     }
 
-    fn collect(&mut self, each: &mut dyn FnMut(usize, &[Candidate])) -> Result<()> {
-        self.finished.pop_front().iter().flatten().enumerate().for_each(|(frame, kept)| each(frame, kept));
+    fn collect(&mut self, each: &mut dyn FnMut(usize, Kept<'_>)) -> Result<()> {
+        self.finished
+            .pop_front()
+            .iter()
+            .flatten()
+            .enumerate()
+            .for_each(|(frame, results)| each(frame, results.kept()));
         Ok(())
     }
 
     fn raw_outputs(&mut self, frames: &[Frame<'_>]) -> Result<RawOutputs> {
         let mut raw = Vec::new();
-        self.run(frames, |_, outputs| {
+        self.run(frames, |_, _, outputs| {
             raw.push(outputs.iter().map(|(_, values)| values.to_vec()).collect());
             Ok(())
         })?;
@@ -249,9 +248,10 @@ impl Runner for CpuRunner {
         let (labelling, mut postprocess) = (self.labelling, Default::default());
         let until_outputs = median_time(|| {
             let (start, mut time) = (Instant::now(), Default::default());
-            self.run(std::slice::from_ref(frame), |head, outputs| {
+            self.run(std::slice::from_ref(frame), |head, placement, outputs| {
                 time = start.elapsed();
-                kept(head, outputs, rules, labelling).map(|_| postprocess = start.elapsed() - time)
+                Results::of(head, outputs, rules, labelling, placement)
+                    .map(|_| postprocess = start.elapsed() - time)
             })?;
             Ok(time)
         })?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::base::statistics::percentile;
-use crate::detector::reference::Candidate;
+use crate::detector::reference::Kept;
 use crate::{Frame, Result, Rules};
 
 /// The number of batches that may be submitted and not yet collected.
@@ -36,7 +36,7 @@ pub(crate) trait Runner: Send {
     fn is_done(&self) -> bool;
 
     /// Waits for the oldest batch, and hands over what is left of each of its frames after NMS.
-    fn collect(&mut self, each: &mut dyn FnMut(usize, &[Candidate])) -> Result<()>;
+    fn collect(&mut self, each: &mut dyn FnMut(usize, Kept<'_>)) -> Result<()>;
 
     /// Runs one batch, with none in flight, for a self-check.
     fn raw_outputs(&mut self, frames: &[Frame<'_>]) -> Result<RawOutputs>;

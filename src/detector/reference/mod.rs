@@ -1,19 +1,24 @@
-//! Preprocessing, decoding and NMS in plain Rust. The CPU back end runs them, and each CUDA kernel is
+//! Preprocessing, decoding, NMS and masks in plain Rust. The CPU back end runs them, and each CUDA kernel is
 //! tested against them.
 
 mod decode;
+mod extras;
 mod nms;
+mod oriented;
 mod placement;
 mod preprocess;
+mod results;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use decode::{Fields, Outputs, activate, decode};
-pub(crate) use nms::{MAX_CANDIDATES, suppress};
+pub(crate) use extras::MaskPlace;
+pub(crate) use nms::MAX_CANDIDATES;
 pub(crate) use placement::{Placement, Tap};
 pub(crate) use preprocess::preprocess;
+pub(crate) use results::{Kept, Results};
 
 /// A box in the pixels of the network's input: left, top, right, bottom.
 #[derive(Debug, Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]

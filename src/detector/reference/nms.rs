@@ -7,20 +7,24 @@ use crate::data::detection::iou;
 /// Only this many of the best candidates are looked at, which bounds the time for any frame.
 pub(crate) const MAX_CANDIDATES: usize = 32_768;
 
-/// Leaves the best candidates, best first; of equal scores, the earlier comes first.
+/// Whether one of two boxes may suppress the other.
 ///
 /// A head that needs no NMS has already judged the boxes of each class against each other, so there only
 /// classes that the rules bring together compete.
-pub(crate) fn suppress(candidates: &mut Vec<Candidate>, rules: &Rules, needs_nms: bool) {
+pub(super) fn compete(rules: &Rules, needs_nms: bool, a: &Candidate, b: &Candidate) -> bool {
+    (rules.class_agnostic || rules.rule(a.class).merged == rules.rule(b.class).merged)
+        && (needs_nms || a.class != b.class)
+}
+
+/// Leaves the best candidates, best first; of equal scores, the earlier comes first.
+pub(super) fn suppress(candidates: &mut Vec<Candidate>, rules: &Rules, needs_nms: bool) {
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
-    let compete = |a: u32, b: u32| {
-        (rules.class_agnostic || rules.rule(a).merged == rules.rule(b).merged) && (needs_nms || a != b)
-    };
     let mut kept = 0;
     for index in 0..candidates.len().min(MAX_CANDIDATES) {
         let next = candidates[index];
         let beats = |better: &Candidate| {
-            compete(better.class, next.class) && iou(better.bounds.0, next.bounds.0) > rules.iou_threshold
+            compete(rules, needs_nms, better, &next)
+                && iou(better.bounds.0, next.bounds.0) > rules.iou_threshold
         };
         if kept == rules.max_detections {
             break;

@@ -1,8 +1,8 @@
 //! Where a picture lies in the network's input, and the way back.
 
 use super::NetworkBox;
-use crate::SourceBox;
 use crate::model::preprocess::{Preprocess, Resize};
+use crate::{OrientedBox, SourceBox};
 
 /// A picture's place in the network's input. Each pair is x, then y.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -12,8 +12,8 @@ pub(crate) struct Placement {
     pub size: [u32; 2],
     /// The padding at the left and the top.
     pub offset: [u32; 2],
-    /// Network pixels for each source pixel.
-    scale: [f64; 2],
+    /// Network pixels for each source pixel, before `size` was rounded. Upright boxes go back by this.
+    pub scale: [f64; 2],
 }
 
 /// The two source pixels under one resized pixel, along one axis.
@@ -67,5 +67,34 @@ impl Placement {
             let position = (f64::from(corners[corner]) - f64::from(self.offset[axis])) / self.scale[axis];
             position.clamp(0.0, self.source[axis].into()) as f32
         }))
+    }
+
+    /// The point in source pixels, not clipped.
+    pub fn point_to_source(&self, point: [f32; 2]) -> [f32; 2] {
+        [0, 1].map(|axis| (point[axis] - self.offset[axis] as f32) * self.enlargement(axis))
+    }
+
+    /// The box, turned by `angle` about its centre, in source pixels. `None` unless it has a finite, positive size.
+    ///
+    /// Where the resize changed the picture's shape, the box keeps its area and the direction of its width.
+    pub fn turned_to_source(
+        &self,
+        NetworkBox([left, top, right, bottom]): NetworkBox,
+        angle: f32,
+    ) -> Option<OrientedBox> {
+        let (x, y) = (angle.cos() * self.enlargement(0), angle.sin() * self.enlargement(1));
+        let turned = OrientedBox {
+            centre: self.point_to_source([(left + right) / 2.0, (top + bottom) / 2.0]),
+            width: (right - left) * x.hypot(y),
+            height: (bottom - top) * self.enlargement(0) * self.enlargement(1) / x.hypot(y),
+            angle: y.atan2(x),
+        };
+        let is_finite = turned.corners().as_flattened().iter().all(|number| number.is_finite());
+        (is_finite && turned.width > 0.0 && turned.height > 0.0).then(|| turned.regularised())
+    }
+
+    /// Source pixels for each network pixel, as the resize really had them.
+    fn enlargement(&self, axis: usize) -> f32 {
+        self.source[axis] as f32 / self.size[axis] as f32
     }
 }

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use super::nms::suppress;
 use super::testing::{preprocessed, recipe, rules};
 use super::*;
 use crate::base::choice::Choice;
@@ -86,7 +87,7 @@ proptest! {
         let (objectness, scores) = (Some((rows.skip(4), Activation::None)), Scores::PerClass(rows.skip(5), Activation::None));
         let part = Part { count: 20, boxes: rows, coding: Coding::Centre { scale: [640.0; 2], axes: Axes::Xy }, objectness, scores, valid: None };
         let mut found = Vec::new();
-        decode(&Head { classes: 2, needs_nms: true, parts: vec![part] }, &[("out", &values)], &rules(2, &[]), labelling, &mut found)?;
+        decode(&Head::new(2, true, vec![part]), &[("out", &values)], &rules(2, &[]), labelling, &mut found)?;
         prop_assert!(found.iter().all(|one| one.score > 0.25 && one.score.is_finite() && one.bounds.0.iter().all(|edge| edge.is_finite())));
     }
 }
@@ -109,7 +110,7 @@ fn kept_boxes_have_their_rows_counted_through_the_parts() {
         );
         Part { count, boxes, coding, objectness: None, scores, valid: None }
     };
-    let head = Head { classes: 2, needs_nms: true, parts: vec![part("fine", 3), part("coarse", 2)] };
+    let head = Head::new(2, true, vec![part("fine", 3), part("coarse", 2)]);
     let row = |x: f32, scores: [f32; 2]| [x, 10.0, 8.0, 8.0, scores[0], scores[1]];
     // Row 0 scores too little, and row 4 suppresses row 1.
     let fine = [row(10.0, [0.1, 0.0]), row(30.0, [0.5, 0.0]), row(50.0, [0.6, 0.7])];

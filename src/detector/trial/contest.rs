@@ -176,10 +176,12 @@ impl Contest<'_> {
     }
 
     fn run(&mut self, by_shape: Vec<Reading>) -> Result<Entrant, Undecided> {
+        // A proposed layout has only boxes, and would take a mask's weights or keypoints for scores.
+        let has_more_than_boxes = by_shape.iter().any(|reading| reading.keys.task.is_some());
         by_shape.into_iter().try_for_each(|reading| self.enter(reading))?;
         let recipe = self.first_recipe.clone().map_or_else(|| self.draft.usual_recipe(), Ok);
         let recipe = recipe.map_err(Undecided::Refused)?;
-        if !self.fitting.iter().any(Entrant::is_settled) {
+        if !has_more_than_boxes && !self.fitting.iter().any(Entrant::is_settled) {
             let samples = self.sampler.samples(&recipe).map_err(Undecided::CannotRun)?;
             for layout in layouts::propose(samples, self.evidence) {
                 self.enter(self.named(layout))?;

@@ -79,11 +79,7 @@ pub(super) fn records(evidence: &Evidence<'_>) -> Result<Head> {
         Some(record_part(&output.name, length / RECORD, evidence.scale()))
     };
     let parts = evidence.outputs.iter().map(part).collect::<Option<_>>();
-    Ok(Head {
-        classes: 0,
-        needs_nms: true,
-        parts: parts.ok_or_else(|| evidence.wrong_outputs(Family::YoloLayer, "7 numbers a box"))?,
-    })
+    Ok(Head::new(0, true, parts.ok_or_else(|| evidence.wrong_outputs(Family::YoloLayer, "7 numbers a box"))?))
 }
 
 /// One raw head.
@@ -227,7 +223,7 @@ pub(super) fn darknet(
     manifest: &Manifest,
 ) -> Result<(Head, Option<PluginStage>)> {
     let grids = grids(family, evidence, manifest)?;
-    let head = |parts| Head { classes: grids.first().map_or(0, |grid| grid.classes), needs_nms: true, parts };
+    let head = |parts| Head::new(grids.first().map_or(0, |grid| grid.classes), true, parts);
     let raw = head(grids.iter().map(|grid| grid.part(grid.name, family, evidence.scale())).collect());
     let choice = manifest.plugin.unwrap_or(PluginChoice::Yolo);
     if family != Family::Darknet || choice == PluginChoice::None {
@@ -313,7 +309,7 @@ pub(super) fn ssd(evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<(H
     let scale = |(boxes, scores): (&TensorInfo, &TensorInfo)| {
         part(&boxes.name, &scores.name, rest.split_off(..length(boxes).unwrap_or(0) / 4).unwrap_or_default())
     };
-    let head = |parts| Head { classes, needs_nms: true, parts };
+    let head = |parts| Head::new(classes, true, parts);
     let join = |inputs: &[TensorInfo], output: &str| PluginLayer {
         plugin: Plugin::FlattenConcat,
         inputs: inputs.iter().map(|input| input.name.clone()).collect(),

@@ -48,11 +48,7 @@ pub(super) fn detr(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
     };
     let (boxes, coding) =
         (View::rows(&boxes.name, 4), Coding::Centre { scale: evidence.scale(), axes: Axes::Xy });
-    Ok(Head {
-        classes,
-        needs_nms: false,
-        parts: vec![Part { count, boxes, coding, objectness: None, scores, valid: None }],
-    })
+    Ok(Head::new(classes, false, vec![Part { count, boxes, coding, objectness: None, scores, valid: None }]))
 }
 
 /// Both ways of naming the scores and the classes, where a head of `family` has two lists that look alike.
@@ -152,5 +148,5 @@ pub(super) fn labelled(family: Family, evidence: &Evidence<'_>, manifest: &mut M
         count: valid.map(name),
         ..manifest.outputs.clone()
     };
-    Ok(Head { classes: 0, needs_nms: false, parts: vec![part] })
+    Ok(Head::new(0, false, vec![part]))
 }

@@ -154,7 +154,7 @@ pub(super) fn yolov5(evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result
         })
     };
     let parts = pieces.iter().zip(anchors.as_chunks().0.chunks(ANCHORS)).map(part).collect::<Result<_>>()?;
-    Ok(Head { classes: manifest.classes.unwrap_or(usize::MAX).min(fields - 5), needs_nms: true, parts })
+    Ok(Head::new(manifest.classes.unwrap_or(usize::MAX).min(fields - 5), true, parts))
 }
 
 /// NanoDet, PicoDet and raw YOLOv8. A stride's bins and scores lie in one output or in two.
@@ -200,7 +200,7 @@ pub(super) fn bins(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
         });
     }
     let classes = classes.filter(|&classes| classes > 0).ok_or_else(misfit)?;
-    Ok(Head { classes: manifest.classes.unwrap_or(usize::MAX).min(classes), needs_nms: true, parts })
+    Ok(Head::new(manifest.classes.unwrap_or(usize::MAX).min(classes), true, parts))
 }
 
 /// Centre = (cell + tanh) * stride, and size = sigmoid * the input's size.
@@ -218,5 +218,5 @@ pub(super) fn fastest_det(evidence: &Evidence<'_>) -> Result<Head> {
         scores: Scores::Blended { view: view.skip(5), power: 0.6 },
         valid: None,
     };
-    Ok(Head { classes: fields - 5, needs_nms: true, parts: vec![part] })
+    Ok(Head::new(fields - 5, true, vec![part]))
 }

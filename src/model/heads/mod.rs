@@ -2,18 +2,19 @@
 
 pub(super) mod anchored;
 mod evidence;
+mod extras;
 mod finished;
 mod grids;
-mod other_tasks;
 mod plain;
 mod readings;
 mod recognise;
 mod rows;
 mod table;
+mod tasks;
 
 use super::family::Family;
 use super::head::{Coding, Head};
-use super::layout::BoxUnit;
+use super::layout::{BoxUnit, TaskName};
 use super::manifest::{Columns, Manifest};
 use super::plugins::PluginStage;
 use crate::base::limits;
@@ -33,6 +34,7 @@ pub(super) fn read(
     if family == Family::Darknet && evidence.outputs.iter().all(anchored::is_records) {
         family = Family::YoloLayer;
     }
+    check_task(family, manifest)?;
     let (mut head, plugins) = match family {
         _ if plain::layout_of(family).is_some() => (plain::head(family, evidence, manifest)?, None),
         _ if describes_a_layout(manifest) => {
@@ -75,6 +77,24 @@ pub(super) fn read(
     limits::BOXES.check(head.boxes())?;
     manifest.head = Some(family);
     Ok((head, plugins))
+}
+
+/// Refuses the keys about masks, poses and angles where they would do nothing.
+fn check_task(family: Family, manifest: &Manifest) -> Result<()> {
+    let task = manifest.task.unwrap_or(TaskName::Detect);
+    Err(Error::Invalid(match task {
+        _ if manifest.kpt_shape.is_some() && task != TaskName::Pose => {
+            "`kpt_shape` goes with `task: pose`".into()
+        }
+        _ if manifest.outputs.prototypes.is_some() && task != TaskName::Segment => {
+            "`outputs: prototypes` goes with `task: segment`".into()
+        }
+        TaskName::Detect => return Ok(()),
+        _ if matches!(family, Family::Yolov8 | Family::Yolov5 | Family::EndToEnd) => return Ok(()),
+        _ => format!(
+            "a {family} head gives only boxes\n  `task: {task}` goes with the heads yolov8, end_to_end and yolov5"
+        ),
+    }))
 }
 
 /// Whether `manifest` has a key that only a plain head reads.

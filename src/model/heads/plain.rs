@@ -98,7 +98,7 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
         scores,
         valid: count.map(|output| output.name.clone()),
     };
-    Ok(Head { classes: class_count, needs_nms: manifest.nms.unwrap_or(true), parts: vec![part] })
+    Ok(Head::new(class_count, manifest.nms.unwrap_or(true), vec![part]))
 }
 
 /// The number of classes among `fields` scores, and how to read them.

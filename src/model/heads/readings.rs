@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::Evidence;
 use super::grids::{self, Piece};
-use super::{finished, other_tasks, recognise};
+use super::{finished, recognise, tasks};
 use crate::Result;
 use crate::model::family::Family;
-use crate::model::layout::ScoreActivation;
+use crate::model::layout::{BoxUnit, ScoreActivation};
 use crate::model::manifest::Manifest;
 use crate::model::numbers::Numbers;
 
@@ -52,14 +52,17 @@ const USUAL_ANCHORS: [(&str, &[[u16; 6]]); 3] = [
     ]),
 ];
 
-/// The expected ones come first. Some may not fit the outputs' shapes after all. A model for another task
-/// than detection is an error.
+/// The expected ones come first. Some may not fit the outputs' shapes after all. A classifier is an error.
 pub(crate) fn by_shape(evidence: &Evidence<'_>, manifest: &Manifest) -> Result<Vec<Reading>> {
     let mut readings = raw_yolov5(evidence, manifest);
     readings.extend(with_bins(evidence));
     let is_raw = readings.iter().any(|reading| reading.standing == Standing::Expected);
-    if !is_raw {
-        other_tasks::refuse(evidence)?;
+    if !is_raw && let Some((keys, why)) = tasks::recognise(evidence, manifest)? {
+        let in_pixels = Reading { keys, why, standing: Standing::Expected, assumption: None };
+        // Ultralytics' exports for TFLite give fractions.
+        let mut in_fractions = Reading { standing: Standing::Known, ..in_pixels.clone() };
+        in_fractions.keys.box_unit = Some(BoxUnit::Fractions);
+        return Ok(vec![in_pixels, in_fractions]);
     }
     let standing = if is_raw { Standing::Known } else { Standing::Expected };
     if let Some((family, why)) = recognise::family(evidence, manifest) {

@@ -1,9 +1,10 @@
 //! The families whose one output is a table of boxes: the YOLOs exported from PyTorch.
 
 use super::evidence::{Evidence, at_most};
+use super::extras;
 use crate::base::limits;
 use crate::model::family::Family;
-use crate::model::head::{Activation, Axes, Coding, Growth, Head, Part, Prior, Scores, View};
+use crate::model::head::{Activation, Axes, Coding, Extra, Growth, Head, Meaning, Part, Prior, Scores, View};
 use crate::model::manifest::Manifest;
 use crate::model::numbers::Numbers;
 use crate::{Error, Result};
@@ -30,7 +31,9 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
         return Err(misfit());
     }
     let (rows, columns) = (at_most(rows), columns as usize);
-    let fits = |fields: usize| classes.is_some() && classes == fields.checked_sub(leading);
+    let meaning = extras::meaning(evidence, output, manifest)?;
+    let trailing = meaning.as_ref().map_or(0, Meaning::fields);
+    let fits = |fields: usize| classes.is_some() && classes == fields.checked_sub(leading + trailing);
     let is_grid = |count| evidence.strides_with(count).is_some();
     let in_planes = match family {
         Family::Yolov8 => [(fits(rows), fits(columns)), (is_grid(columns), is_grid(rows))]
@@ -47,8 +50,20 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
     if fields <= leading {
         return Err(misfit());
     }
+    if let (Some(task), 1..) = (manifest.task, trailing)
+        && (fields <= leading + trailing || is_labelled && fields != 6 + trailing)
+    {
+        let scores = if is_labelled { "a score, a class" } else { "its scores" };
+        return Err(evidence.wrong_outputs(
+            family,
+            &format!("for the task {task} a box, {scores} and {trailing} more numbers for each object"),
+        ));
+    }
     limits::BOXES.check(count)?;
     let coding = match family {
+        Family::EndToEnd if meaning == Some(Meaning::Angle) => {
+            Coding::Centre { scale: [1.0; 2], axes: Axes::Xy }
+        }
         Family::EndToEnd => Coding::Corners { scale: [1.0; 2], axes: Axes::Xy },
         Family::RtDetrUltralytics => Coding::Centre { scale: evidence.scale(), axes: Axes::Xy },
         Family::Yolox => yolox(evidence, count, manifest)?,
@@ -58,8 +73,9 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
         let shift = manifest.first_class.unwrap_or(0).saturating_neg();
         (0, Scores::Labelled { score: boxes.skip(4), class: boxes.skip(5), shift })
     } else {
-        // Fewer classes may be stated, where keypoints or mask weights follow the scores.
-        let classes = manifest.classes.unwrap_or(usize::MAX).min(fields - leading);
+        // For the boxes alone, fewer classes may be stated: keypoints or mask weights follow the scores.
+        let stated = manifest.classes.filter(|_| meaning.is_none());
+        let classes = stated.unwrap_or(usize::MAX).min(fields - leading - trailing);
         (classes, Scores::PerClass(boxes.skip(leading), Activation::None))
     };
     let objectness = (leading == 5 && !is_labelled).then(|| (boxes.skip(4), Activation::None));
@@ -67,6 +83,7 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
     Ok(Head {
         classes,
         needs_nms,
+        extra: meaning.map(|meaning| Extra { view: boxes.skip(fields - trailing), meaning }),
         parts: vec![Part { count, boxes, coding, objectness, scores, valid: None }],
     })
 }
@@ -85,7 +102,7 @@ pub(super) fn after_nms(evidence: &Evidence<'_>) -> Result<Head> {
         scores: Scores::Labelled { score: rows.skip(6), class: rows.skip(5), shift: 0 },
         valid: None,
     };
-    Ok(Head { classes: 0, needs_nms: false, parts: vec![part] })
+    Ok(Head::new(0, false, vec![part]))
 }
 
 /// Centre = (xy + cell) * stride, and size = exp(wh) * stride.

@@ -76,7 +76,7 @@ fn boxes(
     for seed in 0..PICTURES {
         let picture = picture(seed)?;
         runner.submit(&[picture.frame()], rules, Lifetime::UntilCollected)?;
-        runner.collect(&mut |_, kept| boxes.push(kept.to_vec()))?;
+        runner.collect(&mut |_, kept| boxes.push(kept.boxes.to_vec()))?;
     }
     Ok(boxes)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 
 use super::abi::{self, Batch};
+use super::extras::ExtraKernels;
 use super::mailbox::Mailbox;
 use crate::Result;
 use crate::base::limits;
@@ -17,7 +18,8 @@ use crate::model::head::{Head, Prior};
 use crate::model::preprocess::Preprocess;
 
 /// The detector's own kernels. In this order they make one translation unit.
-const KERNELS: &[(&str, &str)] = carried!["numbers.cuh", "job.cuh", "preprocess.cu", "decode.cu", "nms.cu"];
+const KERNELS: &[(&str, &str)] =
+    carried!["numbers.cuh", "job.cuh", "preprocess.cu", "decode.cu", "nms.cu", "oriented.cu", "extras.cu"];
 
 /// The translation unit, with each file's name for the compiler's messages.
 pub(super) fn source() -> String {
@@ -48,6 +50,8 @@ pub(super) struct Kernels {
     decode_threads: [u32; 2],
     candidates: abi::Candidates,
     kept: Buffer,
+    kept_counts: Buffer,
+    extras: Option<ExtraKernels>,
     needs_nms: bool,
     /// Memory that the kernels know only by its address.
     _addressed: Vec<Buffer>,
@@ -94,6 +98,18 @@ impl Kernels {
             }
             parts.push(lowered);
         }
+        let kept = for_each_frame(Mailbox::CAPACITY * size_of::<Candidate>())?;
+        let kept_counts = for_each_frame(size_of::<u32>())?;
+        let extras = head.extra.as_ref().map(|extra| {
+            ExtraKernels::new(
+                module,
+                stream,
+                (head, extra),
+                batch,
+                candidates,
+                [kept.address(), kept_counts.address()],
+            )
+        });
         Ok(Self {
             stream: stream.clone(),
             begin: module.kernel(c"begin")?,
@@ -108,7 +124,9 @@ impl Kernels {
                 parts.len() as u32,
             ],
             candidates,
-            kept: for_each_frame(Mailbox::CAPACITY * size_of::<Candidate>())?,
+            kept,
+            kept_counts,
+            extras: extras.transpose()?,
             needs_nms: head.needs_nms,
             _addressed: addressed,
         })
@@ -139,38 +157,39 @@ impl Kernels {
     /// Decodes the network's outputs, suppresses, and leaves the results in `mailbox`.
     ///
     /// # Safety
-    /// The mailbox must be for the same batch and classes.
+    /// The mailbox must be for the same batch and head.
     pub unsafe fn postprocess(&self, mailbox: &Mailbox, frames: usize) -> Result<()> {
         const NMS_THREADS: u32 = 1024;
-        let (job, parts, [boxes, part_count]) =
-            (self.job.address(), self.parts.address(), self.decode_threads);
-        let (result_counts, results) = mailbox.result_addresses();
+        let (job, parts, frames) = (self.job.address(), self.parts.address(), frames as u32);
+        let [boxes, part_count] = self.decode_threads;
+        let arguments =
+            [Kernel::argument(&job), Kernel::argument(&parts), Kernel::argument(&self.candidates)];
+        // SAFETY: the arguments are those of the kernel, and `new` checked that every view stays inside its tensor.
+        unsafe { self.decode.launch(&self.stream, [boxes, part_count, frames], [64, 1, 1], &arguments) }?;
+
+        // SAFETY: the job is the mailbox's, and the candidates are those that the extras were made with.
+        let survivors =
+            self.extras.as_ref().map(|extras| unsafe { extras.before_nms(job, self.candidates, frames) });
+        let (survivors, (result_counts, results)) =
+            (survivors.transpose()?.flatten(), mailbox.result_addresses());
         let suppression = abi::Suppression {
             kept: self.kept.address(),
             results,
             result_counts,
+            kept_counts: self.kept_counts.address(),
+            decoded_counts: self.candidates.counts,
             capacity: Mailbox::CAPACITY as u32,
             max_candidates: MAX_CANDIDATES as u32,
             needs_nms: self.needs_nms.into(),
-            unused: 0,
+            only_sorts: survivors.is_some().into(),
         };
-        let (job, candidates) = (Kernel::argument(&job), Kernel::argument(&self.candidates));
-        // SAFETY: the arguments are those of the kernels. The caller vouches for the mailbox, and `new` checked
-        // that every view stays inside its tensor.
+        let candidates = survivors.unwrap_or(self.candidates);
+        let arguments =
+            [Kernel::argument(&job), Kernel::argument(&candidates), Kernel::argument(&suppression)];
+        // SAFETY: the arguments are those of the kernels, and the caller vouches for the mailbox and so for its rooms.
         unsafe {
-            self.decode.launch(
-                &self.stream,
-                [boxes, part_count, frames as u32],
-                [64, 1, 1],
-                &[job, Kernel::argument(&parts), candidates],
-            )?;
-            let threads = [NMS_THREADS * frames as u32, 1, 1];
-            self.nms.launch(
-                &self.stream,
-                threads,
-                [NMS_THREADS, 1, 1],
-                &[job, candidates, Kernel::argument(&suppression)],
-            )
+            self.nms.launch(&self.stream, [NMS_THREADS * frames, 1, 1], [NMS_THREADS, 1, 1], &arguments)?;
+            self.extras.iter().try_for_each(|extras| extras.after_nms(job, frames))
         }
     }
 }

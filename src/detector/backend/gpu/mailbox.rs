@@ -1,12 +1,14 @@
-//! The pinned memory through which one batch's job reaches the GPU, and its boxes come back.
+//! The pinned memory through which one batch's job reaches the GPU, and its results come back.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::abi;
+use super::rooms::{self, Rooms};
 use crate::base::limits;
-use crate::detector::reference::Candidate;
+use crate::detector::reference::{Candidate, Kept};
 use crate::detector::rules::ClassRule;
 use crate::gpu::cuda::{Device, PinnedBuffer};
+use crate::model::head::Head;
 use crate::{Error, Result, Rules};
 
 /// Kernels read and write it directly, so while its batch is in flight only `is_answered` may be called.
@@ -15,10 +17,13 @@ pub(super) struct Mailbox {
     job: PinnedBuffer,
     /// A count for each frame, and then each frame's boxes.
     results: PinnedBuffer,
+    /// For a head that gives more than boxes.
+    rooms: Option<Rooms>,
     frames: usize,
     classes: usize,
     /// The number of frames in the job.
     posted: usize,
+    makes_masks: bool,
 }
 
 /// A frame's count until its boxes have arrived.
@@ -28,15 +33,17 @@ impl Mailbox {
     /// The room for one frame's boxes. It is the limit of `max_detections`, so changing that needs no new graph.
     pub const CAPACITY: usize = limits::DETECTIONS.max() as usize;
 
-    pub fn new(device: &Device, frames: usize, classes: usize) -> Result<Self> {
+    pub fn new(device: &Device, frames: usize, head: &Head) -> Result<Self> {
         let results =
             PinnedBuffer::on(device, frames * (size_of::<u32>() + Self::CAPACITY * size_of::<Candidate>()))?;
         Ok(Self {
-            job: PinnedBuffer::on(device, Self::job_bytes(frames, classes))?,
+            job: PinnedBuffer::on(device, Self::job_bytes(frames, head.classes))?,
             results,
+            rooms: head.meaning().map(|meaning| Rooms::new(device, frames, meaning)).transpose()?,
             frames,
-            classes,
+            classes: head.classes,
             posted: 0,
+            makes_masks: false,
         })
     }
 
@@ -58,19 +65,23 @@ impl Mailbox {
     }
 
     /// Writes the job. Without rules, nothing is a candidate.
-    pub fn post(&mut self, frames: &[abi::Frame], rules: Option<&Rules>) {
+    pub fn post(&mut self, frames: &[abi::Frame], rules: Option<&Rules>) -> Result<()> {
         let rules_offset = Self::rules_offset(self.frames);
         self.posted = frames.len().min(self.frames);
-        self.counts().iter().for_each(|count| count.store(PENDING, Ordering::Relaxed));
+        self.makes_masks = rules.is_some_and(|rules| rules.makes_masks);
+        let max_detections = rules.map_or(0, |rules| rules.max_detections.min(Self::CAPACITY));
+        self.rooms.iter_mut().try_for_each(|rooms| rooms.prepare_for(max_detections))?;
         let job = abi::Job {
             frames: self.posted as u32,
-            max_detections: rules.map_or(0, |rules| rules.max_detections.min(Self::CAPACITY) as u32),
+            max_detections: max_detections as u32,
             class_agnostic: rules.is_some_and(|rules| rules.class_agnostic).into(),
             classes: self.classes as u32,
             iou_threshold: rules.map_or(0.0, |rules| rules.iou_threshold),
             lowest_threshold: rules.map_or(f32::INFINITY, Rules::lowest_threshold),
             rules_offset: rules_offset as u32,
-            unused: 0,
+            makes_masks: self.makes_masks.into(),
+            rooms: 0,
+            room_words: 0,
         };
         let (header, rest) = self.job.split_at_mut(size_of::<abi::Job>());
         let (slots, table) = rest.split_at_mut(rules_offset - header.len());
@@ -82,6 +93,34 @@ impl Mailbox {
                 .zip(0..)
                 .for_each(|(slot, class)| *slot = rules.rule(class));
         }
+        self.await_results();
+        Ok(())
+    }
+
+    /// Tells the job where the rooms are, and marks its results as not yet there.
+    fn await_results(&mut self) {
+        if let Some(rooms) = &self.rooms {
+            let job: &mut abi::Job = bytemuck::from_bytes_mut(&mut self.job[..size_of::<abi::Job>()]);
+            (job.rooms, job.room_words) = (rooms.address(), rooms.words() as u64);
+        }
+        self.counts().iter().for_each(|count| count.store(PENDING, Ordering::Relaxed));
+    }
+
+    /// Makes room for masks that did not fit, once the GPU has ended the job. If it had to, the job must run again.
+    pub fn grow_for_masks(&mut self) -> Result<bool> {
+        let needed =
+            self.kept().try_fold(0, |most, kept| kept.map(|kept| rooms::words_needed(kept).max(most)))?;
+        let Some(rooms) = self.rooms.as_mut().filter(|rooms| rooms.words() < needed) else {
+            return Ok(false);
+        };
+        rooms.grow_to(needed)?;
+        self.await_results();
+        Ok(true)
+    }
+
+    /// The rooms, if this job fills them.
+    fn filled_rooms(&self) -> Option<&Rooms> {
+        self.rooms.as_ref().filter(|rooms| self.makes_masks || !rooms.hold_masks())
     }
 
     fn counts(&self) -> &[AtomicU32] {
@@ -89,16 +128,22 @@ impl Mailbox {
         unsafe { std::slice::from_raw_parts(self.results.host().cast(), self.posted) }
     }
 
-    /// Whether the boxes of every frame of the job have arrived.
+    /// Whether every frame's results are known to have arrived. Only the job's end shows that of the rooms.
     pub fn is_answered(&self) -> bool {
-        self.counts().iter().all(|count| count.load(Ordering::Acquire) != PENDING)
+        self.filled_rooms().is_none()
+            && self.counts().iter().all(|count| count.load(Ordering::Acquire) != PENDING)
     }
 
-    /// Each frame's boxes, once the GPU has ended the job.
-    pub fn kept(&self) -> impl Iterator<Item = Result<&[Candidate]>> {
-        let rooms =
+    /// Each frame's results, once the job is answered or has ended.
+    pub fn kept(&self) -> impl Iterator<Item = Result<Kept<'_>>> {
+        let lists =
             bytemuck::cast_slice(&self.results[self.frames * size_of::<u32>()..]).chunks(Self::CAPACITY);
-        rooms.zip(self.counts()).map(|(room, count)| delivered(room, count.load(Ordering::Acquire)))
+        lists.zip(self.counts()).enumerate().map(|(frame, (list, count))| {
+            let boxes = delivered(list, count.load(Ordering::Acquire))?;
+            Ok(self
+                .filled_rooms()
+                .map_or(Kept { boxes, ..Kept::default() }, |rooms| rooms.read(frame, boxes)))
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 mod abi;
 mod choose;
 mod copier;
+mod extras;
 mod jpeg;
 mod kernels;
 mod mailbox;
@@ -11,6 +12,7 @@ mod needs_gpu;
 mod network;
 mod options;
 mod probe;
+mod rooms;
 mod runner;
 mod upload;
 mod verdict;

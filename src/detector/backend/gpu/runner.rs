@@ -9,7 +9,7 @@ use super::network::Network;
 use super::upload::{Pixels, Uploader};
 use crate::detector::backend::request::Request;
 use crate::detector::backend::runner::{IN_FLIGHT, Lifetime, RawOutputs, Runner, Stages, median_time};
-use crate::detector::reference::Candidate;
+use crate::detector::reference::Kept;
 use crate::gpu::cuda::{Event, Graph, Module, Stream};
 use crate::model::head::Head;
 use crate::{Error, Frame, Result, Rules};
@@ -21,6 +21,8 @@ const FRAME_BYTES: usize = 3 << 20;
 struct Slot {
     /// One for each pass, or none for an engine that cannot be captured.
     graphs: Vec<Graph>,
+    /// The one that its batch runs.
+    pass: usize,
     mailbox: Mailbox,
     pixels: Pixels,
     uploaded: Event,
@@ -67,7 +69,8 @@ impl GpuRunner {
         let slot = |_| {
             Ok(Slot {
                 graphs: Vec::new(),
-                mailbox: Mailbox::new(device, batch.frames, head.classes)?,
+                pass: 0,
+                mailbox: Mailbox::new(device, batch.frames, head)?,
                 pixels: Pixels::new(stream, batch.frames * FRAME_BYTES)?,
                 uploaded: Event::new(device)?,
                 done: Event::new(device)?,
@@ -119,7 +122,7 @@ impl GpuRunner {
             Step::Preprocess => unsafe { self.kernels.preprocess(mailbox, frames) },
             Step::Engine => self.network.run_engine(pass),
             Step::Plugins => self.network.run_plugins(pass),
-            // SAFETY: the mailbox was made for the batch and the classes of these kernels.
+            // SAFETY: the mailbox was made for the batch and the head of these kernels.
             Step::Postprocess => unsafe { self.kernels.postprocess(mailbox, frames) },
         })
     }
@@ -147,7 +150,8 @@ impl GpuRunner {
         let overlaps = self.in_flight > 0;
         let stream = if overlaps { &self.side_stream } else { &self.stream };
         let (described, still_read) = self.uploader.upload(frames, lifetime, &mut slot.pixels, stream)?;
-        slot.mailbox.post(described, rules);
+        slot.mailbox.post(described, rules)?;
+        slot.pass = pass;
         let must_wait = still_read && lifetime == Lifetime::UntilSubmitted;
         if overlaps || must_wait {
             slot.uploaded.record(stream)?;
@@ -185,13 +189,21 @@ impl Runner for GpuRunner {
             || self.stream.device().bind().and_then(|()| slot.done.has_passed()).unwrap_or(true)
     }
 
-    fn collect(&mut self, each: &mut dyn FnMut(usize, &[Candidate])) -> Result<()> {
-        let slot = &self.slots[self.oldest];
+    fn collect(&mut self, each: &mut dyn FnMut(usize, Kept<'_>)) -> Result<()> {
+        let index = self.oldest;
         self.oldest = (self.oldest + 1) % IN_FLIGHT;
         self.in_flight -= 1;
         self.stream.device().bind()?;
+        let slot = &self.slots[index];
         slot.done.wait_unless(|| Ok(slot.mailbox.is_answered()))?;
-        slot.mailbox.kept().enumerate().try_for_each(|(frame, kept)| kept.map(|kept| each(frame, kept)))
+        // The next batch may have overwritten the prototypes, but the slot's pixels are still there.
+        while self.slots[index].mailbox.grow_for_masks()? {
+            self.launch(self.slots[index].pass, index)?;
+            self.slots[index].done.record(&self.stream)?;
+            self.slots[index].done.wait()?;
+        }
+        let mut results = self.slots[index].mailbox.kept().enumerate();
+        results.try_for_each(|(frame, kept)| kept.map(|kept| each(frame, kept)))
     }
 
     fn raw_outputs(&mut self, frames: &[Frame<'_>]) -> Result<RawOutputs> {

@@ -22,7 +22,9 @@ pub(super) struct Job {
     pub iou_threshold: f32,
     pub lowest_threshold: f32,
     pub rules_offset: u32,
-    pub unused: u32,
+    pub makes_masks: u32,
+    pub rooms: u64,
+    pub room_words: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -40,6 +42,7 @@ pub(super) struct Frame {
     arrangement: u32,
     detail: [u32; 4],
     wide: u32,
+    scale: [f64; 2],
 }
 
 impl Frame {
@@ -65,6 +68,7 @@ impl Frame {
             arrangement,
             detail: detail.map(|value| value as u32),
             wide: if frame.encoding().sample_bytes() == 1 { 0 } else { 2 - u32::from(frame.is_big_endian()) },
+            scale: placement.scale,
         }
     }
 }
@@ -122,15 +126,40 @@ pub(super) struct Suppression {
     pub kept: u64,
     pub results: u64,
     pub result_counts: u64,
+    pub kept_counts: u64,
+    pub decoded_counts: u64,
     pub capacity: u32,
     pub max_candidates: u32,
     pub needs_nms: u32,
-    pub unused: u32,
+    pub only_sorts: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct View {
+pub(super) struct Rivalry {
+    pub angles: View,
+    pub max_candidates: u32,
+    pub needs_nms: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Extras {
+    pub numbers: View,
+    pub prototypes: View,
+    pub kept: u64,
+    pub kept_counts: u64,
+    pub places: u64,
+    pub ends: u64,
+    pub capacity: u32,
+    pub fields: u32,
+    pub grid: [u32; 2],
+    pub density: [f32; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct View {
     values: u64,
     data_type: i32,
     frame_stride: u32,
@@ -176,7 +205,13 @@ impl<'a> Batch<'a> {
     }
 
     /// The kernel checks no index, so this refuses a view whose `fields` of `count` boxes leave the tensor.
-    fn view(&self, view: &head::View, activation: Activation, count: usize, fields: usize) -> Result<View> {
+    pub fn view(
+        &self,
+        view: &head::View,
+        activation: Activation,
+        count: usize,
+        fields: usize,
+    ) -> Result<View> {
         let tensor = self.tensor(&view.output)?;
         let frame_stride = tensor.shape().iter().product::<i64>() as usize / self.frames;
         crate::base::limits::TENSOR_ELEMENTS.check(frame_stride)?;

@@ -3,8 +3,11 @@
 use std::mem::offset_of;
 
 use super::*;
+use crate::base::limits;
+use crate::data::detection::Window;
 use crate::detector::backend::gpu::kernels;
-use crate::detector::reference::Candidate;
+use crate::detector::backend::gpu::rooms::MASK_CHUNK;
+use crate::detector::reference::{Candidate, MaskPlace};
 use crate::detector::rules::ClassRule;
 use crate::gpu::cuda::nvrtc;
 use crate::gpu::runtime::{self, Library};
@@ -42,11 +45,12 @@ fn compile_with(assertions: &str) -> Result<Vec<u8>> {
 fn every_struct_has_the_layout_of_its_twin_in_the_kernels() {
     let all = [
         layout!(Job {
-            frames, max_detections, class_agnostic, classes, iou_threshold, lowest_threshold, rules_offset, unused
+            frames, max_detections, class_agnostic, classes, iou_threshold, lowest_threshold, rules_offset, makes_masks,
+            rooms, room_words
         }),
         layout!(Frame {
             pixels, rows, stride, row_step, chroma_offset, chroma_stride, source, size, offset, arrangement, detail,
-            wide
+            wide, scale
         }),
         layout!(Recipe {
             input, data_type: "type", width, height, channels, channels_last, pad, weights, mean, gain, unused
@@ -54,7 +58,14 @@ fn every_struct_has_the_layout_of_its_twin_in_the_kernels() {
         layout!(ClassRule { threshold, merged }),
         layout!(Candidate { bounds: "corners", score, class: "label", row }),
         layout!(Candidates { keys, counts, boxes, box_count, fan }),
-        layout!(Suppression { kept, results, result_counts, capacity, max_candidates, needs_nms, unused }),
+        layout!(Suppression {
+            kept, results, result_counts, kept_counts, decoded_counts, capacity, max_candidates, needs_nms, only_sorts
+        }),
+        layout!(Rivalry { angles, max_candidates, needs_nms }),
+        layout!(Extras { numbers, prototypes, kept, kept_counts, places, ends, capacity, fields, grid, density }),
+        layout!(Window { left, top, width, height }),
+        layout!(MaskPlace { window, offset }),
+        format!("static_assert(CHUNK == {MASK_CHUNK} && MOST_PROTOTYPES == {}, \"a constant differs\");", limits::PROTOTYPES.max()),
         layout!(Prior { origin, gain, size }),
         layout!(View {
             values, data_type: "type", frame_stride, offset, group_size, group_stride, box_stride, field_stride,

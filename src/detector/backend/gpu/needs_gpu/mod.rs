@@ -1,15 +1,17 @@
 //! Each kernel against its plain Rust reference, on seeded inputs.
 
-use super::abi::Batch;
-use super::kernels::{self, Kernels};
-use super::mailbox::Mailbox;
-use super::upload::{Pixels, Uploader};
+mod extras;
+
 use crate::base::seeded::Random;
 use crate::data::frame::Memory;
 use crate::data::frame::testing::Seeded;
+use crate::detector::backend::gpu::abi::Batch;
+use crate::detector::backend::gpu::kernels::{self, Kernels};
+use crate::detector::backend::gpu::mailbox::Mailbox;
+use crate::detector::backend::gpu::upload::{Pixels, Uploader};
 use crate::detector::backend::runner::Lifetime;
 use crate::detector::reference::testing::{preprocessed, recipe, rules};
-use crate::detector::reference::{self, Labelling};
+use crate::detector::reference::{Kept, Labelling, Placement, Results};
 use crate::gpu::cuda::{Buffer, PinnedBuffer, Stream};
 use crate::gpu::tensorrt::{DataType, EngineCache, Tensor};
 use crate::model::head::{Activation, Axes, Coding, Growth, Head, Part, Prior, Scores, View};
@@ -20,11 +22,17 @@ use crate::{Encoding, Frame, Rules};
 /// CUDA's `expf` is within two units in the last place.
 const EXP_TOLERANCE: f32 = 1e-5;
 const FRAMES: usize = 3;
+/// The network's input, and the frames whose results are compared: large, odd, and smaller than mask prototypes.
+const NETWORK: [u32; 2] = [640, 512];
+const SOURCES: [[u32; 2]; FRAMES] = [[1920, 1080], [333, 517], [101, 83]];
+/// The share of a frame's mask pixels whose logit is so near 0 that the order of a sum decides.
+const MASK_TOLERANCE: f64 = 1e-4;
 
 /// The kernels with no engine between them. The test fills the outputs, and reads the input.
 struct Harness {
     kernels: Kernels,
     mailbox: Mailbox,
+    pixels: Pixels,
     tensors: Vec<(String, Tensor)>,
     stream: Stream,
 }
@@ -53,7 +61,8 @@ impl Harness {
         let kernels = unsafe { Kernels::new(&module, &stream, recipe, head, labelling, batch) }.unwrap();
         Self {
             kernels,
-            mailbox: Mailbox::new(stream.device(), FRAMES, head.classes).unwrap(),
+            mailbox: Mailbox::new(stream.device(), FRAMES, head).unwrap(),
+            pixels: Pixels::new(&stream, 0).unwrap(),
             tensors,
             stream,
         }
@@ -66,19 +75,32 @@ impl Harness {
         lifetime: Lifetime,
         rules: Option<&Rules>,
     ) -> Vec<f32> {
-        let mut pixels = Pixels::new(&self.stream, 0).unwrap();
-        self.mailbox.post(uploader.upload(frames, lifetime, &mut pixels, &self.stream).unwrap().0, rules);
+        self.pixels = Pixels::new(&self.stream, 0).unwrap();
+        self.mailbox
+            .post(uploader.upload(frames, lifetime, &mut self.pixels, &self.stream).unwrap().0, rules)
+            .unwrap();
         // SAFETY: the frames and their copies outlive the read below.
         unsafe { self.kernels.preprocess(&self.mailbox, FRAMES) }.unwrap();
         let input = &self.tensors[0].1;
         input.data_type().widen(&input.to_bytes().unwrap())
+    }
+
+    fn postprocess(&mut self) {
+        // SAFETY: the mailbox was made for these kernels.
+        unsafe { self.kernels.postprocess(&self.mailbox, FRAMES) }.unwrap();
+        self.stream.synchronize().unwrap();
+        if self.mailbox.grow_for_masks().unwrap() {
+            // SAFETY: the job's frames are still in `self.pixels`.
+            unsafe { self.kernels.preprocess(&self.mailbox, FRAMES) }.unwrap();
+            self.postprocess();
+        }
     }
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn preprocess_equals_the_reference_for_every_encoding_and_route() {
-    let no_head = Head { classes: 1, needs_nms: true, parts: Vec::new() };
+    let no_head = Head::new(1, true, Vec::new());
     let normalised = Preprocess {
         mean: [123.7, 116.3, 103.5],
         std: [58.4, 57.1, 57.4],
@@ -149,42 +171,58 @@ fn kept_alike(
     outputs: &[(&str, DataType, Vec<f32>)],
     settings: &[&[(&str, Value)]],
 ) -> Vec<usize> {
-    let recipe = recipe(8, 8, Resize::Stretch);
+    let recipe = recipe(NETWORK[0], NETWORK[1], Resize::Letterbox);
     let (mut harness, mut uploader) =
         (Harness::new(&recipe, DataType::F32, head, labelling, outputs), Uploader::new(&recipe, false));
     let stored: Vec<_> = outputs
         .iter()
         .map(|(name, data_type, values)| (*name, data_type.widen(&data_type.narrow(values))))
         .collect();
-    let (seeded, mut totals) = (Seeded::new(Encoding::Mono8, 8, 8, 0, 0), Vec::new());
+    let (seeded, mut totals) =
+        (SOURCES.map(|[width, height]| Seeded::new(Encoding::Mono8, width, height, 0, 0)), Vec::new());
     for changes in settings {
         let rules = rules(head.classes, changes);
-        harness.preprocess(&mut uploader, &[seeded.frame(); FRAMES], Lifetime::UntilCollected, Some(&rules));
-        // SAFETY: the mailbox was made for these kernels.
-        unsafe { harness.kernels.postprocess(&harness.mailbox, FRAMES) }.unwrap();
-        harness.stream.synchronize().unwrap();
+        harness.preprocess(
+            &mut uploader,
+            &seeded.each_ref().map(Seeded::frame),
+            Lifetime::UntilCollected,
+            Some(&rules),
+        );
+        harness.postprocess();
         let kept = harness.mailbox.kept().collect::<crate::Result<Vec<_>>>().unwrap();
-        assert!(harness.mailbox.is_answered() && kept.len() == FRAMES);
+        assert!(harness.mailbox.is_answered() == head.extra.is_none() && kept.len() == FRAMES);
         for (frame, found) in kept.iter().enumerate() {
             let shares: Vec<_> = stored
                 .iter()
                 .map(|(name, all)| (*name, all.chunks(all.len() / FRAMES).nth(frame).unwrap()))
                 .collect();
-            let mut expected = Vec::new();
-            reference::decode(head, &shares, &rules, labelling, &mut expected).unwrap();
-            reference::suppress(&mut expected, &rules, head.needs_nms);
-            assert_eq!(found.len(), expected.len(), "frame {frame}, {labelling:?}, {changes:?}");
-            for (found, expected) in found.iter().zip(&expected) {
+            let results =
+                Results::of(head, &shares, &rules, labelling, &Placement::new(&recipe, SOURCES[frame]))
+                    .unwrap();
+            let expected = results.kept();
+            assert_eq!(found.boxes.len(), expected.boxes.len(), "frame {frame}, {labelling:?}, {changes:?}");
+            for (found, expected) in found.boxes.iter().zip(expected.boxes) {
                 let near = |a: f32, b: f32, scale: f32| (a - b).abs() <= EXP_TOLERANCE * scale;
                 let same_box = found.bounds.0.iter().zip(expected.bounds.0).all(|(&a, b)| near(a, b, 640.0));
                 let same_place = (found.row, found.class) == (expected.row, expected.class);
                 let same = same_place && near(found.score, expected.score, 1.0) && same_box;
                 assert!(same, "frame {frame}, {labelling:?}, {changes:?}: {found:?} is not {expected:?}");
             }
+            assert_eq!(found.numbers, expected.numbers, "frame {frame}, {changes:?}");
+            assert_same_masks(*found, expected);
         }
-        totals.push(kept.iter().map(|found| found.len()).sum());
+        totals.push(kept.iter().map(|found| found.boxes.len()).sum());
     }
     totals
+}
+
+fn assert_same_masks(found: Kept<'_>, expected: Kept<'_>) {
+    let windows = |kept: Kept<'_>| kept.masks.iter().map(|place| place.window).collect::<Vec<_>>();
+    assert_eq!(windows(found), windows(expected));
+    let words = found.masks.iter().flat_map(|place| &found.words[place.words()]);
+    let wrong: u32 = words.zip(expected.words).map(|(found, expected)| (found ^ expected).count_ones()).sum();
+    let set: u32 = expected.words.iter().map(|word| word.count_ones()).sum();
+    assert!(f64::from(wrong) <= MASK_TOLERANCE * f64::from(set), "{wrong} of {set} pixels differ");
 }
 
 fn noise(random: &mut Random, count: usize, low: f32, high: f32) -> Vec<f32> {
@@ -253,7 +291,7 @@ fn decoding_equals_the_reference_for_every_coding() {
         };
         let scores = Scores::Softmax { view: rows.skip(5), fields: 6, first: index % 2 };
         let softmax = part(count - 30, rows.clone(), coding, scores);
-        let head = Head { classes, needs_nms: index != 1, parts: vec![weighted, softmax] };
+        let head = Head::new(classes, index != 1, vec![weighted, softmax]);
         for (labelling, data_type) in [(Labelling::Best, DataType::F16), (Labelling::Every, DataType::F32)] {
             let kept = kept_alike(&head, labelling, &[("out", data_type, values.clone())], &settings);
             assert!(kept[..3].iter().all(|&kept| kept > 20) && kept[3] == 0, "{kept:?}");
@@ -269,7 +307,7 @@ fn blended_scores_equal_the_reference() {
         objectness: Some((rows.skip(4), Activation::None)),
         ..part(200, rows.clone(), coding, Scores::Blended { view: rows.skip(5), power: 0.6 })
     };
-    let head = Head { classes: 3, needs_nms: true, parts: vec![blended] };
+    let head = Head::new(3, true, vec![blended]);
     let outputs = [("out", DataType::F32, noise(&mut Random::new(5), 200 * 8, 0.0, 1.0))];
     for labelling in [Labelling::Best, Labelling::Every] {
         assert!(kept_alike(&head, labelling, &outputs, &[&[]])[0] > 20);
@@ -291,12 +329,8 @@ fn finished_boxes_keep_their_labels_and_their_count() {
         ("labels", DataType::I64, noise(&mut random, 300, 0.0, 8.0)),
         ("count", DataType::I32, vec![0.0, 40.0, 1000.0]),
     ];
-    let kept = kept_alike(
-        &Head { classes: 4, needs_nms: false, parts },
-        Labelling::Best,
-        &outputs,
-        &[&[], &[("classes", text("2"))]],
-    );
+    let kept =
+        kept_alike(&Head::new(4, false, parts), Labelling::Best, &outputs, &[&[], &[("classes", text("2"))]]);
     assert!(kept[0] > 110 && kept[1] > 10, "{kept:?}");
 }
 
@@ -324,7 +358,7 @@ fn nms_keeps_the_best_of_tied_scores_and_of_more_candidates_than_it_looks_at() {
             Coding::Centre { scale: [640.0; 2], axes: Axes::Xy },
             Scores::PerClass(rows.skip(4), Activation::None),
         )];
-        let head = Head { classes: 3, needs_nms: true, parts };
+        let head = Head::new(3, true, parts);
         for labelling in [Labelling::Best, Labelling::Every] {
             let kept = kept_alike(&head, labelling, &[("out", DataType::F32, values.clone())], &settings);
             assert!(kept[1] >= kept[2] && kept[2] >= FRAMES, "{kept:?}");
