@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::{Args as _, FromArgMatches};
 
 use super::flags::SettingsFlags;
-use super::scoring::{OutputFlags, SCORED, TruthFlags, warn_of_idle_for_stored};
+use super::scoring::{OutputFlags, SCORED, SigmaFlag, TruthFlags, kinds, warn_of_idle_for_stored};
 use super::selection::SelectionFlags;
 use crate::base::terminal::Outcome;
 use crate::base::{files, limits};
-use crate::eval::{self, BoxSet, Comparison, PictureSource, read, report};
+use crate::eval::{self, BoxSet, Comparison, Kind, Measure, PictureSource, read, report};
 use crate::io::bag;
 use crate::settings::Definition;
 use crate::{Error, Result, Settings};
@@ -30,6 +30,11 @@ pub(super) struct Args {
     truth: Option<PathBuf>,
     #[command(flatten)]
     truth_flags: TruthFlags,
+    /// What is compared: boxes, masks, poses or oriented boxes
+    #[arg(long, default_value = "bbox", value_parser = kinds())]
+    kind: Kind,
+    #[command(flatten)]
+    sigmas: SigmaFlag,
     /// A setting for A alone; may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     set_a: Vec<String>,
@@ -127,16 +132,21 @@ impl Args {
         Ok(Side { path, stored, topics, topic_flag, settings, own_settings, threshold })
     }
 
-    fn detections(&self, side: &Side<'_>, truth: Option<&BoxSet>) -> Result<BoxSet> {
+    fn detections(&self, side: &Side<'_>, truth: Option<&BoxSet>, measure: &Measure) -> Result<BoxSet> {
         let mut found = if side.stored {
             let (other_topics, labels) = (&self.truth_flags.truth_topic, side.settings.labels.as_deref());
-            let options =
-                read::Options { topics: side.topics, other_topics, topic_flag: side.topic_flag, labels };
+            let options = read::Options {
+                topics: side.topics,
+                other_topics,
+                topic_flag: side.topic_flag,
+                labels,
+                measure,
+            };
             let mut found = read::detections(side.path, &options, truth)?;
             eval::apply_settings(&mut found, &side.settings)?;
             found
         } else {
-            eval::run_model(&side.settings, &self.inputs, &self.chosen.selection())?
+            eval::run_model(&side.settings, &self.inputs, &self.chosen.selection(), measure)?
         };
         if !side.own_settings.is_empty() {
             found.title += &format!(" with {}", side.own_settings.join(", "));
@@ -152,16 +162,20 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if args.settings.has("model") {
         return Err(Error::Usage("`compare` takes no --model: A and B are the models".into()));
     }
-    let selection = args.chosen.selection();
+    let (selection, measure) = (args.chosen.selection(), &args.sigmas.measure(args.kind)?);
     let pictures = PictureSource::new(&args.inputs, &selection)?;
     let taken = [&args.topic_a[..], &args.topic_b].concat();
-    let mut truth = args.truth.as_ref().map(|path| args.truth_flags.read(path, &taken)).transpose()?;
+    let mut truth =
+        args.truth.as_ref().map(|path| args.truth_flags.read(path, &taken, measure)).transpose()?;
     let sides = [args.side(0, truth.as_ref())?, args.side(1, truth.as_ref())?];
     match sides.iter().filter(|side| !side.stored).max_by_key(|side| side.settings.tracking) {
         Some(side) => args.settings.warn_of_idle("compare", SCORED, &side.settings)?,
         None => warn_of_idle_for_stored(&args.settings),
     }
-    let [a, b] = [args.detections(&sides[0], truth.as_ref())?, args.detections(&sides[1], truth.as_ref())?];
+    let [a, b] = [
+        args.detections(&sides[0], truth.as_ref(), measure)?,
+        args.detections(&sides[1], truth.as_ref(), measure)?,
+    ];
     if sides[0].settings.precision != sides[1].settings.precision && a.ran_on_cpu() && b.ran_on_cpu() {
         tracing::warn!(
             "both sides ran on the CPU, which always computes in fp32: the precisions are not compared"

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use super::flags::SettingsFlags;
-use super::scoring::{OutputFlags, SCORED, TruthFlags, warn_of_idle_for_stored};
+use super::scoring::{OutputFlags, SCORED, SigmaFlag, TruthFlags, kinds, warn_of_idle_for_stored};
 use super::selection::SelectionFlags;
 use crate::Result;
 use crate::base::terminal::Outcome;
-use crate::eval::{self, Assessment, PictureSource, read, report};
+use crate::eval::{self, Assessment, Kind, PictureSource, read, report};
 
 #[derive(clap::Args)]
 #[command(
@@ -23,6 +23,11 @@ pub(super) struct Args {
     truth: PathBuf,
     #[command(flatten)]
     truth_flags: TruthFlags,
+    /// What is scored: boxes, masks, poses or oriented boxes
+    #[arg(long, default_value = "bbox", value_parser = kinds())]
+    kind: Kind,
+    #[command(flatten)]
+    sigmas: SigmaFlag,
     /// Score these instead of a model: COCO results, the output of `detect`, MOT columns, or a bag
     #[arg(long, value_name = "FILE", conflicts_with = "model")]
     detections: Option<PathBuf>,
@@ -49,8 +54,9 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         [&args.truth].into_iter().chain(&args.detections).chain(&args.inputs).chain(&args.settings.config),
     )?;
     let (selection, configured) = (args.chosen.selection(), args.settings.config.is_some());
+    let measure = &args.sigmas.measure(args.kind)?;
     let pictures = PictureSource::new(&args.inputs, &selection)?;
-    let mut truth = args.truth_flags.read(&args.truth, &args.detections_topic)?;
+    let mut truth = args.truth_flags.read(&args.truth, &args.detections_topic, measure)?;
     let (found, settings) = match &args.detections {
         Some(path) => {
             warn_of_idle_for_stored(&args.settings);
@@ -60,6 +66,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
                 other_topics: &args.truth_flags.truth_topic,
                 topic_flag: "--detections-topic",
                 labels: settings.labels.as_deref(),
+                measure,
             };
             let mut found = read::detections(path, &options, Some(&truth))?;
             eval::apply_settings(&mut found, &settings)?;
@@ -68,7 +75,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         None => {
             let settings = args.settings.over(eval::defaults_for(Some(&truth), configured))?;
             args.settings.warn_of_idle("eval", SCORED, &settings)?;
-            (eval::run_model(&settings, &args.inputs, &selection)?, settings)
+            (eval::run_model(&settings, &args.inputs, &selection, measure)?, settings)
         }
     };
     eval::map_truth(&mut truth, &settings)?;

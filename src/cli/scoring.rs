@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use super::flags::SettingsFlags;
+use crate::base::choice::Choice;
 use crate::base::{files, terminal};
-use crate::eval::{APPLIED_TO_STORED, BoxSet, read};
+use crate::eval::{APPLIED_TO_STORED, BoxSet, Kind, Measure, read};
 use crate::settings::Subject;
 use crate::{Error, Result};
 
@@ -13,6 +16,37 @@ pub(super) const SCORED: &[Subject] = &[Subject::Model, Subject::Engine, Subject
 
 pub(super) fn warn_of_idle_for_stored(flags: &SettingsFlags) {
     flags.warn_unless("to stored detections", |definition| APPLIED_TO_STORED.contains(&definition.name));
+}
+
+/// Reads `--kind`.
+pub(super) fn kinds() -> impl TypedValueParser<Value = Kind> {
+    PossibleValuesParser::new(Kind::names()).try_map(|name| Kind::from_name(&name))
+}
+
+/// The flag that says how poses are compared.
+#[derive(clap::Args)]
+pub(super) struct SigmaFlag {
+    /// With --kind keypoints, each point's standard deviation as a share of its object's size [default: COCO's for
+    /// 17 points, and otherwise 1 over their number]
+    #[arg(long, value_name = "S1,S2,...", value_delimiter = ',', value_parser = sigma)]
+    sigmas: Vec<f64>,
+}
+
+fn sigma(text: &str) -> Result<f64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|value: &f64| *value > 0.0 && value.is_finite())
+        .ok_or("expected a number above 0")
+}
+
+impl SigmaFlag {
+    pub fn measure(&self, kind: Kind) -> Result<Measure> {
+        if kind != Kind::Keypoints && !self.sigmas.is_empty() {
+            return Err(Error::Usage("--sigmas goes with --kind keypoints".into()));
+        }
+        Ok(Measure { kind, sigmas: self.sigmas.clone() })
+    }
 }
 
 /// The flags that say where the truth is and how to read it.
@@ -28,9 +62,12 @@ pub(super) struct TruthFlags {
 
 impl TruthFlags {
     /// Reads the truth at `path`. In a bag, `other_topics` hold the detections and are not taken for it.
-    pub fn read(&self, path: &Path, other_topics: &[String]) -> Result<BoxSet> {
+    pub fn read(&self, path: &Path, other_topics: &[String], measure: &Measure) -> Result<BoxSet> {
         let (topics, labels) = (&self.truth_topic, self.truth_labels.as_deref());
-        read::truth(path, &read::Options { topics, other_topics, topic_flag: "--truth-topic", labels })
+        read::truth(
+            path,
+            &read::Options { topics, other_topics, topic_flag: "--truth-topic", labels, measure },
+        )
     }
 }
 

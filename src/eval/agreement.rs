@@ -2,7 +2,8 @@
 
 use std::ops::AddAssign;
 
-use super::set::Object;
+use super::measure::Measure;
+use super::object::Object;
 use crate::perception::track::Assignment;
 
 /// A box must score this far above its threshold before the other side is expected to have it.
@@ -47,20 +48,30 @@ impl AddAssign for Agreement {
 }
 
 /// Also gives each side's boxes above its threshold, and whether the other side has that object.
-pub(super) fn agree(sides: &[Vec<Object>; 2], thresholds: [f64; 2]) -> (Agreement, [Vec<(Object, bool)>; 2]) {
+pub(super) fn agree(
+    sides: &[Vec<Object>; 2],
+    thresholds: [f64; 2],
+    measure: &Measure,
+) -> (Agreement, [Vec<(Object, bool)>; 2]) {
     let mut reported: [Vec<(Object, bool)>; 2] = std::array::from_fn(|side| {
         sides[side]
             .iter()
             .filter(|object| object.score > thresholds[side])
-            .map(|object| (*object, false))
+            .map(|object| (object.clone(), false))
             .collect()
     });
+    // Two boxes with no area, or two empty masks, are the same although they do not overlap.
+    let overlap = |one: &Object, other: &Object| match (one.rect, &one.shape) == (other.rect, &other.shape) {
+        true => 1.0,
+        false => measure.overlap(other, &Object { crowd: false, ..one.clone() }),
+    };
     let mut agreement = Agreement { frames: 1, ..Agreement::default() };
     for side in 0..2 {
         for (one, _) in reported[side].iter().filter(|(one, _)| one.score >= thresholds[side] + MARGIN) {
             let matches = |other: &Object| {
-                let in_place = other.rect == one.rect || other.rect.iou(&one.rect) >= MATCH_IOU;
-                other.class == one.class && (other.score - one.score).abs() <= MATCH_SCORE && in_place
+                other.class == one.class
+                    && (other.score - one.score).abs() <= MATCH_SCORE
+                    && overlap(one, other) >= MATCH_IOU
             };
             agreement.clear += 1;
             agreement.matched += usize::from(reported[1 - side].iter().any(|(other, _)| matches(other)));
@@ -68,12 +79,10 @@ pub(super) fn agree(sides: &[Vec<Object>; 2], thresholds: [f64; 2]) -> (Agreemen
     }
     let [left, right] = &reported;
     let overlaps = |row: usize| {
-        let one = left[row].0;
-        let overlap =
-            move |other: &Object| if other.rect == one.rect { 1.0 } else { other.rect.iou(&one.rect) };
+        let one = &left[row].0;
         let same_class = right.iter().enumerate().filter(move |(_, (other, _))| other.class == one.class);
         same_class
-            .map(move |(at, (other, _))| (at, overlap(other)))
+            .map(move |(at, (other, _))| (at, overlap(one, other)))
             .filter(|(_, iou)| *iou >= SAME_OBJECT_IOU)
     };
     let pairs: Vec<_> = Assignment::default().solve(left.len(), right.len(), overlaps).collect();

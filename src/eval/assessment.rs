@@ -1,15 +1,22 @@
 //! One set of detections against the truth: what is paired, what is left out, and every figure.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::classes::SharedClasses;
+use super::measure::{Kind, Measure};
 use super::mistakes::MistakeTotals;
 use super::notes::listing;
+use super::object::{Object, Rect};
 use super::pairing::pair;
 use super::pictures::{KnownFrame, PictureSource};
-use super::precision::{self, NAMES, ScoredFrame, Scores, UNDEFINED, mean};
-use super::set::{BoxSet, Format, FrameBoxes, Object, Rect};
+use super::precision::{self, ScoredFrame, Scores, UNDEFINED, mean};
+use super::set::{BoxSet, Format, FrameBoxes};
+use super::shape::mask::Filler;
+use super::shape::{Shape, pose};
 use super::tracks::{self, TrackScores};
+use crate::base::choice::Choice;
 use crate::base::statistics::percentile;
 use crate::{Error, Result};
 
@@ -114,7 +121,42 @@ impl<'a> Alignment<'a> {
                     .into(),
             );
         }
-        Ok(Self { sets, frames, classes, unpaired, notes })
+        let mut aligned = Self { sets, frames, classes, unpaired, notes };
+        aligned.check_keypoints()?;
+        Ok(aligned)
+    }
+
+    /// Both sets were read for it.
+    pub fn measure(&self) -> &'a Measure {
+        &self.sets[0].measure
+    }
+
+    /// Refuses poses that cannot be compared point by point, and notes sigmas that are assumed.
+    fn check_keypoints(&mut self) -> Result<()> {
+        let (sigmas, mut counts) = (self.measure().sigmas.len(), BTreeMap::new());
+        let is_pose = self.measure().kind == Kind::Keypoints;
+        for frame in (0..self.frames.len()).filter(|_| is_pose) {
+            for (set, objects) in self.sets.iter().zip(self.objects(frame)) {
+                for (class, count) in objects.iter().map(|object| (object.class, object.keypoints().len())) {
+                    let first = if sigmas > 0 { (sigmas, "--sigmas") } else { (count, &*set.title) };
+                    let &mut (expected, source) = counts.entry(class).or_insert(first);
+                    if count != expected {
+                        let (name, title) = (&self.classes.names[class], &set.title);
+                        return Err(Error::Invalid(format!(
+                            "{name} has {expected} keypoints in {source}, and {count} in {title}"
+                        )));
+                    }
+                }
+            }
+        }
+        if let Some((count, _)) =
+            counts.into_values().find(|&(count, _)| sigmas == 0 && !pose::are_cocos(count))
+        {
+            self.notes.push(format!(
+                "each of the {count} keypoints is given a sigma of 1/{count}: --sigmas gives others"
+            ));
+        }
+        Ok(())
     }
 
     /// Each side's boxes in a frame, in the shared classes.
@@ -195,7 +237,7 @@ impl<'a> Assessment<'a> {
         if truth.format == Format::Yolo {
             scale_to_pixels(&aligned, &mut scored, pictures)?;
         }
-        let scores = precision::score(&scored, aligned.classes.names.len());
+        let scores = precision::score(&scored, aligned.classes.names.len(), aligned.measure());
         if scores.figures[0] == UNDEFINED {
             aligned
                 .notes
@@ -228,9 +270,9 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn json(&self) -> Value {
-        let names = &self.aligned.classes.names;
+        let (names, kind) = (&self.aligned.classes.names, self.aligned.measure().kind);
         let figures = |values: &[f64]| {
-            NAMES
+            kind.figure_names()
                 .iter()
                 .map(|name| name.to_string())
                 .zip(values.iter().map(|value| json!(value)))
@@ -243,6 +285,7 @@ impl<'a> Assessment<'a> {
         });
         let confusion = |&(truth, found, count): &(usize, usize, usize)| json!({"truth": names[truth], "found": names[found], "count": count});
         let rest = json!({
+            "kind": kind.name(),
             "truth": self.aligned.sets[0].title,
             "detections": self.aligned.sets[1].full_title(),
             "frames": self.scored.len(),
@@ -277,6 +320,7 @@ fn scale_to_pixels(
         let wanted: Vec<_> = unknown.iter().map(|&frame| aligned.identities(frame)).collect();
         pictures.visit(&wanted, |at, picture| sizes[unknown[at]] = Some(picture.dimensions().into()));
     }
+    let mut filler = Filler::default();
     for (at, (frame, size)) in scored.iter_mut().zip(sizes).enumerate() {
         for object in &mut frame.truth {
             let size = size.ok_or_else(|| {
@@ -285,9 +329,26 @@ fn scale_to_pixels(
                     "YOLO's fractions need the size of {name}\n  give its picture or bag as INPUT"
                 ))
             })?;
-            object.rect = Rect(std::array::from_fn(|at| object.rect.0[at] * f64::from(size[at % 2])));
-            object.area = object.rect.area();
+            *object =
+                in_pixels(object, size, &mut filler).map_err(|error| error.in_file(&aligned.sets[0].path))?;
         }
     }
     Ok(())
+}
+
+fn in_pixels(object: &Object, size: [u32; 2], filler: &mut Filler) -> Result<Object> {
+    let scaled = |[x, y]: [f64; 2]| [x * f64::from(size[0]), y * f64::from(size[1])];
+    let rect = Rect(std::array::from_fn(|at| object.rect.0[at] * f64::from(size[at % 2])));
+    let boxed = Object::new(object.class, rect, object.score);
+    Ok(match object.shape.as_deref() {
+        Some(Shape::Outline(points)) => {
+            boxed.with_shape(Shape::Mask(filler.fill(&[points.iter().copied().map(scaled).collect()], size)?))
+        }
+        Some(Shape::Pose(points)) => {
+            let point = |&[x, y, visibility]: &[f64; 3]| [scaled([x, y])[0], scaled([x, y])[1], visibility];
+            boxed.with_shape(Shape::Pose(points.iter().map(point).collect()))
+        }
+        Some(Shape::Quadrilateral(corners)) => boxed.with_shape(Shape::Quadrilateral(corners.map(scaled))),
+        Some(Shape::Mask(_)) | None => boxed,
+    })
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::notes::listing;
-use super::set::{BoxSet, Class, Object};
+use super::object::Object;
+use super::set::{BoxSet, Class};
 use crate::{Detection, Result, Rules, Settings};
 
 /// Darknet's own spellings of COCO's classes. `pottedplant` and `diningtable` differ only by a space.
@@ -87,7 +88,7 @@ impl SharedClasses {
     pub fn renumber(&self, side: usize, objects: &[Object]) -> Vec<Object> {
         objects
             .iter()
-            .filter_map(|object| Some(Object { class: self.places[side][object.class]?, ..*object }))
+            .filter_map(|object| Some(Object { class: self.places[side][object.class]?, ..object.clone() }))
             .collect()
     }
 }

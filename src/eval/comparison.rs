@@ -10,6 +10,7 @@ use super::pictures::PictureSource;
 use super::precision;
 use super::set::{BoxSet, FrameBoxes};
 use crate::Result;
+use crate::base::choice::Choice;
 
 /// How many of the frames that differ most are named.
 pub(super) const WORST: usize = 12;
@@ -51,8 +52,9 @@ impl<'a> Comparison<'a> {
         pictures: PictureSource<'_>,
     ) -> Result<Self> {
         let aligned = Alignment::new(sets, false)?;
-        let each: Vec<Agreement> =
-            (0..aligned.frames.len()).map(|frame| agree(&aligned.objects(frame), thresholds).0).collect();
+        let each: Vec<Agreement> = (0..aligned.frames.len())
+            .map(|frame| agree(&aligned.objects(frame), thresholds, aligned.measure()).0)
+            .collect();
         let assessments = truth.map(|truth| assess_on_shared_frames(truth, sets, pictures)).transpose()?;
         // For each side, finds the scored form of each of its frames.
         let scored: Vec<HashMap<_, _>> = (assessments.iter().flatten())
@@ -83,7 +85,7 @@ impl<'a> Comparison<'a> {
                 let classes = assessments.as_ref()?[side].aligned.classes.names.len();
                 let own =
                     of_side(side).into_iter().filter_map(|frame| scored[side].get(&address(frame)).copied());
-                Some(precision::score(own, classes).figures[0])
+                Some(precision::score(own, classes, aligned.measure()).figures[0])
             });
             CameraRow {
                 source,
@@ -132,6 +134,7 @@ impl<'a> Comparison<'a> {
             merged(counts(one), json!({"name": self.aligned.best_known(*frame).identity.name()}))
         };
         let rest = json!({
+            "kind": self.aligned.measure().kind.name(),
             "a": side(0),
             "b": side(1),
             "cameras": self.rows.iter().map(camera).collect::<Vec<_>>(),

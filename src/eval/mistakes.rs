@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::object::Object;
 use super::precision::{Matcher, ScoredFrame, Scores, Verdict};
-use super::set::Object;
 use crate::perception::track::Assignment;
 
 #[derive(Debug, Default)]
@@ -20,10 +20,11 @@ impl<'a> Mistakes<'a> {
     pub fn new(frame: &'a ScoredFrame, scores: &Scores) -> Self {
         let threshold = scores.best.map_or(f64::NEG_INFINITY, |best| best.threshold);
         let (mut all, mut matcher) = (Self::default(), Matcher::default());
-        for (class, [truth, mut found]) in frame.groups() {
+        for (class, [truth, mut found]) in frame.groups(scores.measure.kind) {
             found.retain(|found| found.score > threshold);
-            let mut missed: Vec<_> = truth.iter().map(|truth| (!truth.crowd).then_some(*truth)).collect();
-            matcher.load(&truth, &found);
+            let mut missed: Vec<_> =
+                truth.iter().map(|truth| (!truth.is_ignored()).then_some(*truth)).collect();
+            matcher.load(&truth, &found, &scores.measure);
             matcher.judge_at_50(&truth, &found, |row, verdict| match verdict {
                 Verdict::Hit(at) => {
                     missed[at] = None;
@@ -77,7 +78,7 @@ impl MistakeTotals {
                 let missed = misses[row];
                 wrong
                     .iter()
-                    .map(move |found| found.rect.iou(&missed.rect))
+                    .map(move |found| scores.measure.overlap(found, missed))
                     .enumerate()
                     .filter(|(_, iou)| *iou >= 0.5)
             };

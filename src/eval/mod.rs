@@ -1,15 +1,17 @@
 //! Scores detections against truth, compares two sets of them, and reports on both.
 //!
 //! Every source becomes a [`BoxSet`]. `pairing` and `classes` line two sets up and say what is left over;
-//! `precision`, `tracks`, `mistakes` and `agreement` measure; `summary` and `report` present.
+//! `measure` and `shape` say how two objects overlap; `precision`, `tracks`, `mistakes` and `agreement` count; `summary` and `report` present.
 
 mod agreement;
 mod assessment;
 mod classes;
 mod coco_ids;
 mod comparison;
+mod measure;
 mod mistakes;
 mod notes;
+mod object;
 mod pairing;
 mod pictures;
 mod precision;
@@ -21,6 +23,7 @@ pub(crate) mod report;
 mod run;
 mod sample;
 mod set;
+mod shape;
 mod summary;
 mod table;
 mod tracks;
@@ -28,6 +31,7 @@ mod tracks;
 pub(crate) use assessment::Assessment;
 pub(crate) use classes::{APPLIED_TO_STORED, apply_settings, map_truth};
 pub(crate) use comparison::Comparison;
+pub(crate) use measure::{Kind, Measure};
 pub(crate) use pictures::PictureSource;
 pub(crate) use progress::without_log;
 #[cfg(fuzzing)]

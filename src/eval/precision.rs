@@ -1,29 +1,22 @@
-//! COCO's twelve figures, each class's precision and recall, and the threshold with the best F1.
+//! COCO's figures, each class's precision and recall, and the threshold with the best F1.
 //!
 //! The order of operations is that of pycocotools, ties included, so that the figures agree to rounding.
 
 use rayon::prelude::*;
 
-use super::set::Object;
+use super::measure::{AT_50, AT_75, Figure, Kind, Measure, STEPS};
+use super::object::Object;
 
-pub(super) const NAMES: [&str; 12] =
-    ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"];
 /// What a figure is when there is no truth to measure it on.
 pub(super) const UNDEFINED: f64 = -1.0;
 
-const IOU_STEPS: usize = 10;
 pub(super) const RECALL_STEPS: usize = 101;
-/// The steps at which IoU is 0.5 and 0.75.
-const AT_50: usize = 0;
-const AT_75: usize = 5;
 /// All, small, medium and large, in square pixels. Both ends belong to a range.
 const AREAS: [[f64; 2]; 4] = [[0.0, 1e10], [0.0, 1024.0], [1024.0, 9216.0], [9216.0, 1e10]];
-/// How many boxes of one class in one frame count.
-const MAX_PER_CLASS: usize = 100;
 
 /// As `numpy.linspace(0.5, 0.95, 10)` rounds them.
 fn least_iou(step: usize) -> f64 {
-    if step == IOU_STEPS - 1 { 0.95 } else { step as f64 * ((0.95 - 0.5) / 9.0) + 0.5 }
+    if step == STEPS - 1 { 0.95 } else { step as f64 * ((0.95 - 0.5) / 9.0) + 0.5 }
 }
 
 /// One frame's truth and detections, in shared classes.
@@ -51,13 +44,10 @@ pub(super) struct Matcher {
 }
 
 impl Matcher {
-    pub fn load(&mut self, truth: &[&Object], found: &[&Object]) {
-        let overlap = |found: &Object, truth: &Object| match found.rect.shared_area(&truth.rect) {
-            shared if truth.crowd && shared > 0.0 => shared / found.rect.area(),
-            _ => found.rect.iou(&truth.rect),
-        };
+    pub fn load(&mut self, truth: &[&Object], found: &[&Object], measure: &Measure) {
         self.overlaps.clear();
-        self.overlaps.extend(found.iter().flat_map(|found| truth.iter().map(|truth| overlap(found, truth))));
+        self.overlaps
+            .extend(found.iter().flat_map(|found| truth.iter().map(|truth| measure.overlap(found, truth))));
     }
 
     /// Each box, best first, takes the free object that it overlaps most. Ignored objects come last.
@@ -88,7 +78,7 @@ impl Matcher {
                 row,
                 match best {
                     (true, _, Some(at)) => Verdict::Hit(at),
-                    (_, _, None) if (area[0]..=area[1]).contains(&found.rect.area()) => Verdict::False,
+                    (_, _, None) if (area[0]..=area[1]).contains(&found.own_area) => Verdict::False,
                     _ => Verdict::Ignored,
                 },
             );
@@ -102,7 +92,7 @@ impl Matcher {
 }
 
 fn counts(truth: &Object, area: [f64; 2]) -> bool {
-    !truth.crowd && (area[0]..=area[1]).contains(&truth.area)
+    !truth.is_ignored() && (area[0]..=area[1]).contains(&truth.area)
 }
 
 /// The boxes of one class in one frame: the truth, and the detections that count, best first.
@@ -110,7 +100,7 @@ pub(super) type Group<'a> = [Vec<&'a Object>; 2];
 
 impl ScoredFrame {
     /// The boxes of each class that occurs.
-    pub fn groups(&self) -> Vec<(usize, Group<'_>)> {
+    pub fn groups(&self, kind: Kind) -> Vec<(usize, Group<'_>)> {
         let mut all: Vec<(usize, &Object)> = [&self.truth, &self.found]
             .into_iter()
             .enumerate()
@@ -124,7 +114,7 @@ impl ScoredFrame {
                     members.iter().filter(|one| one.0 == side).map(|one| one.1).collect::<Vec<_>>()
                 });
                 sides[1].sort_by(|a, b| best_first(a.score, b.score));
-                sides[1].truncate(MAX_PER_CLASS);
+                sides[1].truncate(kind.most_per_class());
                 (group(members), sides)
             })
             .collect()
@@ -162,8 +152,8 @@ pub(super) type Curve = [f64; RECALL_STEPS];
 pub(super) struct ClassScores {
     pub truth: usize,
     pub found: usize,
-    /// In the order of [`NAMES`].
-    pub figures: [f64; 12],
+    /// In the order of [`Kind::figures`].
+    pub figures: Vec<f64>,
     /// At IoU 0.5 and 0.75.
     pub curves: [Curve; 2],
     pub best: Option<OperatingPoint>,
@@ -171,7 +161,8 @@ pub(super) struct ClassScores {
 
 #[derive(Debug, Clone)]
 pub(super) struct Scores {
-    pub figures: [f64; 12],
+    pub measure: Measure,
+    pub figures: Vec<f64>,
     pub classes: Vec<ClassScores>,
     /// One threshold for all classes that have truth.
     pub best: Option<OperatingPoint>,
@@ -182,15 +173,21 @@ pub(super) struct Scores {
 /// The score of each detection that is right or wrong at IoU 0.5, and which.
 type Trials = Vec<(f64, bool)>;
 
-pub(super) fn score<'a>(frames: impl IntoIterator<Item = &'a ScoredFrame>, classes: usize) -> Scores {
+pub(super) fn score<'a>(
+    frames: impl IntoIterator<Item = &'a ScoredFrame>,
+    classes: usize,
+    measure: &Measure,
+) -> Scores {
     let frames: Vec<&ScoredFrame> = frames.into_iter().collect();
     let mut by_class = vec![Vec::new(); classes];
-    for (class, group) in frames.par_iter().flat_map_iter(|frame| frame.groups()).collect::<Vec<_>>() {
+    for (class, group) in
+        frames.par_iter().flat_map_iter(|frame| frame.groups(measure.kind)).collect::<Vec<_>>()
+    {
         by_class[class].push(group);
     }
     let (classes, trials): (Vec<ClassScores>, Vec<Trials>) =
-        by_class.into_par_iter().map(|groups| score_class(&groups)).unzip();
-    let figures = std::array::from_fn(|figure| {
+        by_class.into_par_iter().map(|groups| score_class(&groups, measure)).unzip();
+    let figures = (0..measure.kind.figures().len()).map(|figure| {
         let defined = classes.iter().map(|class| class.figures[figure]).filter(|value| *value != UNDEFINED);
         mean(defined).unwrap_or(UNDEFINED)
     });
@@ -205,7 +202,13 @@ pub(super) fn score<'a>(frames: impl IntoIterator<Item = &'a ScoredFrame>, class
         }
         (kept > 0).then(|| operating_point(threshold, hits, kept, truth))
     });
-    Scores { figures, sweep: sweep.collect(), best: best_f1(&trials, truth), classes }
+    Scores {
+        measure: measure.clone(),
+        figures: figures.collect(),
+        sweep: sweep.collect(),
+        best: best_f1(&trials, truth),
+        classes,
+    }
 }
 
 pub(super) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -213,7 +216,7 @@ pub(super) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / f64::from(count))
 }
 
-fn score_class(groups: &[Group<'_>]) -> (ClassScores, Trials) {
+fn score_class(groups: &[Group<'_>], measure: &Measure) -> (ClassScores, Trials) {
     let (mut judged, mut matcher, mut truths) = (Vec::new(), Matcher::default(), [0; 4]);
     for [truth, found] in groups {
         let first = judged.len();
@@ -223,9 +226,9 @@ fn score_class(groups: &[Group<'_>]) -> (ClassScores, Trials) {
             hit: [0; 4],
             wrong: [0; 4],
         }));
-        matcher.load(truth, found);
+        matcher.load(truth, found, measure);
         // With no truth, every step has the same verdict.
-        let (steps, bits) = if truth.is_empty() { (1, u16::MAX) } else { (IOU_STEPS, 1) };
+        let (steps, bits) = if truth.is_empty() { (1, u16::MAX) } else { (STEPS, 1) };
         for (size, area) in AREAS.into_iter().enumerate() {
             truths[size] += truth.iter().filter(|truth| counts(truth, area)).count();
             for step in 0..steps {
@@ -239,31 +242,19 @@ fn score_class(groups: &[Group<'_>]) -> (ClassScores, Trials) {
     }
     judged.sort_by(|a, b| best_first(a.score, b.score));
 
-    let curves: [[Curve; IOU_STEPS]; 4] =
+    let curves: [[Curve; STEPS]; 4] =
         std::array::from_fn(|size| std::array::from_fn(|step| curve(&judged, size, step, truths[size])));
-    let defined = |size: usize, value: Option<f64>| value.filter(|_| truths[size] > 0).unwrap_or(UNDEFINED);
-    let ap = |size: usize, steps: &[Curve]| defined(size, mean(steps.as_flattened().iter().copied()));
-    let ar = |size: usize, most: usize| {
-        let hits: u32 =
-            judged.iter().filter(|one| one.rank < most).map(|one| one.hit[size].count_ones()).sum();
-        defined(size, Some(f64::from(hits) / (IOU_STEPS * truths[size]) as f64))
+    let value = |Figure { steps, size, recall_of, .. }: Figure| match recall_of {
+        _ if truths[size] == 0 => UNDEFINED,
+        None => mean(curves[size][steps].as_flattened().iter().copied()).unwrap_or(UNDEFINED),
+        Some(most) => {
+            let (counted, bits) =
+                (judged.iter().filter(|one| one.rank < most), (1 << steps.end) - (1 << steps.start));
+            let hits: u32 = counted.map(|one| (one.hit[size] & bits).count_ones()).sum();
+            f64::from(hits) / (steps.len() * truths[size]) as f64
+        }
     };
-    let [all, small, medium, large] = std::array::from_fn(|size| ap(size, &curves[size]));
-    let [at_50, at_75] = [AT_50, AT_75].map(|step| ap(0, &curves[0][step..=step]));
-    let figures = [
-        all,
-        at_50,
-        at_75,
-        small,
-        medium,
-        large,
-        ar(0, 1),
-        ar(0, 10),
-        ar(0, MAX_PER_CLASS),
-        ar(1, MAX_PER_CLASS),
-        ar(2, MAX_PER_CLASS),
-        ar(3, MAX_PER_CLASS),
-    ];
+    let figures = measure.kind.figures().into_iter().map(value).collect();
     // As in AP, a class with no truth does not count: it may simply not have been labelled.
     let tried = judged.iter().filter(|one| truths[0] > 0 && (one.hit[0] | one.wrong[0]) & 1 != 0);
     let trials: Trials = tried.map(|one| (one.score, one.hit[0] & 1 != 0)).collect();

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use super::classes::is_reported;
+use super::measure::{Kind, Measure};
 use super::set::{BoxSet, Format, RanOn};
 use crate::base::limits;
 use crate::io::media::{Media, Origin, Selection};
 use crate::perception::sink::{Detected, Sink};
 use crate::replay::record::Record;
 use crate::replay::{Options, PositionsWanted, Replay};
-use crate::{Result, Settings};
+use crate::{Error, Result, Settings};
 
 /// The threshold for measuring AP, whose curves need the weak boxes too.
 const SCORING_THRESHOLD: f64 = 0.005;
@@ -18,8 +19,10 @@ const SCORING_THRESHOLD: f64 = 0.005;
 pub(crate) fn defaults_for(truth: Option<&BoxSet>, configured: bool) -> Settings {
     match truth {
         Some(truth) if truth.is_tracks() => Settings { tracking: true, ..Settings::default() },
-        Some(_) if !configured => {
-            Settings { multi_label: true, score_threshold: SCORING_THRESHOLD, ..Settings::default() }
+        Some(truth) if !configured => {
+            let usual = Settings::default();
+            let max_detections = usual.max_detections.max(truth.measure.kind.most_per_class());
+            Settings { multi_label: true, score_threshold: SCORING_THRESHOLD, max_detections, ..usual }
         }
         _ => Settings::default(),
     }
@@ -34,10 +37,24 @@ pub(crate) fn defaults_for_stored(configured: bool) -> Settings {
     }
 }
 
-pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Selection) -> Result<BoxSet> {
+pub(crate) fn run_model(
+    settings: &Settings,
+    inputs: &[PathBuf],
+    selection: &Selection,
+    measure: &Measure,
+) -> Result<BoxSet> {
     let replay = Replay::new(Media::open(inputs, selection)?, settings, PositionsWanted::No)?;
     let detector = replay.open_detector()?;
-    let mut set = BoxSet::new(&settings.model, Format::Model);
+    let given = Kind::of(detector.task());
+    if ![Kind::Bbox, given].contains(&measure.kind) {
+        let (model, kind) = (settings.model.display(), measure.kind);
+        return Err(Error::Usage(format!(
+            "--kind {kind} scores {}, and {model} gives {}",
+            kind.noun(),
+            given.noun()
+        )));
+    }
+    let mut set = BoxSet::new(&settings.model, Format::Model, measure);
     set.title = format!("{} on {}", settings.model.display(), detector.backend());
     (set.classes_complete, set.classes_chosen) = (true, !settings.classes.is_empty());
     set.ran_on = Some(RanOn { backend: detector.backend(), description: detector.description() });
@@ -51,6 +68,10 @@ pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Sel
 
 impl Sink for BoxSet {
     type Tag = Origin;
+
+    fn wants_masks(&self, _: usize) -> bool {
+        self.measure.kind == Kind::Segm
+    }
 
     fn detected(&mut self, detected: Detected<Origin>) -> Result<()> {
         let mut frame = self.frame_of(&Record::from(&detected))?;

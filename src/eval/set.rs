@@ -5,61 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::coco_ids::CocoIds;
-use crate::Result;
+use super::measure::{Kind, Measure};
+use super::object::{Object, Rect};
+use super::shape::Shape;
 use crate::base::limits;
 use crate::io::media::{FrameKey, names};
 use crate::replay::record::Record;
 use crate::settings::Backend;
-
-/// Left, top, width and height in pixels, as COCO has them, so that its arithmetic can be repeated exactly.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Rect(pub [f64; 4]);
-
-impl Rect {
-    pub fn from_corners([left, top, right, bottom]: [f64; 4]) -> Self {
-        Self([left, top, right - left, bottom - top])
-    }
-
-    pub fn from_centre([x, y, width, height]: [f64; 4]) -> Self {
-        Self([x - width / 2.0, y - height / 2.0, width, height])
-    }
-
-    pub fn area(&self) -> f64 {
-        self.0[2] * self.0[3]
-    }
-
-    pub fn shared_area(&self, other: &Self) -> f64 {
-        let (a, b) = (self.0, other.0);
-        let along = |axis: usize| {
-            ((a[axis] + a[axis + 2]).min(b[axis] + b[axis + 2]) - a[axis].max(b[axis])).max(0.0)
-        };
-        along(0) * along(1)
-    }
-
-    pub fn iou(&self, other: &Self) -> f64 {
-        let shared = self.shared_area(other);
-        if shared > 0.0 { shared / (self.area() + other.area() - shared) } else { 0.0 }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Object {
-    /// An index into the classes of whatever holds it.
-    pub class: usize,
-    pub rect: Rect,
-    /// What makes it small, medium or large. In COCO's truth this is the mask's area.
-    pub area: f64,
-    pub score: f64,
-    /// A region of many objects, in which a detection is neither right nor wrong.
-    pub crowd: bool,
-    pub track: Option<u64>,
-}
-
-impl Object {
-    pub fn new(class: usize, rect: Rect, score: f64) -> Self {
-        Self { class, rect, area: rect.area(), score, crowd: false, track: None }
-    }
-}
+use crate::{Error, Result};
 
 /// One stream of stamped messages.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -210,6 +163,8 @@ pub(crate) struct BoxSet {
     /// Its name in messages and reports.
     pub(crate) title: String,
     pub(super) format: Format,
+    /// Every object has the shape that this scores.
+    pub(super) measure: Measure,
     pub(super) ran_on: Option<RanOn>,
     pub(super) classes: Vec<Class>,
     /// Whether `classes` has all that could have occurred, not only those that did.
@@ -227,11 +182,12 @@ pub(crate) struct BoxSet {
 }
 
 impl BoxSet {
-    pub(super) fn new(path: &Path, format: Format) -> Self {
+    pub(super) fn new(path: &Path, format: Format, measure: &Measure) -> Self {
         Self {
             path: path.to_owned(),
             title: path.display().to_string(),
             format,
+            measure: measure.clone(),
             ran_on: None,
             classes: Vec::new(),
             classes_complete: false,
@@ -305,9 +261,23 @@ impl BoxSet {
         for found in &record.detections {
             let class = self.class(&found.class_name, Some(found.class_index))?;
             let object = Object::new(class, Rect::from_corners(found.corners), found.score);
-            objects.push(Object { track: found.track_id, ..object });
+            let object = Object { track: found.track_id, ..object };
+            objects.push(match (self.measure.kind, &found.mask, &found.keypoints[..], found.rbox) {
+                (Kind::Bbox, ..) => object,
+                (Kind::Segm, Some(mask), ..) => object.with_shape(Shape::Mask(mask.clone())),
+                (Kind::Keypoints, _, points @ [_, ..], _) => object.with_shape(Shape::Pose(points.into())),
+                (Kind::Obb, .., Some(numbers)) => object.with_shape(Shape::turned(numbers)),
+                (kind, ..) => {
+                    return Err(lacks_shapes(kind, &format!("the detections of {}", record.key.source)));
+                }
+            });
         }
         let size = Some([record.width, record.height]);
         Ok(FrameBoxes { size, objects, ..FrameBoxes::new(FrameIdentity::of_key(&record.key)) })
     }
+}
+
+/// The error for `holder`, a plural, which has only boxes where more is to be scored.
+pub(super) fn lacks_shapes(kind: Kind, holder: &str) -> Error {
+    Error::Invalid(format!("{holder} have no {}, which `--kind {kind}` scores", kind.noun()))
 }

@@ -5,7 +5,8 @@ use std::fmt;
 use super::agreement::Agreement;
 use super::assessment::{Assessment, Latency};
 use super::comparison::Comparison;
-use super::precision::{ClassScores, NAMES};
+use super::measure::Kind;
+use super::precision::ClassScores;
 use super::table::{BLANK, Table, figure};
 
 fn milliseconds(value: Option<f64>) -> String {
@@ -29,11 +30,12 @@ fn by_side<T>(heading: &[&str], sides: &[Option<T>], cells: impl Fn(&T) -> Vec<S
 
 /// COCO's figures, the best threshold and the tracking figures, each with a row for each side.
 pub(super) fn score_tables(sides: &[Assessment<'_>]) -> Vec<Table> {
+    let names = sides.first().map_or(Vec::new(), |side| side.scores.measure.kind.figure_names());
     let scores: Vec<_> = sides.iter().map(|side| Some(&side.scores)).collect();
     let best: Vec<_> = sides.iter().map(|side| side.scores.best).collect();
     let tracks: Vec<_> = sides.iter().map(|side| side.tracks.as_ref()).collect();
     let tables = [
-        by_side(&NAMES, &scores, |scores| scores.figures.map(figure).into()),
+        by_side(&names, &scores, |scores| scores.figures.iter().copied().map(figure).collect()),
         by_side(&["best F1", "at threshold", "precision", "recall"], &best, |best| {
             vec![figure(best.f1), best.threshold.to_string(), figure(best.precision), figure(best.recall)]
         }),
@@ -62,8 +64,10 @@ impl Assessment<'_> {
     pub(super) fn scope(&self) -> String {
         let sum = |count: fn(&ClassScores) -> usize| self.scores.classes.iter().map(count).sum::<usize>();
         let (frames, classes) = (self.scored.len(), self.scored_classes().count());
+        let kind = Some(self.scores.measure.kind).filter(|kind| *kind != Kind::Bbox);
+        let scored = kind.map_or(String::new(), |kind| format!("scored: {}, ", kind.noun()));
         format!(
-            "frames: {frames}, classes: {classes}, objects: {}, detections: {}",
+            "{scored}frames: {frames}, classes: {classes}, objects: {}, detections: {}",
             sum(|class| class.truth),
             sum(|class| class.found)
         )

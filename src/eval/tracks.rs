@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::object::Object;
 use super::precision::ScoredFrame;
-use super::set::Object;
 use crate::perception::track::Assignment;
 
 #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]

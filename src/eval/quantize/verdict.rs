@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::Detection;
 use crate::eval::agreement::{self, Agreement, MARGIN, MATCH_IOU, MATCH_SCORE};
-use crate::eval::set::{Object, Rect};
+use crate::eval::measure::Measure;
+use crate::eval::object::{Object, Rect};
 
 /// With fewer frames or boxes, the shares are mostly chance.
 const ENOUGH_FRAMES: usize = 5;
@@ -33,7 +34,7 @@ impl Verdict {
             Object::new(one.class_index as usize, rect, one.score.into())
         };
         let sides = sides.map(|side| side.iter().map(object).collect());
-        let (agreement, reported) = agreement::agree(&sides, [self.threshold; 2]);
+        let (agreement, reported) = agreement::agree(&sides, [self.threshold; 2], &Measure::default());
         self.agreement += agreement;
         let clear = reported.iter().flatten().filter(|(one, _)| one.score >= self.threshold + MARGIN);
         self.found += clear.filter(|(_, is_on_both_sides)| *is_on_both_sides).count();

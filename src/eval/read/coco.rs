@@ -6,12 +6,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::{self, Deserializer, Visitor};
+use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, Visitor};
+use serde_json::Value;
 
 use super::super::classes::canonical;
 use super::super::coco_ids::{CocoIds, Id};
+use super::super::measure::{Kind, Measure};
 use super::super::notes::listing;
-use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity, Object, Rect};
+use super::super::object::{Object, Rect};
+use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity};
+use super::super::shape::mask::Filler;
+use super::coco_shapes;
 use super::text::bad_json;
 use crate::model::labels;
 use crate::{Error, Result};
@@ -80,10 +85,10 @@ impl<'de> Deserialize<'de> for Number {
 }
 
 #[derive(Deserialize)]
-struct Dataset {
+struct Dataset<S> {
     images: Vec<Picture>,
     categories: Vec<Category>,
-    annotations: Vec<Annotation>,
+    annotations: Vec<Annotation<S>>,
 }
 
 #[derive(Deserialize)]
@@ -100,36 +105,82 @@ struct Category {
     name: Option<Id>,
 }
 
+/// `S` holds the keys of a shape. Where boxes are scored, they are skipped unread.
 #[derive(Deserialize)]
-struct Annotation {
+struct Annotation<S> {
     image_id: Id,
     category_id: Id,
-    bbox: [Number; 4],
+    bbox: Option<[Number; 4]>,
     area: Option<Number>,
     iscrowd: Option<Number>,
     score: Option<Number>,
+    segmentation: Option<S>,
+    keypoints: Option<S>,
+    poly: Option<S>,
+    rbox: Option<S>,
 }
 
-impl Annotation {
-    fn object(&self, class: usize) -> Object {
-        Object::new(class, Rect(self.bbox.map(|number| number.0)), self.score.map_or(1.0, |score| score.0))
+/// The keys of a shape, as [`Annotation`] holds them.
+trait ShapeKey: DeserializeOwned {
+    fn json(&self) -> Option<&Value>;
+}
+
+impl ShapeKey for IgnoredAny {
+    fn json(&self) -> Option<&Value> {
+        None
+    }
+}
+
+impl ShapeKey for Value {
+    fn json(&self) -> Option<&Value> {
+        Some(self)
+    }
+}
+
+impl<S: ShapeKey> Annotation<S> {
+    /// `size` is that of its picture.
+    fn object(
+        &self,
+        class: usize,
+        kind: Kind,
+        size: Option<[u32; 2]>,
+        filler: &mut Filler,
+    ) -> Result<Object> {
+        let keys = [&self.segmentation, &self.keypoints, &self.poly, &self.rbox];
+        let [segmentation, keypoints, poly, rbox] = keys.map(|key| key.as_ref().and_then(S::json));
+        let shape = match kind {
+            Kind::Bbox => None,
+            Kind::Segm => Some(coco_shapes::mask(segmentation, size, filler)?),
+            Kind::Keypoints => Some(coco_shapes::pose(keypoints)?),
+            Kind::Obb => Some(coco_shapes::oriented(poly, rbox, segmentation)?),
+        };
+        let stated = self.bbox.map(|numbers| Rect(numbers.map(|number| number.0)));
+        let rect = stated.or_else(|| Some(Rect::from_corners(shape.as_ref()?.corners())));
+        let rect = rect.ok_or_else(|| Error::Invalid("it has no `bbox`".into()))?;
+        let object = Object::new(class, rect, self.score.map_or(1.0, |score| score.0));
+        Ok(shape.into_iter().fold(object, Object::with_shape))
     }
 }
 
 impl CocoIds {
     /// Gives each annotation to its frame, and notes those whose ids stand for nothing.
-    fn place(
+    fn place<S: ShapeKey>(
         &self,
         set: &mut BoxSet,
-        all: &[Annotation],
-        object: impl Fn(&Annotation, usize) -> Object,
+        all: &[Annotation<S>],
+        complete: impl Fn(&Annotation<S>, Object) -> Object,
     ) -> Result<()> {
+        let mut filler = Filler::default();
         let (mut images, mut categories) = (BTreeSet::new(), BTreeSet::new());
-        for one in all {
+        for (number, one) in (1..).zip(all) {
             match (self.images.get(&one.image_id), self.categories.get(&one.category_id)) {
                 (Some(&place), Some(name)) => {
-                    let class = set.class(name, None)?;
-                    set.frames[place].objects.push(object(one, class));
+                    let (class, frame) = (set.class(name, None)?, &mut set.frames[place]);
+                    let object =
+                        one.object(class, set.measure.kind, frame.size, &mut filler).map_err(|error| {
+                            Error::Invalid(format!("object {number}, in {}: {error}", frame.identity.name()))
+                        })?;
+                    frame.objects.push(complete(one, object));
                 }
                 (None, _) => drop(images.insert(&one.image_id)),
                 (_, None) => drop(categories.insert(&one.category_id)),
@@ -155,10 +206,15 @@ impl CocoIds {
     }
 }
 
-pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
-    let Dataset { mut images, categories, annotations } =
+pub(super) fn dataset(path: &Path, text: &str, measure: &Measure) -> Result<BoxSet> {
+    let read = if measure.kind == Kind::Bbox { dataset_of::<IgnoredAny> } else { dataset_of::<Value> };
+    read(path, text, measure)
+}
+
+fn dataset_of<S: ShapeKey>(path: &Path, text: &str, measure: &Measure) -> Result<BoxSet> {
+    let Dataset::<S> { mut images, categories, annotations } =
         serde_json::from_str(text).map_err(bad_json(text, "COCO JSON, nor the output of `detect`"))?;
-    let (mut set, mut ids) = (BoxSet::new(path, Format::Coco), CocoIds::default());
+    let (mut set, mut ids) = (BoxSet::new(path, Format::Coco, measure), CocoIds::default());
     set.classes_complete = true;
     let twice = |what, id| Error::Invalid(format!("the {what} id {id} is used twice"));
     for Category { id, name } in categories {
@@ -181,8 +237,7 @@ pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
         set.frames
             .push(FrameBoxes { size: size.filter(|size| !size.contains(&0)), ..FrameBoxes::new(identity) });
     }
-    ids.place(&mut set, &annotations, |one, class| {
-        let object = one.object(class);
+    ids.place(&mut set, &annotations, |one, object| {
         let crowd = one.iscrowd.is_some_and(|flag| flag.0 != 0.0);
         Object { area: one.area.map_or(object.area, |area| area.0), crowd, ..object }
     })?;
@@ -191,7 +246,7 @@ pub(super) fn dataset(path: &Path, text: &str) -> Result<BoxSet> {
 }
 
 /// The names of COCO's 80 ids, if the truth has just those classes and the results no other id.
-fn cocos_own_categories(results: &[Annotation], truth: &BoxSet) -> Option<HashMap<Id, String>> {
+fn cocos_own_categories<S>(results: &[Annotation<S>], truth: &BoxSet) -> Option<HashMap<Id, String>> {
     let by_id = (0..).map(Id::Whole).zip(labels::coco(91)?);
     let known: HashMap<_, _> = by_id.filter(|(_, name)| labels::COCO.contains(&name.as_str())).collect();
     let names: BTreeSet<_> = truth.classes.iter().map(|class| canonical(&class.name)).collect();
@@ -200,13 +255,23 @@ fn cocos_own_categories(results: &[Annotation], truth: &BoxSet) -> Option<HashMa
     fits.then_some(known)
 }
 
-pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>) -> Result<BoxSet> {
-    let results: Vec<Annotation> =
+pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>, measure: &Measure) -> Result<BoxSet> {
+    let read = if measure.kind == Kind::Bbox { results_of::<IgnoredAny> } else { results_of::<Value> };
+    read(path, text, truth, measure)
+}
+
+fn results_of<S: ShapeKey>(
+    path: &Path,
+    text: &str,
+    truth: Option<&BoxSet>,
+    measure: &Measure,
+) -> Result<BoxSet> {
+    let results: Vec<Annotation<S>> =
         serde_json::from_str(text).map_err(bad_json(text, "a list of COCO results"))?;
     if let Some(at) = results.iter().position(|one| one.score.is_none()) {
         return Err(Error::Invalid(format!("result {} of the list has no `score`", at + 1)));
     }
-    let (mut set, mut own) = (BoxSet::new(path, Format::BareCocoResults), CocoIds::default());
+    let (mut set, mut own) = (BoxSet::new(path, Format::BareCocoResults, measure), CocoIds::default());
     let ids = if let Some((truth, ids)) = truth.and_then(|truth| Some((truth, truth.coco_ids.as_ref()?))) {
         (set.format, set.classes_complete) = (Format::Coco, true);
         let empty =
@@ -234,6 +299,6 @@ pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>) -> Result
         }
         &own
     };
-    ids.place(&mut set, &results, Annotation::object)?;
+    ids.place(&mut set, &results, |_, object| object)?;
     Ok(set)
 }

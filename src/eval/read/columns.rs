@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity, Object, Rect};
+use super::super::measure::Measure;
+use super::super::object::{Object, Rect};
+use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity};
 use crate::{Error, Result};
 
 const MOT_COLUMNS: &str = "frame, id, left, top, width, height";
@@ -97,7 +99,7 @@ impl MotColumns {
 
 /// Frames count from 1 to the last that has a row.
 pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
-    let mut set = BoxSet::new(path, Format::Mot);
+    let mut set = BoxSet::new(path, Format::Mot, &Measure::default());
     let class = set.class("object", None)?;
     // A title or the columns' names may come first.
     let is_heading = |(_, line, values): &Row<'_>| {

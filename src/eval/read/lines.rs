@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
 use super::super::classes::canonical;
+use super::super::measure::Measure;
 use super::super::set::{BoxSet, Format};
 use super::text::bad_json;
 use crate::Result;
@@ -25,14 +26,15 @@ pub(super) fn starts_with_record(text: &str) -> bool {
     Keys::deserialize(&mut Deserializer::from_str(text)).is_ok_and(|keys| keys.detections.is_some())
 }
 
-pub(super) fn from_lines(path: &Path, text: &str) -> Result<BoxSet> {
-    gather(path, text, Deserializer::from_str(text).into_iter())
+pub(super) fn from_lines(path: &Path, text: &str, measure: &Measure) -> Result<BoxSet> {
+    gather(path, text, measure, Deserializer::from_str(text).into_iter())
 }
 
-pub(super) fn from_list(path: &Path, text: &str) -> Result<BoxSet> {
+pub(super) fn from_list(path: &Path, text: &str, measure: &Measure) -> Result<BoxSet> {
     gather(
         path,
         text,
+        measure,
         serde_json::from_str::<Vec<Record>>(text).map_err(bad_json(text, FORMAT))?.into_iter().map(Ok),
     )
 }
@@ -40,9 +42,10 @@ pub(super) fn from_list(path: &Path, text: &str) -> Result<BoxSet> {
 fn gather(
     path: &Path,
     text: &str,
+    measure: &Measure,
     records: impl Iterator<Item = serde_json::Result<Record>>,
 ) -> Result<BoxSet> {
-    let mut set = BoxSet::new(path, Format::JsonLines);
+    let mut set = BoxSet::new(path, Format::JsonLines, measure);
     for record in records {
         let frame = set.frame_of(&record.map_err(bad_json(text, FORMAT))?)?;
         set.frames.push(frame);

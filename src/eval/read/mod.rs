@@ -1,6 +1,7 @@
 //! Tells which format a file of truth or detections has, and reads it.
 
 mod coco;
+mod coco_shapes;
 mod columns;
 mod lines;
 mod text;
@@ -9,13 +10,14 @@ mod yolo;
 
 use std::path::Path;
 
-use super::set::{BoxSet, Format, Object};
+use super::measure::{Kind, Measure};
+use super::object::Object;
+use super::set::{BoxSet, Format, lacks_shapes};
 use crate::base::{files, limits};
 use crate::io::bag;
 use crate::{Error, Result, model};
 
 /// What the command line says about how to read a file.
-#[derive(Default)]
 pub(crate) struct Options<'a> {
     /// A bag's topics of boxes. None: those that it has.
     pub topics: &'a [String],
@@ -25,6 +27,7 @@ pub(crate) struct Options<'a> {
     pub topic_flag: &'a str,
     /// Names for classes that are only numbered.
     pub labels: Option<&'a Path>,
+    pub measure: &'a Measure,
 }
 
 /// Reads COCO JSON, a folder of YOLO files, MOT columns, a bag's topic, or the output of `detect`.
@@ -65,9 +68,9 @@ fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<Bo
     } else if !options.topics.is_empty() {
         Err(Error::Usage(format!("{} is for bags, and {} is not one", options.topic_flag, path.display())))
     } else if path.is_dir() {
-        yolo::read(path, options.labels)
+        yolo::read(path, options.labels, options.measure)
     } else {
-        files::read(path, limits::DATASET_BYTES).and_then(|bytes| parse(path, &bytes, truth))
+        files::read(path, limits::DATASET_BYTES).and_then(|bytes| parse(path, &bytes, truth, options.measure))
     };
     let named = set.and_then(|mut set| {
         check(&set)?;
@@ -84,15 +87,18 @@ fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<Bo
     named.map_err(|error| error.in_file(path))
 }
 
-fn parse(path: &Path, bytes: &[u8], truth: Option<&BoxSet>) -> Result<BoxSet> {
+fn parse(path: &Path, bytes: &[u8], truth: Option<&BoxSet>, measure: &Measure) -> Result<BoxSet> {
     let text = text::decode(path, bytes)?;
     let content = text.trim_start();
     match content.chars().next() {
-        Some('[') if lines::starts_with_record(&content[1..]) => lines::from_list(path, &text),
-        Some('[') => coco::results(path, &text, truth),
-        Some('{') if lines::starts_with_record(content) => lines::from_lines(path, &text),
-        Some('{') => coco::dataset(path, &text),
-        _ => columns::mot(path, &text),
+        Some('[') if lines::starts_with_record(&content[1..]) => lines::from_list(path, &text, measure),
+        Some('[') => coco::results(path, &text, truth, measure),
+        Some('{') if lines::starts_with_record(content) => lines::from_lines(path, &text, measure),
+        Some('{') => coco::dataset(path, &text, measure),
+        _ => columns::mot(path, &text).and_then(|set| match measure.kind {
+            Kind::Bbox => Ok(set),
+            kind => Err(lacks_shapes(kind, "MOT columns")),
+        }),
     }
 }
 
@@ -103,7 +109,10 @@ fn check(set: &BoxSet) -> Result<()> {
         limits::DETECTIONS.check(frame.objects.len()).map_err(|error| in_frame(&error))?;
         let finite = |object: &Object| {
             object.rect.0.iter().chain([&object.score, &object.area]).all(|number| number.is_finite())
+                && object.shape.iter().all(|shape| shape.is_finite())
         };
+        let most_keypoints = frame.objects.iter().map(|object| object.keypoints().len()).max();
+        limits::KEYPOINTS.check(most_keypoints.unwrap_or(0)).map_err(|error| in_frame(&error))?;
         if !frame.objects.iter().all(finite) {
             return Err(in_frame(&"a box or a score is not a finite number"));
         }
@@ -114,27 +123,36 @@ fn check(set: &BoxSet) -> Result<()> {
 /// Reads `data` as any of the formats that are one file.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz_box_file(data: &[u8]) {
-    let _ = parse(Path::new("fuzz"), data, None).and_then(|set| check(&set));
+    for &kind in <Kind as strum::VariantArray>::VARIANTS {
+        let _ = parse(Path::new("fuzz"), data, None, &Measure { kind, ..Measure::default() })
+            .and_then(|set| check(&set));
+    }
 }
 
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz_yolo_labels(data: &[u8]) {
-    let _ = yolo::parse(&files::decode_text(data), &mut BoxSet::new(Path::new("fuzz"), Format::Yolo), &[]);
+    let text = files::decode_text(data);
+    for &kind in <Kind as strum::VariantArray>::VARIANTS {
+        let mut set = BoxSet::new(Path::new("fuzz"), Format::Yolo, &Measure { kind, ..Measure::default() });
+        let _ = yolo::parse(&text, &mut set, &[], yolo::keypoint_fields([&*text], kind));
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::set::Rect;
+    use super::super::object::Rect;
     use super::*;
 
-    const SAMPLES: [&str; 5] = [
+    const SAMPLES: [&str; 7] = [
         r#"{"images":[{"id":1,"file_name":"a.jpg"}],"categories":[{"id":2,"name":"x"}],"annotations":[{"image_id":1,"category_id":2,"bbox":[1,2,3,4]}]}"#,
         r#"[{"image_id":1,"category_id":2,"bbox":[1,2,3,4],"score":0.5}]"#,
         r#"{"source":"a.jpg","frame":0,"width":6,"height":4,"detections":[{"class_index":0,"class_name":"x","score":0.5,"box":[1,2,4,6]}]}"#,
         "1,9,1,2,3,4,1,-1,-1,-1\n",
         "0 0.5 0.5 0.2 0.2\n",
+        "0 0.5 0.5 0.2 0.2 0.4 0.4 2 0.6 0.6 1\n",
+        r#"{"images":[{"id":1,"width":9,"height":7}],"categories":[{"id":2}],"annotations":[{"image_id":1,"category_id":2,"segmentation":[[1,2,8,1,5,6,1,5]],"keypoints":[1,2,2]}]}"#,
     ];
 
     #[test]
@@ -142,7 +160,7 @@ mod tests {
         for (text, format) in
             SAMPLES.iter().zip([Format::Coco, Format::BareCocoResults, Format::JsonLines, Format::Mot])
         {
-            let set = parse(Path::new("x"), text.as_bytes(), None).unwrap();
+            let set = parse(Path::new("x"), text.as_bytes(), None, &Measure::default()).unwrap();
             assert_eq!((set.format, set.frames[0].objects[0].rect), (format, Rect([1.0, 2.0, 3.0, 4.0])));
         }
     }

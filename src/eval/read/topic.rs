@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity, MessageStream, Object, Rect};
+use super::super::measure::Kind;
+use super::super::object::{Object, Rect};
+use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity, MessageStream, lacks_shapes};
+use super::super::shape::Shape;
 use super::Options;
 use crate::io::bag::{self, Bag};
-use crate::io::messages::{self, Detection2D, Detection2DArray, LabelInfo, Message};
+use crate::io::messages::{self, BoundingBox2D, Detection2D, Detection2DArray, LabelInfo, Message, Pose2D};
 use crate::{Error, Result};
 
 /// Further faults of a bag are only counted.
@@ -89,19 +92,27 @@ impl TopicReader {
         let index = name.parse().ok();
         let class =
             set.class(index.and_then(|index| self.names.get(&index)).map_or(name, String::as_str), index)?;
-        let centre = &found.bbox.center.position;
-        Ok(Object::new(
-            class,
-            Rect::from_centre([centre.x, centre.y, found.bbox.size_x, found.bbox.size_y]),
-            score,
-        ))
+        let BoundingBox2D { center: Pose2D { ref position, theta }, size_x, size_y } = found.bbox;
+        let upright = Object::new(class, Rect::from_centre([position.x, position.y, size_x, size_y]), score);
+        let turned = || Shape::turned([position.x, position.y, size_x, size_y, theta]);
+        Ok(match set.measure.kind {
+            Kind::Obb => upright.with_shape(turned()),
+            _ if theta != 0.0 => Object::new(class, Rect::from_corners(turned().corners()), score),
+            _ => upright,
+        })
     }
 }
 
 pub(super) fn read(path: &Path, options: &Options<'_>) -> Result<BoxSet> {
+    if let kind @ (Kind::Segm | Kind::Keypoints) = options.measure.kind {
+        let lack = lacks_shapes(kind, "a bag's Detection2DArray topics");
+        return Err(Error::Invalid(format!(
+            "{lack}\n  run the model on the cameras' bag, or score the lines of `detect`"
+        )));
+    }
     let bag = Bag::open(path)?;
     let topics = choose(&bag, options)?;
-    let mut set = BoxSet::new(path, Format::Topic);
+    let mut set = BoxSet::new(path, Format::Topic, options.measure);
     set.title = format!("{} ({})", set.title, topics.join(", "));
     if bag
         .metadata(bag::REPLAY_METADATA)

@@ -1,10 +1,14 @@
 //! A folder of YOLO text files, one for each frame, and the list of names that goes with it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity, Object, Rect};
+use super::super::measure::{Kind, Measure};
+use super::super::object::{Object, Rect};
+use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity};
+use super::super::shape::{Shape, around};
 use super::columns::{bad_row, rows, whole};
-use crate::base::{files, limits};
+use crate::base::{files, limits, yaml};
 use crate::io::bag::{extension_is, files_in};
 use crate::{Error, Result, model};
 
@@ -38,7 +42,7 @@ fn label_files(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub(super) fn read(folder: &Path, labels: Option<&Path>) -> Result<BoxSet> {
+pub(super) fn read(folder: &Path, labels: Option<&Path>, measure: &Measure) -> Result<BoxSet> {
     let inner = folder.join("labels");
     let folder = if label_files(&inner).is_ok_and(|files| !files.is_empty()) { &inner } else { folder };
     let files = label_files(folder)?;
@@ -46,17 +50,18 @@ pub(super) fn read(folder: &Path, labels: Option<&Path>) -> Result<BoxSet> {
         let problem = "is not a bag, and holds no YOLO .txt files\n  the folders inside it are not searched";
         return Err(Error::file(folder, problem));
     }
-    let mut set = BoxSet::new(folder, Format::Yolo);
-    let mut names = Vec::new();
+    let (mut set, mut names, mut stated) = (BoxSet::new(folder, Format::Yolo, measure), Vec::new(), None);
     if let Some(path) = labels.map(Path::to_owned).or_else(|| find_names(folder)) {
         tracing::info!("the truth's class names are those of {}", path.display());
-        names = model::labels::read(&path)?;
+        (names, stated) = (model::labels::read(&path)?, stated_keypoint_fields(&path)?);
         (0..).zip(&names).try_for_each(|(index, name)| set.class(name, Some(index)).map(drop))?;
         set.classes_complete = true;
     }
-    for file in files {
-        let text = files::read_text(&file, limits::TEXT_BYTES)?;
-        let objects = parse(&text, &mut set, &names).map_err(|error| error.in_file(&file))?;
+    let texts =
+        files.iter().map(|file| files::read_text(file, limits::TEXT_BYTES)).collect::<Result<Vec<_>>>()?;
+    let fields = stated.or_else(|| keypoint_fields(texts.iter().map(String::as_str), measure.kind));
+    for (file, text) in files.iter().zip(&texts) {
+        let objects = parse(text, &mut set, &names, fields).map_err(|error| error.in_file(file))?;
         set.frames.push(FrameBoxes {
             objects,
             ..FrameBoxes::new(FrameIdentity::of_file(&file.with_extension("").to_string_lossy()))
@@ -65,30 +70,98 @@ pub(super) fn read(folder: &Path, labels: Option<&Path>) -> Result<BoxSet> {
     Ok(set)
 }
 
-/// A row is a class and a box's centre and size, perhaps with a score; or a class and a polygon.
-pub(super) fn parse(text: &str, set: &mut BoxSet, names: &[String]) -> Result<Vec<Object>> {
-    let mut objects = Vec::new();
+/// The numbers of each keypoint, where the file of names is a `data.yaml` with a `kpt_shape`.
+fn stated_keypoint_fields(names: &Path) -> Result<Option<usize>> {
+    if !extension_is(names, &["yaml", "yml"]) {
+        return Ok(None);
+    }
+    let keys = yaml::parse_leniently::<serde_yaml::Value>(&files::decode_text(&files::read(
+        names,
+        limits::TEXT_BYTES,
+    )?));
+    let fields = keys.ok().and_then(|keys| keys.get("kpt_shape")?.get(1)?.as_u64());
+    Ok(fields.filter(|fields| (2..=3).contains(fields)).map(|fields| fields as usize))
+}
+
+/// The numbers of each keypoint, if the rows of these files hold poses and not polygons.
+///
+/// Poses show by their rows, which are equally long and have a visibility of 0, 1 or 2 after each point. Where
+/// keypoints are to be scored, the rows' length is enough.
+pub(super) fn keypoint_fields<'a>(texts: impl IntoIterator<Item = &'a str>, kind: Kind) -> Option<usize> {
+    let (mut lengths, mut has_visibilities) = (BTreeSet::new(), true);
+    for (_, _, values) in texts.into_iter().flat_map(rows) {
+        lengths.insert(values.len().saturating_sub(5));
+        has_visibilities &=
+            values.iter().skip(7).step_by(3).all(|value| matches!(value, Some(0.0 | 1.0 | 2.0)));
+    }
+    let after_the_box = lengths.pop_first().filter(|&length| length >= 2 && lengths.is_empty())?;
+    match (after_the_box % 3, after_the_box % 2) {
+        (0, _) if has_visibilities => Some(3),
+        _ if kind != Kind::Keypoints => None,
+        (_, 0) => Some(2),
+        _ => Some(3),
+    }
+}
+
+/// A row's box, and what else it has. The numbers are a box's centre and size, perhaps with a score or with
+/// keypoints of `keypoint_fields` numbers each; or they are a polygon.
+fn box_and_shape(
+    numbers: &[f64],
+    keypoint_fields: Option<usize>,
+    kind: Kind,
+) -> Option<(Rect, Option<Shape>)> {
+    match (numbers.split_first_chunk()?, keypoint_fields) {
+        ((&rect, [] | [_]), _) => Some((Rect::from_centre(rect), None)),
+        ((&rect, rest), Some(fields)) => {
+            // With no visibility, a point that is not labelled lies at the origin or outside the picture.
+            let visibility =
+                |point: &[f64]| f64::from(point[0].min(point[1]) >= 0.0 && point[0] + point[1] > 0.0);
+            let point = |point: &[f64]| {
+                [point[0], point[1], point.get(2).copied().unwrap_or_else(|| visibility(point))]
+            };
+            let pose = (kind == Kind::Keypoints)
+                .then(|| Shape::Pose(rest.chunks_exact(fields).map(point).collect()));
+            rest.len().is_multiple_of(fields).then_some((Rect::from_centre(rect), pose))
+        }
+        _ => {
+            let (corners, []) = numbers.as_chunks() else { return None };
+            let shape = match kind {
+                Kind::Segm => Some(Shape::Outline(corners.into())),
+                Kind::Obb => corners.try_into().ok().map(Shape::Quadrilateral),
+                Kind::Bbox | Kind::Keypoints => None,
+            };
+            Some((Rect::from_corners(around(corners)), shape))
+        }
+    }
+}
+
+/// Each row is a class, and then an object in fractions of the picture.
+pub(super) fn parse(
+    text: &str,
+    set: &mut BoxSet,
+    names: &[String],
+    keypoint_fields: Option<usize>,
+) -> Result<Vec<Object>> {
+    let (mut objects, kind) = (Vec::new(), set.measure.kind);
+    let form = match kind {
+        Kind::Bbox => "is not `class x y width height`",
+        Kind::Segm => "is not a class and a polygon, which `--kind segm` scores",
+        Kind::Keypoints => {
+            "is not a class, a box and as many keypoints as the other rows, which `--kind keypoints` scores"
+        }
+        Kind::Obb => "is not a class and four corners, which `--kind obb` scores",
+    };
     for (number, line, values) in rows(text) {
         let refuse = |problem: &str| bad_row(number, line, problem);
-        let malformed = || refuse("is not `class x y width height`");
+        let malformed = || refuse(form);
         let values: Option<Vec<f64>> = values.into_iter().collect();
         let (class, numbers) = values.as_deref().and_then(<[f64]>::split_first).ok_or_else(malformed)?;
-        let rect = match *numbers {
-            [x, y, width, height] | [x, y, width, height, _] => Rect::from_centre([x, y, width, height]),
-            _ if numbers.len() >= 6 && numbers.len().is_multiple_of(2) => {
-                let edge = |axis: usize, pick: fn(f64, f64) -> f64| {
-                    numbers[axis..].iter().copied().step_by(2).fold(numbers[axis], pick)
-                };
-                Rect::from_corners([
-                    edge(0, f64::min),
-                    edge(1, f64::min),
-                    edge(0, f64::max),
-                    edge(1, f64::max),
-                ])
-            }
-            _ => return Err(malformed()),
-        };
-        if numbers.iter().any(|value| value.abs() > LARGEST_FRACTION) {
+        let read = box_and_shape(numbers, keypoint_fields, kind);
+        let (rect, shape) =
+            read.filter(|(_, shape)| shape.is_some() || kind == Kind::Bbox).ok_or_else(malformed)?;
+        // A hidden keypoint may lie anywhere, and a visibility may be 2.
+        let fractions = if keypoint_fields.is_some() { &numbers[..4] } else { numbers };
+        if fractions.iter().any(|value| value.abs() > LARGEST_FRACTION) {
             return Err(refuse("is in pixels: YOLO's numbers are fractions of the picture"));
         }
         let index = whole(*class).and_then(|index| u32::try_from(index).ok()).ok_or_else(malformed)?;
@@ -102,7 +175,7 @@ pub(super) fn parse(text: &str, set: &mut BoxSet, names: &[String]) -> Result<Ve
                 )));
             }
         };
-        objects.push(Object::new(class, rect, 1.0));
+        objects.push(shape.into_iter().fold(Object::new(class, rect, 1.0), Object::with_shape));
     }
     Ok(objects)
 }
@@ -112,13 +185,21 @@ mod tests {
     use super::*;
 
     fn boxes(text: &str) -> Result<Vec<Rect>> {
-        let objects = parse(text, &mut BoxSet::new(Path::new("x"), Format::Yolo), &["gate".into()])?;
+        let mut set = BoxSet::new(Path::new("x"), Format::Yolo, &Measure::default());
+        let objects = parse(text, &mut set, &["gate".into()], keypoint_fields([text], Kind::Bbox))?;
         Ok(objects.iter().map(|object| object.rect).collect())
     }
 
     #[test]
     fn a_polygon_gives_the_box_around_it() {
         let found = boxes("0 0.5 0.5 0.5 0.25\n0.0 0.25 0.375 0.75 0.5 0.5 0.625\n").unwrap();
+        assert_eq!(found, [Rect([0.25, 0.375, 0.5, 0.25]); 2]);
+    }
+
+    #[test]
+    fn keypoints_after_a_box_are_no_polygon() {
+        let found =
+            boxes("0 0.5 0.5 0.5 0.25 0.3 0.4 2 0 0 0\n0 0.5 0.5 0.5 0.25 0.3 0.4 1 0.6 0.5 1\n").unwrap();
         assert_eq!(found, [Rect([0.25, 0.375, 0.5, 0.25]); 2]);
     }
 

@@ -5,10 +5,12 @@ use image::codecs::jpeg::JpegEncoder;
 use image::{Rgb, RgbImage, imageops};
 
 use super::super::assessment::Alignment;
+use super::super::object::Object;
 use super::super::pictures::PictureSource;
-use super::super::set::Object;
+use super::super::shape::Shape;
 use super::html::{Escaped, Page};
-use crate::perception::draw::{Mark, Shape, draw};
+use crate::perception::draw::{self, Mark};
+use crate::{Keypoint, Mask};
 
 /// The longer side of each picture.
 const SIDE: f64 = 720.0;
@@ -38,19 +40,42 @@ impl GalleryFrame {
             None => RgbImage::from_pixel(width, height, Rgb([70; 3])),
         };
         let mark = |(object, label, colour): &(Object, String, [u8; 3])| {
-            let [left, top, width, height] = object.rect.0.map(|length| (length * scale) as f32);
+            let [left, top, across, down] = object.rect.0.map(|length| (length * scale) as f32);
             Mark {
-                bounds: [left, top, left + width, top + height].into(),
-                shape: Shape::Box,
+                bounds: [left, top, left + across, top + down].into(),
+                shape: object
+                    .shape
+                    .as_deref()
+                    .map_or(draw::Shape::Box, |shape| scaled(shape, scale, [width, height])),
                 label: label.clone(),
                 colour: *colour,
             }
         };
-        draw(&mut canvas, &self.boxes.iter().map(mark).collect::<Vec<_>>());
+        draw::draw(&mut canvas, &self.boxes.iter().map(mark).collect::<Vec<_>>());
         let mut jpeg = Vec::new();
         // Only a size beyond JPEG's own limit could fail, and memory takes any write.
         let _ = canvas.write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY));
         BASE64_STANDARD.encode(jpeg)
+    }
+}
+
+/// The shape on a canvas of `size`, which is `scale` times as large as its frame.
+fn scaled(shape: &Shape, scale: f64, size: [u32; 2]) -> draw::Shape {
+    let length = |length: f64| (length * scale) as f32;
+    match shape {
+        Shape::Mask(mask) => {
+            draw::Shape::Mask(Mask::from_fn(size, &shape.corners().map(length).into(), |x, y| {
+                let [x, y] = [x, y].map(|at| ((f64::from(at) + 0.5) / scale) as u32);
+                x < mask.size()[0] && y < mask.size()[1] && mask.contains(x, y)
+            }))
+        }
+        Shape::Pose(points) => {
+            let point =
+                |&[x, y, score]: &[f64; 3]| Keypoint { x: length(x), y: length(y), score: score as f32 };
+            draw::Shape::Pose(points.iter().map(point).collect())
+        }
+        Shape::Quadrilateral(corners) => draw::Shape::Outline(corners.map(|corner| corner.map(length))),
+        Shape::Outline(_) => draw::Shape::Box,
     }
 }
 

@@ -8,9 +8,9 @@ use super::agreement::{MARGIN, MATCH_IOU, MATCH_SCORE, SAME_OBJECT_IOU, agree};
 use super::assessment::{Assessment, Latency};
 use super::comparison::{Comparison, WORST};
 use super::mistakes::Mistakes;
+use super::object::Object;
 use super::pictures::PictureSource;
 use super::precision::{Curve, OperatingPoint, RECALL_STEPS, mean};
-use super::set::Object;
 use super::summary::{latency_table, score_tables};
 use super::table::{Table, figure};
 use chart::{Line, chart, thumbnail};
@@ -49,9 +49,11 @@ fn sweep_line(
 }
 
 fn scores_section(page: &mut Page, sides: &[Assessment<'_>], curves: &[Line], sweeps: &[Line]) {
+    let kind = sides[0].scores.measure.kind;
+    let (noun, overlap) = (kind.noun(), kind.overlap_name());
     page.section(
         "Scores",
-        "COCO's twelve figures. F1, precision and recall are at IoU 0.5, over all classes that have truth.",
+        &format!("COCO's figures for {noun}. F1, precision and recall are at {overlap} 0.5, over all classes that have truth."),
     );
     score_tables(sides).iter().for_each(|table| page.table(table));
     page.group("charts", |page| {
@@ -95,7 +97,8 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, pictures: PictureSource
         ("Scored", &assessment.scope()),
     ]);
     page.notes(assessment.notes());
-    let curves = [("IoU 0.5", BLUE, 0), ("IoU 0.75", ORANGE, 1)];
+    let [loose, strict] = [0.5, 0.75].map(|least| format!("{} {least}", scores.measure.kind.overlap_name()));
+    let curves = [(&loose, BLUE, 0), (&strict, ORANGE, 1)];
     scores_section(
         &mut page,
         std::slice::from_ref(assessment),
@@ -115,7 +118,7 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, pictures: PictureSource
         ),
     );
     page.table(&assessment.class_table());
-    page.legend([("precision over recall at IoU 0.5", BLUE), ("at IoU 0.75", ORANGE)]);
+    page.legend([(&*format!("precision over recall at {loose}"), BLUE), (&format!("at {strict}"), ORANGE)]);
     page.group("thumbnails", |page| {
         for (_, name, class) in assessment.scored_classes().take(THUMBNAILS) {
             let lines = curves.map(|(_, colour, which)| curve_line("", colour, &class.curves[which]));
@@ -150,9 +153,9 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, pictures: PictureSource
         let Mistakes { hits, misses, false_alarms, .. } = Mistakes::new(&scored[frame], scores);
         let caption =
             format!("missed: {}, false alarms: {}, found: {}", misses.len(), false_alarms.len(), hits.len());
-        let boxes = (false_alarms.into_iter().map(|one| (*one, scored_label(names, one), RED)))
-            .chain(misses.into_iter().map(|one| (*one, names[one.class].clone(), YELLOW)))
-            .chain(hits.into_iter().map(|one| (*one, String::new(), GREEN)));
+        let boxes = (false_alarms.into_iter().map(|one| (one.clone(), scored_label(names, one), RED)))
+            .chain(misses.into_iter().map(|one| (one.clone(), names[one.class].clone(), YELLOW)))
+            .chain(hits.into_iter().map(|one| (one.clone(), String::new(), GREEN)));
         GalleryFrame { frame, caption, boxes: boxes.collect() }
     };
     gallery(
@@ -171,9 +174,10 @@ pub(crate) fn of_comparison(comparison: &Comparison<'_>, pictures: PictureSource
     let truth = assessments.as_ref().map(|[a, _]| ("Truth", &*a.aligned.sets[0].title));
     page.facts(&[&[("A", &*a), ("B", &*b)], truth.as_slice()].concat());
     page.notes(comparison.notes());
+    let (noun, overlap) = (aligned.measure().kind.noun(), aligned.measure().kind.overlap_name());
     let explanation = format!(
-        "Agreement is the share of boxes, {MARGIN} or more above their threshold, that the other side has with the same class, \
-         IoU of {MATCH_IOU} or more and a score within {MATCH_SCORE}. The counts are of objects: the same class and IoU of \
+        "Agreement is the share of {noun}, {MARGIN} or more above their threshold, that the other side has with the same class, \
+         {overlap} of {MATCH_IOU} or more and a score within {MATCH_SCORE}. The counts are of objects: the same class and {overlap} of \
          {SAME_OBJECT_IOU} or more."
     );
     page.section("Agreement", &explanation);
@@ -181,7 +185,7 @@ pub(crate) fn of_comparison(comparison: &Comparison<'_>, pictures: PictureSource
     if let Some((both, classes)) = assessments.as_ref().zip(comparison.class_table()) {
         let sides = [("A", BLUE, &both[0]), ("B", ORANGE, &both[1])];
         let curves = sides.map(|(name, colour, side)| {
-            curve_line(&format!("{name}, IoU 0.5"), colour, &mean_curve(side, 0))
+            curve_line(&format!("{name}, {overlap} 0.5"), colour, &mean_curve(side, 0))
         });
         let sweeps = sides
             .map(|(name, colour, side)| sweep_line(&format!("{name}, F1"), colour, side, |point| point.f1));
@@ -199,15 +203,18 @@ pub(crate) fn of_comparison(comparison: &Comparison<'_>, pictures: PictureSource
     page.section("Frames that differ most", explanation);
     page.legend([("only A", SKY), ("only B", ORANGE), ("both", GREEN)]);
     let to_show = |&(frame, _): &(usize, _)| {
-        let (counts, [a, b]) = agree(&aligned.objects(frame), comparison.thresholds);
+        let (counts, [a, b]) = agree(&aligned.objects(frame), comparison.thresholds, aligned.measure());
         let alone = |side: &[(Object, bool)], colour| {
             let alone = side.iter().filter(|(_, shared)| !shared);
             alone
-                .map(|(one, _)| (*one, scored_label(&aligned.classes.names, one), colour))
+                .map(|(one, _)| (one.clone(), scored_label(&aligned.classes.names, one), colour))
                 .collect::<Vec<_>>()
         };
-        let shared =
-            a.iter().filter(|(_, shared)| *shared).map(|(one, _)| (*one, String::new(), GREEN)).collect();
+        let shared = a
+            .iter()
+            .filter(|(_, shared)| *shared)
+            .map(|(one, _)| (one.clone(), String::new(), GREEN))
+            .collect();
         let ([only_a, only_b], both, share) = (counts.only, counts.both, 100.0 * counts.share());
         let caption = format!("only A: {only_a}, only B: {only_b}, both: {both}, agreement: {share:.0}%");
         GalleryFrame { frame, caption, boxes: [alone(&a, SKY), alone(&b, ORANGE), shared].concat() }
