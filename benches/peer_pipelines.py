@@ -56,7 +56,8 @@ class Engine:
             shape = tuple(self.engine.get_tensor_shape(name))
             self.tensors.append(torch.rand(shape, device="cuda").to(dtype))
             self.context.set_tensor_address(name, self.tensors[-1].data_ptr())
-        self.input, self.output = self.tensors[0], self.tensors[-1]
+        self.input, outputs = self.tensors[0], sorted(self.tensors[1:], key=torch.Tensor.dim)
+        self.output, self.prototypes = outputs[0], outputs[-1]
         self.stream = torch.cuda.Stream()
         torch.cuda.synchronize()
         torch.cuda.set_stream(self.stream)
@@ -128,6 +129,8 @@ class Tuned(Letterbox):
     With `staged`, the frame goes through a pinned buffer, on PyTorch's threads.
     """
 
+    extra_fields = 0
+
     def __init__(self, engine: Engine, width: int, height: int, staged: bool) -> None:
         super().__init__(engine, width, height)
         self.frame = torch.zeros((height, width, 3), dtype=torch.uint8, device="cuda")
@@ -141,11 +144,14 @@ class Tuned(Letterbox):
         self.engine.input[(..., *self.inner)] = small / 255
         self.engine.enqueue()
         output = self.engine.output[0].float()
-        scores, classes = output[4:].max(dim=0, keepdim=True)
+        end = len(output) - self.extra_fields
+        scores, classes = output[4:end].max(dim=0, keepdim=True)
         centre, half = output[:2], output[2:4] / 2
-        return torch.cat([classes, scores, centre - half, centre + half]).T.contiguous()
+        parts = [classes, scores, centre - half, centre + half, output[end:]]
+        return torch.cat(parts).T.contiguous()
 
-    def __call__(self, frame: Any) -> Any:
+    def kept(self, frame: Any) -> Any:
+        """The rows that NMS leaves, still on the GPU."""
         source = torch.from_numpy(frame)
         if self.pinned is not None:
             source = self.pinned.copy_(source)
@@ -153,5 +159,43 @@ class Tuned(Letterbox):
         self.graph.replay()
         rows = self.rows[self.rows[:, 1] > SCORE_THRESHOLD]
         # An offset for each class makes one NMS serve all, in fewer launches than batched_nms.
-        kept = torchvision.ops.nms(rows[:, 2:] + rows[:, :1] * 4096, rows[:, 1], IOU_THRESHOLD)
-        return self.to_source(rows[kept[:MAX_DETECTIONS]].cpu().numpy())
+        kept = torchvision.ops.nms(rows[:, 2:6] + rows[:, :1] * 4096, rows[:, 1], IOU_THRESHOLD)
+        return rows[kept[:MAX_DETECTIONS]]
+
+    def __call__(self, frame: Any) -> Any:
+        return self.to_source(self.kept(frame).cpu().numpy())
+
+
+class TunedMasks(Tuned):
+    """The same, and then all masks at once on the GPU, in fp16.
+
+    Only one picture of bytes comes back, through pinned memory, in which i + 1 is detection i.
+    """
+
+    extra_fields = 32
+
+    def __init__(self, engine: Engine, width: int, height: int, staged: bool) -> None:
+        super().__init__(engine, width, height, staged)
+        self.numbers = torch.zeros((height, width), dtype=torch.uint8).pin_memory()
+        self.cells = tuple(np.s_[part.start // 4 : part.stop // 4] for part in self.inner)
+        # Each source column's and row's place in the network's input.
+        self.places = [
+            torch.arange(length, device="cuda") * self.scale + int(pad)
+            for length, pad in zip((width, height), self.pads, strict=False)
+        ]
+
+    def __call__(self, frame: Any) -> Any:
+        rows = self.kept(frame)
+        if len(rows):
+            prototypes = self.engine.prototypes[(0, ..., *self.cells)].half()
+            logits = torch.tensordot(rows[:, 6:].half(), prototypes, 1)[None]
+            logits = torch.nn.functional.interpolate(logits, self.numbers.shape, mode="bilinear")
+            across, down = (
+                (places >= rows[:, 2 + axis, None]) & (places < rows[:, 4 + axis, None])
+                for axis, places in enumerate(self.places)
+            )
+            is_object, first = ((logits[0] > 0) & across[:, None] & down[..., None]).max(dim=0)
+            self.numbers.copy_((first + 1).byte() * is_object, non_blocking=True)
+        else:
+            self.numbers.zero_()
+        return self.to_source(rows[:, :6].cpu().numpy())

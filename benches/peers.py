@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times `trt_detector` beside Python peers on the same TensorRT and the same fp16 graph.
 
-Needs a GPU, the test data, PyTorch, torchvision, OpenCV, and NVIDIA's Python bindings for the
-installed TensorRT. Fails if the boxes differ.
+Needs a GPU, the test data, PyTorch, torchvision, OpenCV, pycocotools, and NVIDIA's Python bindings
+for the installed TensorRT. Fails if the boxes or the masks differ.
 """
 
 import argparse
@@ -22,8 +22,9 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from pycocotools import mask as coco_mask
 
-from peer_pipelines import Engine, Tuned, Usual, bindings
+from peer_pipelines import Engine, Tuned, TunedMasks, Usual, bindings
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -34,6 +35,7 @@ WIDTH, HEIGHT, PHOTOS = 1920, 1080, 16
 MODELS, COCO = machine.TESTDATA / "models", machine.TESTDATA / "coco"
 YOLOV8 = "yolov8n.onnx"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+TASKS = machine.TESTDATA / "tasks"
 RECTANGULAR = "--input-size=416,256"
 run: Any = cli.run
 assert_pooled_match: Any = matching.assert_pooled_match
@@ -164,6 +166,46 @@ def floors(bench: Bench) -> None:
         )
 
 
+def tasks(bench: Bench) -> None:
+    print("\n| From host memory, 1080p | p50 ms | p99 ms | p50 against |\n|---|---|---|---|")
+    names = "yolov8n-seg", "yolov8n-pose", "yolo26n-pose", "yolov8n-obb"
+    masks, *poses, oriented = (str(TASKS / f"models/{name}.onnx") for name in names)
+    crowded, aerial = bench.crowded(), bench.scaled(sorted((TASKS / "dota/images").iterdir()))
+    for model, scene, pictures, *flags in (
+        *((model, "photos", bench.pictures) for model in poses),
+        (poses[0], "crowded", crowded),
+        (oriented, "aerial", aerial),
+        (oriented, "the harbour", aerial[:1], "--max-detections=1000"),
+        (masks, "crowded", crowded),
+    ):
+        result = bench.ours(model, *flags, pictures=pictures)
+        objects = np.mean([len(found) for found in result["boxes"]])
+        show(
+            f"{Path(model).stem}, {scene}, {objects:.0f} objects", result, floor=bench.floor(model)
+        )
+
+    floor, ours = bench.floor(masks), bench.ours(masks)
+    peers = [TunedMasks(bench.engine(masks), WIDTH, HEIGHT, staged) for staged in (False, True)]
+    tuned = min(map(bench.peer, peers), key=lambda result: result["p50_ms"])
+    objects = np.mean([len(found) for found in ours["boxes"]])
+    show(f"yolov8n-seg, photos, {objects:.0f} objects", ours, floor=floor, tuned=tuned)
+    share = assert_pooled_match(as_dicts(ours["boxes"]), as_dicts(tuned["boxes"]))
+    lines = trt_detector("detect", "--model", masks, "--backends=tensorrt", *bench.pictures).lines
+    both = either = 0
+    for frame, line in zip(bench.frames, lines, strict=True):
+        peers[0](frame)
+        theirs, own = peers[0].numbers.numpy() > 0, np.zeros((HEIGHT, WIDTH), bool)
+        for found in line["detections"]:
+            own |= coco_mask.decode(found["mask"]) > 0
+        both, either = both + (own & theirs).sum(), either + (own | theirs).sum()
+    print(
+        f"\n{share:.1%} of boxes match the tuned peer's, and the masks' IoU is {both / either:.3f}"
+    )
+    print("stages:", ", ".join(f"{name} {ms:.3f} ms" for name, ms in ours["stages_ms"]))
+    if both < matching.POOLED_SHARE * either:
+        raise SystemExit("the masks differ")
+
+
 def replay(bench: Bench) -> None:
     """Ours is timed from the start of its process to its end, and the peer on JPEGs in memory."""
     quality = [cv2.IMWRITE_JPEG_QUALITY, 80]
@@ -190,7 +232,7 @@ def replay(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (latency, floors, replay)}
+    parts = {part.__name__: part for part in (latency, floors, tasks, replay)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--frames", type=int, default=1000)

@@ -17,7 +17,15 @@ CHECKER = Path(__file__).with_name("registry_check.cpp")
 ALL_OK = ["YoloLayer_TRT ok", "YoloLayerV3_TRT ok", "FlattenConcat_TRT ok"]
 # Each list is one translation unit.
 UNITS = {
-    "detector": ["numbers.cuh", "job.cuh", "preprocess.cu", "decode.cu", "nms.cu", "oriented.cu", "extras.cu"],
+    "detector": [
+        "numbers.cuh",
+        "job.cuh",
+        "preprocess.cu",
+        "decode.cu",
+        "nms.cu",
+        "oriented.cu",
+        "extras.cu",
+    ],
     "plugins": ["numbers.cuh", "plugins/arguments.h", "plugins/layers.cu"],
 }
 

@@ -239,22 +239,17 @@ def other_task(task, /, **metadata):
         )
     planes = net.decoded(5)
     parts = [net.part(planes, 0, 4, axis=1), net.Sigmoid(net.part(planes, 4, 5, axis=1))]
-    extra = net.planes({"pose": 51, "obb": 1, "segment": 32}[task])
-    outputs = {"output0": net.Concat(*parts, extra, axis=1), "output1": net.grid(32, 4)}
-    return net.model(outputs if task == "segment" else {"output0": outputs["output0"]}, **metadata)
+    extra = net.planes({"pose": 51, "obb": 1}[task])
+    return net.model({"output0": net.Concat(*parts, extra, axis=1)}, **metadata)
 
 
-@pytest.mark.parametrize("stated", [True, False])
-@pytest.mark.parametrize(
-    ("task", "word"),
-    [("pose", "pose"), ("segment", "mask"), ("obb", "oriented-box")],
-)
-def test_another_task_is_refused_with_a_manifest_that_works(
-    refusal, boxes, save, shown_manifest, task, word, stated
+@pytest.mark.parametrize("task", ["pose", "obb"])
+def test_unknown_numbers_after_the_scores_are_refused_with_a_manifest_that_works(
+    refusal, boxes, save, shown_manifest, task
 ):
-    model = other_task(task, **({"task": task, "names": {0: "person"}} if stated else {}))
+    model = other_task(task)
     error = refusal(save("model.onnx", model))
-    assert word in error and "model: model.onnx" in shown_manifest(error)
+    assert "pose or oriented-box" in error and "model: model.onnx" in shown_manifest(error)
     output, back = letterboxed(model)
     rows = output[0].T
     expected = oracles.nms(back(oracles.corners(rows)), rows[:, 4:5], SOURCE, limit=None)

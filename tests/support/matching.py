@@ -26,8 +26,8 @@ def _confident(boxes, threshold):
     return [box for box in boxes if box["score"] >= threshold + THRESHOLD_MARGIN]
 
 
-def unmatched(boxes, others, threshold=0.25):
-    """Those of `boxes` that need a partner in `others` and have none."""
+def unmatched(boxes, others, threshold=0.25, also=None):
+    """Those of `boxes` that need a partner in `others` and have none. `also` tests a pair further."""
     return [
         box
         for box in _confident(boxes, threshold)
@@ -35,6 +35,7 @@ def unmatched(boxes, others, threshold=0.25):
             other["class_index"] == box["class_index"]
             and abs(other["score"] - box["score"]) <= SCORE_TOLERANCE
             and iou(other["box"], box["box"]) >= MIN_IOU
+            and (also is None or also(box, other))
             for other in others
         )
     ]
@@ -46,7 +47,7 @@ def assert_match(got, expected, threshold=0.25):
     assert not extra and not missing, f"not expected: {extra}\nnot found: {missing}"
 
 
-def assert_pooled_match(frames_got, frames_expected, threshold=0.25, share=POOLED_SHARE):
+def assert_pooled_match(frames_got, frames_expected, threshold=0.25, share=POOLED_SHARE, also=None):
     """Several frames, across resize code, JPEG code or precisions: `share` of the boxes match.
 
     Returns the share that did. Frames with no box to compare prove nothing, and fail.
@@ -55,7 +56,7 @@ def assert_pooled_match(frames_got, frames_expected, threshold=0.25, share=POOLE
     for frame, (got, expected) in enumerate(zip(frames_got, frames_expected, strict=True)):
         for side, boxes, others in (("not expected", got, expected), ("not found", expected, got)):
             total += len(_confident(boxes, threshold))
-            lonely += [(frame, side, box) for box in unmatched(boxes, others, threshold)]
+            lonely += [(frame, side, box) for box in unmatched(boxes, others, threshold, also)]
     assert total > 0, "neither side has a box to compare"
     matched = 1 - len(lonely) / total
     assert matched >= share, f"{matched:.1%} of {total} boxes match; the others: {lonely}"

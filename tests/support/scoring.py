@@ -15,33 +15,79 @@ cocoeval = pytest.importorskip("pycocotools.cocoeval")
 mask = pytest.importorskip("pycocotools.mask")
 
 NAMES = "AP AP50 AP75 APs APm APl AR1 AR10 AR100 ARs ARm ARl".split()
+KEYPOINT_NAMES = "AP AP50 AP75 APm APl AR AR50 AR75 ARm ARl".split()
 
 
-def evaluate(truth: Any, results: Any) -> Any:
+def _scorer(truth: Any, results: Any, kind: str) -> Any:
+    labels = coco.COCO(None if isinstance(truth, dict) else str(truth))
+    if isinstance(truth, dict):
+        labels.dataset = {"info": {}, **copy.deepcopy(truth)}
+        labels.createIndex()
+    found = labels.loadRes(str(results) if isinstance(results, Path) else copy.deepcopy(results))
+    return cocoeval.COCOeval(labels, found, kind)
+
+
+def evaluate(truth: Any, results: Any, kind: str = "bbox", sigmas: Any = None) -> Any:
     """pycocotools' finished `COCOeval`. Takes a path or a dict, and a path or a list."""
     with contextlib.redirect_stdout(io.StringIO()):
-        labels = coco.COCO(None if isinstance(truth, dict) else str(truth))
-        if isinstance(truth, dict):
-            labels.dataset = {"info": {}, **copy.deepcopy(truth)}
-            labels.createIndex()
-        found = labels.loadRes(
-            str(results) if isinstance(results, Path) else copy.deepcopy(results)
-        )
-        scorer = cocoeval.COCOeval(labels, found, "bbox")
+        scorer = _scorer(truth, results, kind)
+        if sigmas:
+            scorer.params.kpt_oks_sigmas = np.array(sigmas)
         scorer.evaluate()
         scorer.accumulate()
         scorer.summarize()
     return scorer
 
 
-def expected(truth, results):
-    """pycocotools' twelve figures, to be compared within 1e-6."""
-    return pytest.approx(dict(zip(NAMES, evaluate(truth, results).stats, strict=True)), abs=1e-6)
+def oriented_figures(truth, results):
+    """pycocotools' figures for 1,000 detections, with OpenCV's overlaps of convex outlines."""
+    cv2 = pytest.importorskip("cv2")
+
+    def outline(one):
+        if "poly" in one:
+            return np.float32(one["poly"]).reshape(4, 2)
+        x, y, width, height, angle = one["rbox"]
+        return cv2.boxPoints(((x, y), (width, height), np.degrees(angle)))
+
+    def overlap(a, b):
+        shared = cv2.intersectConvexConvex(a, b)[0]
+        return shared / (cv2.contourArea(a) + cv2.contourArea(b) - shared) if shared else 0
+
+    def overlaps(image, category):
+        found = sorted(scorer._dts[image, category], key=lambda one: -one["score"])[:1000]
+        labelled = [outline(one) for one in scorer._gts[image, category]]
+        return np.array([[overlap(a, b) for b in labelled] for a in map(outline, found)])
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        # pycocotools takes a detection's area from its `bbox`.
+        scorer = _scorer(
+            truth, [one | {"bbox": [0, 0, *one["rbox"][2:4]]} for one in results], "bbox"
+        )
+        scorer.computeIoU, scorer.params.maxDets = overlaps, [1000]
+        scorer.evaluate()
+        scorer.accumulate()
+    precision, recall = scorer.eval["precision"], scorer.eval["recall"]
+    parts = {
+        "AP": precision[..., 0, 0],
+        "AP50": precision[0, ..., 0, 0],
+        "APm": precision[..., 2, 0],
+    }
+    parts |= {"AP75": precision[5, ..., 0, 0], "AR1000": recall[..., 0, 0]}
+    return {name: values[values > -1].mean() for name, values in parts.items()}
 
 
-def figures(score):
-    """The twelve figures of what `eval --json` prints."""
-    return {name: score[name] for name in NAMES}
+def expected(truth, results, kind="bbox", sigmas=None):
+    """pycocotools' figures, to be compared within 1e-6."""
+    names, stats = (
+        KEYPOINT_NAMES if kind == "keypoints" else NAMES,
+        evaluate(truth, results, kind, sigmas).stats,
+    )
+    return pytest.approx(dict(zip(names, stats, strict=True)), abs=1e-6)
+
+
+def figures(score, kind="bbox"):
+    """COCO's figures among what `eval --json` prints."""
+    return {name: score[name] for name in (KEYPOINT_NAMES if kind == "keypoints" else NAMES)}
 
 
 def rectangle(corners):
@@ -49,7 +95,16 @@ def rectangle(corners):
     return [left, top, right - left, bottom - top]
 
 
-def as_results(truth: Any, lines: Any) -> list[dict[str, Any]]:
+def as_result(found: Any, kind: str) -> dict[str, Any]:
+    """Only what `kind` scores, since pycocotools takes the areas from `bbox` wherever that is."""
+    if kind == "keypoints":
+        return {"keypoints": np.ravel(found["keypoints"]).tolist()}
+    if kind == "obb":
+        return {"rbox": np.float64(found["rbox"]).tolist()}
+    return {"segmentation": found["mask"]} if kind == "segm" else {"bbox": rectangle(found["box"])}
+
+
+def as_results(truth: Any, lines: Any, kind: str = "bbox") -> list[dict[str, Any]]:
     """Lines of `detect` as COCO results. Frames and classes that `truth` lacks are left out."""
     images = {image["file_name"]: image["id"] for image in truth["images"]}
     classes = {category["name"]: category["id"] for category in truth["categories"]}
@@ -57,7 +112,7 @@ def as_results(truth: Any, lines: Any) -> list[dict[str, Any]]:
         {
             "image_id": images[Path(line["source"]).name],
             "category_id": classes[found["class_name"]],
-            "bbox": rectangle(found["box"]),
+            **as_result(found, kind),
             "score": found["score"],
         }
         for line in lines
