@@ -27,7 +27,7 @@ def _confident(boxes, threshold):
 
 
 def unmatched(boxes, others, threshold=0.25, also=None):
-    """Those of `boxes` that need a partner in `others` and have none. `also` tests a pair further."""
+    """Those of `boxes` that need a partner in `others` and have none. `also` tests each pair."""
     return [
         box
         for box in _confident(boxes, threshold)

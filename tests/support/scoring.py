@@ -39,24 +39,39 @@ def evaluate(truth: Any, results: Any, kind: str = "bbox", sigmas: Any = None) -
     return scorer
 
 
+def outline(rbox):
+    """The corners of cx, cy, w, h and an angle."""
+    x, y, width, height, angle = map(float, rbox)
+    return pytest.importorskip("cv2").boxPoints(((x, y), (width, height), np.degrees(angle)))
+
+
+def convex_iou(a, b):
+    """By SciPy. OpenCV's own overlap is wrong where a corner lies on an edge, or nearly so."""
+    spatial, optimize = pytest.importorskip("scipy.spatial"), pytest.importorskip("scipy.optimize")
+    a, b = (np.float64(corners).reshape(-1, 2) for corners in (a, b))
+    if (a.min(axis=0) >= b.max(axis=0)).any() or (b.min(axis=0) >= a.max(axis=0)).any():
+        return 0
+    hulls = spatial.ConvexHull(a), spatial.ConvexHull(b)
+    sides = np.vstack([hull.equations for hull in hulls])
+    # The centre and the radius of the largest circle that lies in both.
+    limits = np.column_stack([sides[:, :2], np.ones(len(sides))])
+    *centre, radius = optimize.linprog([0, 0, -1], limits, -sides[:, 2], bounds=(None, None)).x
+    if radius < 1e-6:
+        return 0
+    shared = spatial.ConvexHull(spatial.HalfspaceIntersection(sides, centre).intersections).volume
+    return shared / (hulls[0].volume + hulls[1].volume - shared)
+
+
 def oriented_figures(truth, results):
-    """pycocotools' figures for 1,000 detections, with OpenCV's overlaps of convex outlines."""
-    cv2 = pytest.importorskip("cv2")
+    """pycocotools' figures for 1,000 detections, with the overlaps of convex outlines."""
 
-    def outline(one):
-        if "poly" in one:
-            return np.float32(one["poly"]).reshape(4, 2)
-        x, y, width, height, angle = one["rbox"]
-        return cv2.boxPoints(((x, y), (width, height), np.degrees(angle)))
-
-    def overlap(a, b):
-        shared = cv2.intersectConvexConvex(a, b)[0]
-        return shared / (cv2.contourArea(a) + cv2.contourArea(b) - shared) if shared else 0
+    def corners(one):
+        return one["poly"] if "poly" in one else outline(one["rbox"])
 
     def overlaps(image, category):
         found = sorted(scorer._dts[image, category], key=lambda one: -one["score"])[:1000]
-        labelled = [outline(one) for one in scorer._gts[image, category]]
-        return np.array([[overlap(a, b) for b in labelled] for a in map(outline, found)])
+        labelled = [corners(one) for one in scorer._gts[image, category]]
+        return np.array([[convex_iou(a, b) for b in labelled] for a in map(corners, found)])
 
     with contextlib.redirect_stdout(io.StringIO()):
         # pycocotools takes a detection's area from its `bbox`.

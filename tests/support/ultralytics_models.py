@@ -1,4 +1,4 @@
-"""Seeded networks of the `ultralytics` package. Importing this skips the test where it is missing."""
+"""Seeded networks of the `ultralytics` package. Without it, importing this skips the test."""
 
 import os
 import tempfile
@@ -36,6 +36,9 @@ def seeded(architecture, classes, path, picture, task="detect", **options):
         elif isinstance(module, torch.nn.Conv2d) and "cv3" in name and module.bias is not None:
             module.weight.data.normal_(0, 1.0)
             module.bias.data.fill_(-3)
+        elif isinstance(module, torch.nn.Conv2d) and "cv2" in name and module.out_channels == 4:
+            # YOLO26 gives the distances to a box's sides directly, and they must stay positive.
+            module.weight.data.mul_(1e-4)
     # One pass in training mode fits the batch norms to the picture.
     blob = cv2.dnn.blobFromImage(letterbox(picture, 640, 384)[0], 1 / 255, swapRB=True)
     with torch.no_grad():

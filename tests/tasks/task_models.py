@@ -1,4 +1,4 @@
-"""Small seeded models with Ultralytics' outputs for each task, and pictures in which they find much.
+"""Small seeded models with Ultralytics' outputs for each task, and pictures for them.
 
 A cell scores by how red, green or blue it is, so a grey picture holds nothing. Its box, its angle,
 its keypoints and its mask's weights are seeded functions of its colour.
@@ -46,7 +46,7 @@ class Design:
 
 
 def _planes(name, filters, biases):
-    """The text and the constants that make `name`, of [1, fields, CELLS], from each cell's colour."""
+    """The text and constants that make `name`, of [1, fields, CELLS], from each cell's colour."""
     lines, constants = [], {f"{name}_w": filters[..., None, None], f"{name}_b": biases}
     constants[f"{name}_shape"] = np.int64([1, len(filters), -1])
     for stride in STRIDES:

@@ -5,7 +5,7 @@ Results have the form of `trt_detector detect`.
 
 import pytest
 
-from support import matching, oracles
+from support import matching, oracles, scoring
 from support.oracles import cv2, np
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -71,7 +71,7 @@ def detect(path, design, picture, threshold=0.25, iou=0.45, limit=100):
         found = {"class_index": int(classes[at]), "score": float(scores[at])}
         if design.task == "obb":
             found["rbox"] = [*(row[:2] - pads) / gain, *row[2:4] / gain, float(extra[0])]
-            outline = polygon(found["rbox"])
+            outline = scoring.outline(found["rbox"])
             box = np.hstack([outline.min(axis=0), outline.max(axis=0)])
         elif design.task == "pose":
             points = extra.reshape(design.kpt_shape)
@@ -91,26 +91,13 @@ def detect(path, design, picture, threshold=0.25, iou=0.45, limit=100):
     return results
 
 
-def _rotated(rbox):
-    x, y, width, height, angle = map(float, rbox)
-    return (x, y), (width, height), np.degrees(angle)
-
-
-def polygon(rbox):
-    return cv2.boxPoints(_rotated(rbox))
-
-
-def polygon_iou(a, b):
-    """Of two convex polygons."""
-    a, b = (np.float32(one).reshape(-1, 2) for one in (a, b))
-    shared = cv2.intersectConvexConvex(a, b)[0]
-    return shared / (cv2.contourArea(a) + cv2.contourArea(b) - shared)
-
-
 def same_shape(one, other):
     """Whether the masks, the keypoints or the oriented boxes of two detections match."""
     if "rbox" in one:
-        return polygon_iou(polygon(one["rbox"]), polygon(other["rbox"])) >= matching.MIN_IOU
+        return (
+            scoring.convex_iou(*(scoring.outline(own["rbox"]) for own in (one, other)))
+            >= matching.MIN_IOU
+        )
     if "mask" in one:
         overlap = coco_mask.iou([one["mask"]], [other["mask"]], [0])[0, 0]
         return one["mask"] == other["mask"] or overlap >= matching.MIN_IOU

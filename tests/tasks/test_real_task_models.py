@@ -16,7 +16,7 @@ PROTOCOL = "--multi-label", "--score-threshold=0.005"
 
 @pytest.fixture
 def case(cli, testdata, backend):
-    """`case(name, labels, pictures)` is the truth, our lines, and the reference's results and AP."""
+    """`case(name, labels, pictures)` gives the truth, our lines and the reference's results."""
 
     def run(name, labels, pictures, *flags):
         truth = json.loads(testdata(f"tasks/{labels}").read_text())
@@ -78,7 +78,6 @@ def test_oriented_boxes_have_the_reference_ap_and_match_box_by_box(case):
     )
     found = scoring.oriented_figures(truth, scoring.as_results(truth, lines, "obb"))["AP"]
     share = task_oracles.assert_match(*in_frames(truth, lines, results), matching.POOLED_SHARE)
-    print(
-        f"yolov8n-obb: AP {found:.4f}, the reference's {figures['obb']['AP']:.4f}; {share:.1%} match"
-    )
-    assert found == pytest.approx(figures["obb"]["AP"], abs=ORIENTED_AP_TOLERANCE)
+    expected = figures["obb"]["AP"]
+    print(f"yolov8n-obb: AP {found:.4f}, the reference's {expected:.4f}; {share:.1%} match")
+    assert found == pytest.approx(expected, abs=ORIENTED_AP_TOLERANCE)

@@ -6,7 +6,7 @@ import pytest
 import task_oracles
 from task_models import Design, cv2, grey, np, onnx, picture
 
-from support import matching
+from support import matching, scoring
 
 DESIGNS = {
     "segment": Design("segment"),
@@ -64,7 +64,7 @@ def test_picture_that_needs_no_resize_gives_the_very_same_numbers(cli, seeded, s
             assert np.array(one["keypoints"]) == pytest.approx(other["keypoints"], abs=1e-3)
         else:
             assert 0 <= one["rbox"][4] < np.pi / 2
-            corners = [task_oracles.polygon(own["rbox"]) for own in (one, other)]
+            corners = [scoring.outline(own["rbox"]) for own in (one, other)]
             assert np.sort(corners[0], axis=0) == pytest.approx(
                 np.sort(corners[1], axis=0), abs=1e-3
             )
@@ -201,9 +201,7 @@ def test_tracks_keep_their_shapes_and_pictures_show_them(cli, seeded, saved, tmp
     if task == "segment":
         assert changed[task_oracles.decode(best["mask"])].mean() > 0.99
     else:
-        places = (
-            task_oracles.polygon(best["rbox"]) if task == "obb" else np.array(best["keypoints"])
-        )
+        places = scoring.outline(best["rbox"]) if task == "obb" else np.array(best["keypoints"])
         places = [place for place in places if task == "obb" or place[2] >= 0.5]
         shown = [changed[int(y), int(x)] for x, y, *_ in places if 0 <= x < 333 and 0 <= y < 217]
         assert shown and all(shown)

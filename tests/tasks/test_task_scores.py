@@ -83,7 +83,7 @@ def seeded_case(kind, seed, points=17):
             found = {**ids, "score": int(random.integers(11)) / 10}
             if kind == "obb":
                 (x, y), sides, degrees = cv2.minAreaRect(np.float32(outline))
-                # OpenCV's overlap is wrong where a corner lies exactly on an edge.
+                # The box around a triangle would overlap it by exactly a half.
                 sides = sides * random.uniform(0.8, 0.99, 2)
                 found["rbox"] = [x + noise, y, *sides, np.radians(degrees)]
             else:
@@ -107,7 +107,7 @@ def test_seeded_figures_equal_pycocotools(score, kind, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_oriented_figures_equal_pycocotools_with_opencvs_overlaps(score, seed):
+def test_oriented_figures_equal_pycocotools_with_scipys_overlaps(score, seed):
     truth, results = seeded_case("obb", seed)
     figures, expected = score("obb", truth, results).json, scoring.oriented_figures(truth, results)
     assert expected["AP"] > 0.02
@@ -176,7 +176,7 @@ def test_other_numbers_of_keypoints_take_stated_or_even_sigmas(score):
 
 
 def as_yolo(folder, truth, kind, fields=3):
-    """Writes the labels as Ultralytics has them, and returns COCO's truth for just what they hold."""
+    """Writes the labels as Ultralytics has them, and returns what they hold in COCO's form."""
     folder.mkdir()
     (folder / "classes.txt").write_text("thing 0\nthing 1\nthing 2\n")
     rows, kept = {image["id"]: "" for image in truth["images"]}, []

@@ -10,7 +10,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from task_models import Design, cv2, grey, np, picture
 from vision_msgs.msg import Detection2DArray
 
-from support import bags, matching
+from support import bags, matching, scoring
 
 KINDS = {
     "detections": Detection2DArray,
@@ -201,7 +201,7 @@ def test_position_uses_only_the_depth_inside_the_shape(cli, seeded, saved, tmp_p
     def covered(one):
         if task == "segment":
             return task_oracles.decode(one["mask"])
-        outline = np.int32(np.round(task_oracles.polygon(one["rbox"]) - 0.5))
+        outline = np.int32(np.round(scoring.outline(one["rbox"]) - 0.5))
         return cv2.fillConvexPoly(np.zeros(SIZE[::-1], np.uint8), outline, 1) > 0
 
     def share_of_box(one):

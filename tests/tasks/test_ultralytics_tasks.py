@@ -1,4 +1,4 @@
-"""Seeded mask, pose and OBB exports of `ultralytics`, against that package. Install it to run these."""
+"""Seeded mask, pose and OBB exports of `ultralytics`, against that package, if installed."""
 
 import pytest
 import task_oracles
