@@ -175,7 +175,7 @@ def tasks(bench: Bench) -> None:
         *((model, "photos", bench.pictures) for model in poses),
         (poses[0], "crowded", crowded),
         (oriented, "aerial", aerial),
-        (oriented, "the harbour", aerial[:1], "--max-detections=1000"),
+        (oriented, "a harbour", aerial[:1], "--max-detections=1000"),
         (masks, "crowded", crowded),
     ):
         result = bench.ours(model, *flags, pictures=pictures)

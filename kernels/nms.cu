@@ -66,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
     Candidate* const kept = out.kept + (u64)frame * out.capacity;
     const u32 count = in.counts[frame], limit = min(count, out.max_candidates), wanted = job->max_detections;
     const bool agnostic = job->class_agnostic;
-    const float threshold = out.only_sorts ? __int_as_float(0x7f800000) : job->iou_threshold;
+    const float threshold = job->iou_threshold;
     u32 seen = 0, kept_count = 0;
 
     for (u64 bound = ~0ULL; seen < limit && kept_count < wanted;) {
@@ -98,6 +98,11 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
             return (agnostic || group == own_group) && (out.needs_nms || better.label != own.label) &&
                    iou(better.corners, own.corners) > threshold;
         };
+        if (out.only_sorts) {
+            if (alive && kept_count + thread < wanted) kept[kept_count + thread] = own;
+            kept_count = min(kept_count + min(size, limit - seen), wanted);
+            alive = false;
+        }
         for (u32 at = 0; at < kept_count && alive; ++at) alive = !loses_to(kept[at], rule_of(job, kept[at].label).merged);
 
         // The masks alternate, so that one barrier for each kept box is enough.

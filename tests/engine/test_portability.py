@@ -107,7 +107,7 @@ def test_kernels_compile_for_jetsons_with_older_nvrtcs(test_deps, unit, nvrtc, t
     compiled = run(
         sys.executable, script, nvrtc, target, input=source, env={"LD_LIBRARY_PATH": folder}
     )
-    kernels = re.findall(r"__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)", source)
+    kernels = re.findall(r"__global__ void (?:__launch_bounds__\(\w+\)\s+)?(\w+)", source)
     assert len(kernels) >= 3 and sorted(compiled.stdout.split()) == sorted(kernels)
 
 

@@ -74,7 +74,8 @@ def test_quantised_weights_take_one_byte_each_and_the_others_two(cli, tmp_path):
     flavour.skip_on_rtx("int8")
     large, padded = weights(512, 512, 3, 3), "<pads=[1,1,1,1]>"
     inner, inner_constants = quantised_convolution("wider", "mixed", large, padded)
-    last, last_constants = quantised_convolution("mixed", "grid", weights(7, 512, 1, 1))
+    # TensorRT may sum in fp16. At the usual weights, that alone moves a tenth of the boxes.
+    last, last_constants = quantised_convolution("mixed", "grid", weights(7, 512, 1, 1) / 2)
     body = f"""wide = Conv<strides=[8,8]>(images, first)
         wider = Conv{padded}(wide, second)
         {inner}{last}"""

@@ -58,7 +58,9 @@ def convex_iou(a, b):
     *centre, radius = optimize.linprog([0, 0, -1], limits, -sides[:, 2], bounds=(None, None)).x
     if radius < 1e-6:
         return 0
-    shared = spatial.ConvexHull(spatial.HalfspaceIntersection(sides, centre).intersections).volume
+    shared = spatial.ConvexHull(
+        spatial.HalfspaceIntersection(sides, np.array(centre)).intersections
+    ).volume
     return shared / (hulls[0].volume + hulls[1].volume - shared)
 
 

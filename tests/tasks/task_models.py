@@ -4,6 +4,7 @@ A cell scores by how red, green or blue it is, so a grey picture holds nothing. 
 its keypoints and its mask's weights are seeded functions of its colour.
 """
 
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -149,7 +150,7 @@ def model(path, design, metadata=None):
     for _, own in parts:
         constants |= own
     for name, values in constants.items():
-        if name in body:
+        if re.search(rf"\b{name}\b(?!=)", body):
             made.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(values), name))
     keys = design.metadata if metadata is None else metadata
     onnx.helper.set_model_props(made, {key: str(value) for key, value in keys.items()})

@@ -43,8 +43,9 @@ impl OrientedBox {
 
     /// The upright box around it.
     pub fn bounds(&self) -> SourceBox {
+        let corners = self.corners();
         let edge = |axis: usize, pick: fn(f32, f32) -> f32| {
-            self.corners().iter().map(|corner| corner[axis]).fold(self.centre[axis], pick)
+            corners.iter().map(|corner| corner[axis]).fold(self.centre[axis], pick)
         };
         [edge(0, f32::min), edge(1, f32::min), edge(0, f32::max), edge(1, f32::max)].into()
     }

@@ -5,8 +5,13 @@ use super::nms::{MAX_CANDIDATES, compete};
 use super::{Candidate, NetworkBox};
 use crate::Rules;
 
-/// Beyond this many times the sum of their squared sides, the squared distance of two centres leaves no overlap.
-const APART: f32 = 7.0;
+/// Two boxes overlap by no more than `threshold` once their centres' squared distance is this many times the sum of
+/// their squared sides, at any angles. The exact bound has 3 for 2.9, which leaves room for rounding.
+fn reach(threshold: f32) -> f32 {
+    let slack = 1.0 - threshold.min(1.0);
+    // Beyond a Bhattacharyya distance of 20, the overlap rounds to 0.
+    (-(1.0 - slack * slack).ln()).min(20.0) / 2.9
+}
 
 /// A box as a normal distribution with the same mean and covariance.
 struct Gaussian {
@@ -30,11 +35,11 @@ impl Gaussian {
         }
     }
 
-    /// One less the Hellinger distance of the two: 1 for the same box, and 0 for boxes far apart.
-    fn probiou(&self, other: &Self) -> f32 {
+    /// One less the Hellinger distance of the two: 1 for the same box. Beyond `reach`, it is given as 0.
+    fn probiou(&self, other: &Self, reach: f32) -> f32 {
         let (x, y) = (other.centre[0] - self.centre[0], other.centre[1] - self.centre[1]);
         let [xx, yy, xy] = [self.xx + other.xx, self.yy + other.yy, self.xy + other.xy].map(|sum| sum / 2.0);
-        if x * x + y * y > APART * 24.0 * (xx + yy) {
+        if x * x + y * y > reach * 24.0 * (xx + yy) {
             return 0.0;
         }
         let determinant = xx * yy - xy * xy;
@@ -56,10 +61,11 @@ pub(super) fn suppress_oriented(
     candidates.truncate(MAX_CANDIDATES);
     let shaped = |&one: &Candidate| (one, Gaussian::new(one.bounds, angles.first(one.row as usize)));
     let all: Vec<_> = candidates.iter().map(shaped).collect();
+    let reach = reach(rules.iou_threshold);
     let stays = |&at: &usize| {
         let (own, shape) = &all[at];
         !all[..at].iter().any(|(better, other)| {
-            compete(rules, needs_nms, better, own) && shape.probiou(other) > rules.iou_threshold
+            compete(rules, needs_nms, better, own) && shape.probiou(other, reach) > rules.iou_threshold
         })
     };
     *candidates = (0..all.len()).filter(stays).take(rules.max_detections).map(|at| all[at].0).collect();

@@ -13,10 +13,11 @@ use crate::gpu::cuda::{Buffer, Kernel, Module, Stream};
 use crate::model::head::{Activation, Extra, Head, Meaning};
 
 /// Each kernel loops over its work, so these only have to be enough threads to fill a GPU.
-const JUDGING_THREADS: u32 = 1 << 16;
+const JUDGING_THREADS: u32 = 1 << 17;
 const GATHERING_THREADS: u32 = 1 << 10;
 const DRAWING_THREADS: u32 = 1 << 16;
 const BLOCK: [u32; 3] = [MASK_CHUNK as u32, 1, 1];
+const JUDGING_BLOCK: [u32; 3] = [1024, 1, 1];
 
 /// Takes the place of greedy suppression for oriented boxes.
 struct Judge {
@@ -107,7 +108,7 @@ impl ExtraKernels {
             Kernel::argument(rivalry),
         ];
         // SAFETY: the arguments are those of the kernel, and `new` checked that the angles stay inside their tensor.
-        unsafe { kernel.launch(&self.stream, [JUDGING_THREADS, 1, frames], BLOCK, &arguments) }?;
+        unsafe { kernel.launch(&self.stream, [JUDGING_THREADS, 1, frames], JUDGING_BLOCK, &arguments) }?;
         Ok(Some(*survivors))
     }
 

@@ -128,9 +128,14 @@ impl Mailbox {
         unsafe { std::slice::from_raw_parts(self.results.host().cast(), self.posted) }
     }
 
-    /// Whether every frame's results are known to have arrived. Only the job's end shows that of the rooms.
-    pub fn is_answered(&self) -> bool {
+    /// Whether the counts come last. Otherwise only the job's end shows that its results have arrived.
+    pub fn ends_with_the_counts(&self) -> bool {
         self.filled_rooms().is_none()
+    }
+
+    /// Whether every frame's results are known to have arrived.
+    pub fn is_answered(&self) -> bool {
+        self.ends_with_the_counts()
             && self.counts().iter().all(|count| count.load(Ordering::Acquire) != PENDING)
     }
 

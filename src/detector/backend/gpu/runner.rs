@@ -195,7 +195,10 @@ impl Runner for GpuRunner {
         self.in_flight -= 1;
         self.stream.device().bind()?;
         let slot = &self.slots[index];
-        slot.done.wait_unless(|| Ok(slot.mailbox.is_answered()))?;
+        match slot.mailbox.ends_with_the_counts() {
+            true => slot.done.wait_unless(|| Ok(slot.mailbox.is_answered()))?,
+            false => slot.done.wait()?,
+        }
         // The next batch may have overwritten the prototypes, but the slot's pixels are still there.
         while self.slots[index].mailbox.grow_for_masks()? {
             self.launch(self.slots[index].pass, index)?;

@@ -30,9 +30,9 @@ fn keypoints_equal_the_reference_for_few_boxes_and_for_many() {
         let meaning = Meaning::Keypoints(Points { count, fields, scale: [1.0; 2] });
         let (head, values) = seeded(2100, 30.0, meaning, [-9.0, 700.0]);
         let settings: [&[_]; 3] = [
-            &[("max_detections", text("3"))],
-            &[("max_detections", text("1500"))],
-            &[("score_threshold", text("1"))],
+            &[("max_detections", Value::Int(3))],
+            &[("max_detections", Value::Int(1500))],
+            &[("score_threshold", Value::Int(1))],
         ];
         let totals = kept_alike(&head, Labelling::Best, &[("boxes", data_type, values)], &settings);
         assert!(totals[0] == 3 * FRAMES && totals[1] > 1000 * FRAMES && totals[2] == 0, "{totals:?}");
@@ -42,13 +42,13 @@ fn keypoints_equal_the_reference_for_few_boxes_and_for_many() {
 #[test]
 #[ignore = "needs a GPU"]
 fn oriented_boxes_are_suppressed_as_in_the_reference() {
-    let many = ("max_detections", text("10000"));
+    let many = ("max_detections", Value::Int(10000));
     let settings: [&[_]; 5] = [
-        &[many.clone(), ("iou_threshold", text("1"))],
+        &[many.clone(), ("iou_threshold", Value::Int(1))],
         std::slice::from_ref(&many),
-        &[many.clone(), ("class_agnostic_nms", text("true"))],
-        &[many.clone(), ("class_map", text("0=a,1=a")), ("iou_threshold", text("0.2"))],
-        &[("max_detections", text("7"))],
+        &[many.clone(), ("class_agnostic_nms", Value::Bool(true))],
+        &[many.clone(), ("class_map", text("0=a,1=a")), ("iou_threshold", Value::Float(0.2))],
+        &[("max_detections", Value::Int(7))],
     ];
     for (labelling, needs_nms) in
         [(Labelling::Best, true), (Labelling::Every, true), (Labelling::Best, false)]
@@ -71,7 +71,7 @@ fn oriented_boxes_are_suppressed_as_in_the_reference() {
 #[ignore = "needs a GPU"]
 fn only_the_best_oriented_candidates_are_looked_at() {
     let (head, values) = seeded(14_000, 40.0, Meaning::Angle, [0.0, 3.0]);
-    let settings: [&[_]; 1] = [&[("score_threshold", text("0")), ("max_detections", text("10000"))]];
+    let settings: [&[_]; 1] = [&[("score_threshold", Value::Int(0)), ("max_detections", Value::Int(10000))]];
     let totals = kept_alike(&head, Labelling::Every, &[("boxes", DataType::F32, values)], &settings);
     assert!(totals[0] > 1000 * FRAMES, "{totals:?}");
 }
@@ -90,9 +90,9 @@ fn masks_equal_the_reference_also_where_they_outgrow_their_room() {
         let prototypes = noise(&mut Random::new(1), count * cells, -1.0, 1.0);
         let outputs = [("boxes", DataType::F32, values), ("prototypes", data_type, prototypes)];
         let settings: [&[_]; 3] = [
-            &[("max_detections", text("2"))],
-            &[("max_detections", text("60")), ("iou_threshold", text("1"))],
-            &[("score_threshold", text("1"))],
+            &[("max_detections", Value::Int(2))],
+            &[("max_detections", Value::Int(60)), ("iou_threshold", Value::Int(1))],
+            &[("score_threshold", Value::Int(1))],
         ];
         assert_eq!(kept_alike(&head, Labelling::Best, &outputs, &settings), [2 * FRAMES, 60 * FRAMES, 0]);
     }
