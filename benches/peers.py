@@ -171,13 +171,14 @@ def tasks(bench: Bench) -> None:
     names = "yolov8n-seg", "yolov8n-pose", "yolo26n-pose", "yolov8n-obb"
     masks, *poses, oriented = (str(TASKS / f"models/{name}.onnx") for name in names)
     crowded, aerial = bench.crowded(), bench.scaled(sorted((TASKS / "dota/images").iterdir()))
-    for model, scene, pictures, *flags in (
-        *((model, "photos", bench.pictures) for model in poses),
-        (poses[0], "crowded", crowded),
-        (oriented, "aerial", aerial),
-        (oriented, "a harbour", aerial[:1], "--max-detections=1000"),
-        (masks, "crowded", crowded),
-    ):
+    cases: list[tuple[str, str, list[Path], list[str]]] = [
+        *((model, "photos", bench.pictures, []) for model in poses),
+        (poses[0], "crowded", crowded, []),
+        (oriented, "aerial", aerial, []),
+        (oriented, "a harbour", aerial[:1], ["--max-detections=1000"]),
+        (masks, "crowded", crowded, []),
+    ]
+    for model, scene, pictures, flags in cases:
         result = bench.ours(model, *flags, pictures=pictures)
         objects = np.mean([len(found) for found in result["boxes"]])
         show(

@@ -330,6 +330,8 @@ ONE = {"image_id": 0, "category_id": 0, "bbox": [1, 2, 3, 4], "score": 1}
         ("keypoints", {"keypoints": [1, 2, 2]}, {"keypoints": [1] * 6}, "has 1 keypoints in"),
         ("keypoints", {"keypoints": [1, 2, 2] * 1025}, {}, "number of keypoints"),
         ("obb", {"segmentation": [[1, 2, 3, 4, 5, 9]]}, {}, "it has no oriented box"),
+        ("obb", {"poly": [0, 0, 9, 0, 0, 9, 9, 9]}, {}, "list its corners in order"),
+        ("segm", {"segmentation": [[1, 2, "3", 4, 5, "nan"]]}, {}, "not a list of polygons"),
         ("obb", {"rbox": [1e308, 2, 1e308, 1e308, 1]}, {}, "not a finite number"),
     ],
 )

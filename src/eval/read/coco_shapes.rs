@@ -8,12 +8,14 @@ use super::super::shape::{Point, Shape};
 use crate::data::detection::Rle;
 use crate::{Error, Result};
 
-/// A list of numbers, or a list of such lists read in order.
+/// A list of numbers, or a list of such lists read in order. As elsewhere in these files, a number may be text.
 fn numbers(value: &Value) -> Option<Vec<f64>> {
     let items = value.as_array()?.iter();
     items
         .flat_map(|item| item.as_array().map_or(std::slice::from_ref(item), Vec::as_slice))
-        .map(Value::as_f64)
+        .map(|number| {
+            number.as_f64().or_else(|| number.as_str()?.trim().parse().ok().filter(|n: &f64| n.is_finite()))
+        })
         .collect()
 }
 

@@ -109,12 +109,14 @@ fn check(set: &BoxSet) -> Result<()> {
         limits::DETECTIONS.check(frame.objects.len()).map_err(|error| in_frame(&error))?;
         let finite = |object: &Object| {
             object.rect.0.iter().chain([&object.score, &object.area]).all(|number| number.is_finite())
-                && object.shape.iter().all(|shape| shape.is_finite())
         };
         let most_keypoints = frame.objects.iter().map(|object| object.keypoints().len()).max();
         limits::KEYPOINTS.check(most_keypoints.unwrap_or(0)).map_err(|error| in_frame(&error))?;
         if !frame.objects.iter().all(finite) {
             return Err(in_frame(&"a box or a score is not a finite number"));
+        }
+        if let Some(fault) = frame.objects.iter().find_map(|object| object.shape.as_ref()?.fault()) {
+            return Err(in_frame(&fault));
         }
     }
     Ok(())

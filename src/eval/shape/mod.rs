@@ -47,8 +47,18 @@ impl Shape {
         }
     }
 
-    pub fn is_finite(&self) -> bool {
-        matches!(self, Self::Mask(_)) || self.points().as_flattened().iter().all(|number| number.is_finite())
+    /// Why it cannot be scored, if it cannot.
+    pub fn fault(&self) -> Option<&'static str> {
+        match self {
+            Self::Mask(_) => None,
+            _ if !self.points().as_flattened().iter().all(|number| number.is_finite()) => {
+                Some("a corner or a keypoint is not a finite number")
+            }
+            Self::Quadrilateral(corners) if quadrilateral::is_crossed(corners) => {
+                Some("the sides of an oriented box cross: list its corners in order around it")
+            }
+            _ => None,
+        }
     }
 
     fn points(&self) -> Vec<Point> {

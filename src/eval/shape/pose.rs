@@ -36,7 +36,7 @@ pub(in crate::eval) fn similarity(
         });
         let usual = if are_cocos(truth.len()) { COCO_SIGMAS[at] / 10.0 } else { 1.0 / truth.len() as f64 };
         let variance = (sigmas.get(at).unwrap_or(&usual) * 2.0).powi(2);
-        sum += (-(x * x + y * y) / variance / (area + f64::EPSILON) / 2.0).exp();
+        sum += (-(x * x + y * y) / variance / (area.max(0.0) + f64::EPSILON) / 2.0).exp();
         count += 1.0;
     }
     if count > 0.0 { sum / count } else { 0.0 }

@@ -23,6 +23,13 @@ pub(in crate::eval) fn shared_area(a: &[Point; 4], b: &[Point; 4]) -> f64 {
     (in_triangle([b[0], b[1], b[2]]) + in_triangle([b[0], b[2], b[3]])).abs()
 }
 
+/// Whether two opposite sides cross, as they do when the corners are not listed in order around it.
+pub(super) fn is_crossed(corners: &[Point; 4]) -> bool {
+    let parts = |[a, b, c, d]: [Point; 4]| turn(a, b, c) * turn(a, b, d) < 0.0;
+    let [a, b, c, d] = *corners;
+    parts([a, b, c, d]) && parts([c, d, a, b]) || parts([b, c, d, a]) && parts([d, a, b, c])
+}
+
 /// Twice the signed area of a triangle.
 fn turn(a: Point, b: Point, c: Point) -> f64 {
     (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])

@@ -49,7 +49,11 @@ impl ExtraKernels {
     ) -> Result<Self> {
         let mut addressed = Vec::new();
         let mut for_each_frame = |bytes: usize| {
-            Buffer::new(stream, bytes * batch.frames).map(|buffer| addressed.push_mut(buffer).address())
+            Buffer::new(stream, bytes * batch.frames).map(|buffer| {
+                let address = buffer.address();
+                addressed.push(buffer);
+                address
+            })
         };
         let numbers = batch.view(view, Activation::None, head.boxes(), meaning.fields())?;
         let (capacity, fields) = (Mailbox::CAPACITY as u32, meaning.fields() as u32);
