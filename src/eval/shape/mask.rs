@@ -10,12 +10,12 @@ const FINE: i64 = 5;
 /// The most times that the polygons of one file may cross a column of pixels. Each crossing takes memory.
 const MOST_CROSSINGS: u64 = 1 << 28;
 
-pub(in crate::eval) fn area(mask: &Rle) -> u64 {
+pub fn area(mask: &Rle) -> u64 {
     mask.runs().iter().map(|[start, end]| u64::from(end - start)).sum()
 }
 
 /// The number of pixels that are in both. Masks of pictures that differ in size share none.
-pub(in crate::eval) fn shared_area(a: &Rle, b: &Rle) -> u64 {
+pub fn shared_area(a: &Rle, b: &Rle) -> u64 {
     let (mut runs, mut shared) = ([a.runs(), b.runs()], 0);
     while let ([one, ..], [other, ..]) = (runs[0], runs[1]) {
         shared += u64::from(one[1].min(other[1]).saturating_sub(one[0].max(other[0])));
@@ -39,7 +39,7 @@ pub(super) fn extremes(mask: &Rle) -> Vec<Point> {
 
 /// Turns the polygons of one file into masks, with the very pixels that pycocotools gives them.
 #[derive(Default)]
-pub(in crate::eval) struct Filler {
+pub struct Filler {
     crossings: u64,
 }
 

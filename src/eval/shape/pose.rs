@@ -5,10 +5,10 @@ const COCO_SIGMAS: [f64; 17] =
     [0.26, 0.25, 0.25, 0.35, 0.35, 0.79, 0.79, 0.72, 0.72, 0.62, 0.62, 1.07, 1.07, 0.87, 0.87, 0.89, 0.89];
 
 /// The share of its box that an object with no stated area is taken to fill, as in Ultralytics and MMPose.
-pub(in crate::eval) const SHARE_OF_BOX: f64 = 0.53;
+pub const SHARE_OF_BOX: f64 = 0.53;
 
 /// Whether poses of so many points have sigmas that are known without being given.
-pub(in crate::eval) fn are_cocos(count: usize) -> bool {
+pub fn are_cocos(count: usize) -> bool {
     count == COCO_SIGMAS.len()
 }
 
@@ -16,13 +16,7 @@ pub(in crate::eval) fn are_cocos(count: usize) -> bool {
 ///
 /// With no `sigmas`, 17 points have COCO's, and any other number n has 1/n each. Where no point of the truth is
 /// labelled, a point counts as right within one box's width and height of the box.
-pub(in crate::eval) fn similarity(
-    found: &[[f64; 3]],
-    truth: &[[f64; 3]],
-    rect: [f64; 4],
-    area: f64,
-    sigmas: &[f64],
-) -> f64 {
+pub fn similarity(found: &[[f64; 3]], truth: &[[f64; 3]], rect: [f64; 4], area: f64, sigmas: &[f64]) -> f64 {
     let is_labelled = truth.iter().any(|point| point[2] > 0.0);
     let pairs = found.iter().zip(truth).enumerate().filter(|(_, (_, truth))| !is_labelled || truth[2] > 0.0);
     let (mut sum, mut count) = (0.0, 0.0);

@@ -9,7 +9,7 @@ pub(super) fn signed_area(polygon: &[Point]) -> f64 {
 }
 
 /// The area that lies in both. Neither need be convex, since people label corners where they see them.
-pub(in crate::eval) fn shared_area(a: &[Point; 4], b: &[Point; 4]) -> f64 {
+pub fn shared_area(a: &[Point; 4], b: &[Point; 4]) -> f64 {
     // Where `b` is not convex, one of its two triangles may turn the other way, and is then taken off.
     let in_triangle = |mut triangle: [Point; 3]| {
         let sign = signed_area(&triangle).signum();
