@@ -27,7 +27,9 @@
   <depend>sensor_msgs</depend>
   <depend>std_msgs</depend>
   <depend>std_srvs</depend>
+  <depend>tf2_msgs</depend>
   <depend>vision_msgs</depend>
+  <depend>visualization_msgs</depend>
 
   <exec_depend>ffmpeg</exec_depend>
   <exec_depend>launch</exec_depend>

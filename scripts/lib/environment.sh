@@ -17,6 +17,10 @@ ros_environment() {
         prepend AMENT_PREFIX_PATH "$deps/ros"
         prepend LD_LIBRARY_PATH "$deps/ros/lib"
         prepend PATH "$deps/ros/bin"
+        if [[ -f $deps/autoware/.done ]]; then
+            prepend LD_LIBRARY_PATH "$deps/autoware/lib"
+            prepend PYTHONPATH "$(echo "$deps"/autoware/lib/python*/site-packages)"
+        fi
     else
         printf 'export ROS_DISTRO=%q ROS_VERSION=2 ROS_PYTHON_VERSION=3\n' "$ROS_DISTRO"
         for name in AMENT_PREFIX_PATH CMAKE_PREFIX_PATH LD_LIBRARY_PATH PYTHONPATH; do

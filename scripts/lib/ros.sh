@@ -50,19 +50,26 @@ repair_wheels() {
     done
 }
 
-generate_vision_msgs() {
-    local prefix=$1 source=$repo/scripts/vision_msgs build=$1/build message hash
-    local -x PATH=$prefix/bin:$PATH AMENT_PREFIX_PATH=$prefix
-    quietly cmake -S "$source" -B "$build" -G Ninja -DBUILD_TESTING=OFF \
-        -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_PREFIX_PATH="$prefix" \
-        -DPython3_EXECUTABLE="$prefix/bin/python3" \
+# generate_messages PREFIX PACKAGE DEPENDENCIES: installs a package of scripts/messages into PREFIX.
+generate_messages() {
+    local prefix=$1 package=$2 definitions=$repo/scripts/messages work=$1/build message hash
+    local -x PATH=$deps/ros/bin:$PATH AMENT_PREFIX_PATH=$prefix:$deps/ros
+    say "Generating $package"
+    mkdir "$work"
+    cp -r "$definitions/$package" "$work/msg"
+    cp "$definitions/CMakeLists.txt" "$work"
+    sed "s/@PACKAGE@/$package/" "$definitions/package.xml.in" >"$work/package.xml"
+    quietly cmake -S "$work" -B "$work/build" -G Ninja -DBUILD_TESTING=OFF \
+        -DPACKAGE="$package" -DDEPENDENCIES="$3" \
+        -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_PREFIX_PATH="$prefix;$deps/ros" \
+        -DPython3_EXECUTABLE="$deps/ros/bin/python3" \
         -DCMAKE_SHARED_LINKER_FLAGS=-Wl,--as-needed
-    quietly cmake --build "$build" --target install
-    rm -rf "$build"
+    quietly cmake --build "$work/build" --target install
+    rm -rf "$work"
     while read -r message hash; do
-        grep -q "$hash" "$prefix/share/vision_msgs/msg/$message.json" ||
-            fail "the generated vision_msgs/$message is not the upstream type ($hash)"
-    done <"$source/type_hashes.txt"
+        grep -q "$hash" "$prefix/share/$message.json" ||
+            fail "the generated $message is not the upstream type ($hash)"
+    done < <(grep "^$package/" "$definitions/type_hashes.txt")
 }
 
 make_ros_from_wheels() {
@@ -70,11 +77,11 @@ make_ros_from_wheels() {
     quietly "$python" -m venv "$1"
     pip_install "$1" --require-hashes -r "$repo/scripts/requirements/ros.txt"
     repair_wheels "$1"
-    say "Generating vision_msgs"
-    generate_vision_msgs "$1"
+    generate_messages "$1" vision_msgs 'geometry_msgs;std_msgs'
+    generate_messages "$1" tf2_msgs geometry_msgs
 }
 
 install_ros_wheels() {
-    once ros "$python $(cat "$repo"/scripts/{requirements/ros.txt,vision_msgs/msg/*})" \
+    once ros "$python $(cat "$repo"/scripts/{requirements/ros.txt,messages/{vision,tf2}_msgs/*})" \
         make_ros_from_wheels
 }

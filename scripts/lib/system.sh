@@ -34,7 +34,7 @@ has_python_headers() {
 
 # Prints the Debian names of what is missing, one a line.
 missing_packages() {
-    local name=${python##*/}
+    local name=${python##*/} package
     have c++ || echo g++
     have make || echo make
     have ffmpeg || echo ffmpeg
@@ -45,7 +45,9 @@ missing_packages() {
         has_python_headers || echo "$name-dev"
     else
         "$python" -m pip --version &>/dev/null || echo python3-pip
-        has_ros_package vision_msgs || echo "ros-$ROS_DISTRO-vision-msgs"
+        for package in tf2 vision visualization; do
+            has_ros_package "${package}_msgs" || echo "ros-$ROS_DISTRO-$package-msgs"
+        done
     fi
 }
 

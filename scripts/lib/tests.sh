@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # repo, deps, python and ros come from the caller
-# What only the tests need: Python tools in .deps/tools, and NVIDIA's files in .deps/test.
+# What only the tests need: Python tools in .deps/tools, NVIDIA's files in .deps/test, and Autoware's
+# messages in .deps/autoware.
 
 make_tools() {
     say "Installing the Python test tools into $1"
@@ -44,7 +45,15 @@ make_test_files() {
     rm -rf "$1/wheels"
 }
 
+# They have a prefix of their own, so that the node is built, and can be tested, without them.
+make_autoware_messages() {
+    generate_messages "$1" autoware_perception_msgs 'geometry_msgs;std_msgs;unique_identifier_msgs'
+    generate_messages "$1" tier4_perception_msgs 'autoware_perception_msgs;sensor_msgs;std_msgs'
+}
+
 install_test_tools() {
+    [[ $ros != wheels ]] || once autoware \
+        "$(cat "$deps/ros/.done" "$repo"/scripts/messages/*_perception_msgs/*)" make_autoware_messages
     once tools "$python $ros $(<"$repo/scripts/requirements/tools.txt")" make_tools
     once test "$(declare -f make_test_files) $(<"$repo/scripts/requirements/nvidia.txt")" make_test_files
 }
