@@ -32,8 +32,11 @@
     class_id: name
     # true: Detection2D.id follows an object from frame to frame.
     tracking: false
-    # depth or ground: also publishes detections_3d.
+    # depth, ground or lidar: also publishes detections_3d.
     locate: none
+    # The frame of detections_3d, and the one in which objects are tracked. objects.yaml is an example.
+    # target_frame: base_link
+    # fixed_frame: odom
 
     # Diagnostics warn of a frame that takes longer than this. 0: no budget.
     time_budget_ms: 0.0

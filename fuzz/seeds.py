@@ -11,10 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
+from geometry_msgs.msg import TransformStamped
 from mcap.writer import CompressionType, Writer
 from rclpy.serialization import serialize_message
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, PointField
 from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 REPO = Path(__file__).resolve().parents[1]
@@ -41,13 +43,32 @@ def cdr() -> Seeds:
 
 
 def positions() -> Seeds:
-    """Calibrations and depth images."""
+    """Calibrations, depth images and point clouds."""
     lens = {"width": 64, "height": 48, "k": [50.0, 0.0, 32.0, 0.0, 50.0, 24.0, 0.0, 0.0, 1.0]}
     for model, terms in (("plumb_bob", 5), ("rational_polynomial", 8), ("equidistant", 4)):
         yield serialize_message(CameraInfo(distortion_model=model, d=[0.01] * terms, **lens))
     for encoding, depth in (("16UC1", struct.pack("<H", 2000)), ("32FC1", struct.pack("<f", 2))):
         shape = {"width": 8, "height": 6, "step": 8 * len(depth), "data": depth * 48}
         yield serialize_message(Image(encoding=encoding, **shape))
+    fields = [PointField(name=name, offset=4 * at, datatype=7) for at, name in enumerate("xyz")]
+    points = b"".join(struct.pack("<3fx", at % 3, 1, 4 + at // 3) for at in range(12))
+    layout = {"width": 6, "height": 2, "point_step": 13, "row_step": 78}
+    yield serialize_message(PointCloud2(fields=fields, data=points, **layout))
+
+
+def transforms() -> Seeds:
+    links = [("odom", "base", 1), ("base", "camera", 2), ("odom", "base", 3)]
+    message = TFMessage()
+    for parent, child, seconds in links:
+        link = TransformStamped(header=Header(frame_id=parent), child_frame_id=child)
+        link.header.stamp.sec = seconds
+        message.transforms.append(link)
+    yield serialize_message(message)
+
+
+def kitti() -> Seeds:
+    line = b"Car 0 0 -1.5 10 20 30 40 1.5 1.6 4.1 2 1.7 20 0.1"
+    yield from (line, line + b" 0.9\n", b"0 1 " + line + b"\n2 1 " + line)
 
 
 def mcap() -> Seeds:
@@ -136,7 +157,7 @@ def yolo_labels() -> Seeds:
 TARGETS = [
     *model_seeds.SEEDS.values(),
     *(bag_metadata, mcap, db3, cdr, cache_entry, plugin_state),
-    *(parameter_file, box_file, yolo_labels, positions),
+    *(parameter_file, box_file, yolo_labels, positions, transforms, kitti),
 ]
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use crate::gpu::tensorrt;
 use crate::io::{bag, messages};
-use crate::perception::locate;
+use crate::perception::{locate, transforms};
 use crate::{eval, model, settings};
 
 /// Parses bytes in memory, and ignores the result.
@@ -20,6 +20,7 @@ const TARGETS: &[(&str, Parser)] = &[
     ("cfg", model::fuzz_cfg),
     ("db3", bag::fuzz_db3),
     ("graphdef", model::fuzz_graphdef),
+    ("kitti", eval::spatial::fuzz_kitti),
     ("labels", model::fuzz_labels),
     ("manifest", model::fuzz_manifest),
     ("mcap", bag::fuzz_mcap),
@@ -27,6 +28,7 @@ const TARGETS: &[(&str, Parser)] = &[
     ("parameter_file", settings::file::fuzz_parameter_file),
     ("positions", locate::fuzz_positions),
     ("tflite", model::fuzz_tflite),
+    ("transforms", transforms::fuzz_transforms),
     ("weights", model::fuzz_weights),
     ("yolo_labels", eval::fuzz_yolo_labels),
 ];

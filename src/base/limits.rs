@@ -50,6 +50,12 @@ limits! {
     BOXES = 1 << 21, "the number of boxes that the network puts out";
     DETECTIONS = 10_000, "the number of detections for one frame";
     BATCH = 64, "the batch size";
+    POINTS = 1 << 24, "a point cloud's number of points";
+    TF_FRAMES = 1_000, "the number of static frames in TF";
+    TF_NAME_BYTES = 256, "the length in bytes of a frame's name";
+    TF_SAMPLES = 20_000, "the number of transforms of one link in 10 s";
+    OBJECTS = 1_000, "the number of objects that are followed in 3D, or scored in one frame";
+    SEQUENCE_FRAMES = 1_000_000, "the number of a frame in KITTI's labels";
     MESSAGE_BYTES = 1 << 29, "a message's size in bytes";
     DECOMPRESSED_BYTES = 1 << 30, "the decompressed size in bytes";
     NESTING = 32, "the depth of nesting";

@@ -51,11 +51,24 @@ impl SettingsFlags {
 
         let cameras = rig::cameras(settings)?;
         let locates = |ways: &[Locate]| cameras.iter().any(|(_, own)| ways.contains(&own.locate));
-        let dependent: [(&str, bool, &[&str]); 4] = [
+        let (has_positions, has_lidar) =
+            (locates(&[Locate::Depth, Locate::Ground, Locate::Lidar]), locates(&[Locate::Lidar]));
+        let has_objects = has_positions && command != "detect";
+        let has_sizes =
+            settings.fixed_frame.is_some() || (settings.autoware && settings.target_frame.is_some());
+        let dependent: [(&str, bool, &[&str]); 7] = [
             ("--tracking", settings.tracking, &["track_low_threshold"]),
-            ("--locate", locates(&[Locate::Depth, Locate::Ground]), &["rectified", "camera_info_topic"]),
+            ("--locate", has_positions, &["rectified", "camera_info_topic", "max_range", "target_frame"]),
             ("--locate depth", locates(&[Locate::Depth]), &["depth_topic"]),
             ("--locate ground", locates(&[Locate::Ground]), &["camera_height", "camera_pitch"]),
+            ("--locate lidar", has_lidar, &["points_topic"]),
+            // `detect` prints no objects, and so only its lidar has a use for these two.
+            (
+                if command == "detect" { "--locate lidar" } else { "--locate" },
+                has_lidar || has_objects,
+                &["fixed_frame"],
+            ),
+            ("--locate lidar, or objects", has_lidar || (has_objects && has_sizes), &["class_sizes"]),
         ];
         for (needed, _, names) in dependent.into_iter().filter(|(_, is_set, _)| !is_set) {
             self.warn_unless(&format!("without {needed}"), |own| !is_read(own) || !names.contains(&own.name));

@@ -2,4 +2,6 @@
 
 pub(crate) mod detection;
 pub(crate) mod frame;
+pub(crate) mod object;
 pub(crate) mod position;
+pub(crate) mod road_user;

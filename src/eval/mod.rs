@@ -24,6 +24,7 @@ mod run;
 mod sample;
 mod set;
 mod shape;
+pub(crate) mod spatial;
 mod summary;
 mod table;
 mod tracks;

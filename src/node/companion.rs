@@ -1,4 +1,4 @@
-//! The subscription to a camera's calibration or depth: on its own topic, else on the one beside the images.
+//! The subscription to a camera's calibration, depth or lidar: on its own topic, else on its fallback.
 
 use std::time::Duration;
 

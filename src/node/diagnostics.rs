@@ -101,6 +101,8 @@ fn camera(shared: &Shared, locked: &SharedState, index: usize) -> Report {
         ("rejected", counts.rejected.to_string()),
         ("pending", locked.scheduler.pending(index).to_string()),
     ];
+    let lidar = shared.rig.sensors[index].locating.as_ref().and_then(|locating| locating.points.as_ref());
+    values.extend(lidar.map(|_| ("rejected_sweeps", health.rejected_sweeps.to_string())));
     values.extend(health.reliability.map(|reliability| ("reliability", reliability.to_string())));
     let latencies =
         ["latency_p50_ms", "latency_p99_ms"].into_iter().zip(health.percentiles().into_iter().flatten());

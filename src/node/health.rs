@@ -32,6 +32,10 @@ pub(crate) enum Trouble {
     OverBudget,
     Unlocated,
     Impossible,
+    RejectedSweep,
+    Unfused,
+    Doubt,
+    BadTransform,
 }
 
 #[derive(Debug, Default)]
@@ -42,8 +46,10 @@ pub(crate) struct Health {
     pub shortfall: Option<String>,
     /// The reliability that the subscription has now.
     pub reliability: Option<Reliability>,
+    /// How many of its lidar's point clouds could not be read.
+    pub rejected_sweeps: u64,
     /// For each [`Trouble`], its latest case.
-    troubles: [Option<(Instant, String)>; 5],
+    troubles: [Option<(Instant, String)>; 9],
     latencies: VecDeque<Duration>,
     over_budget_since: Option<Instant>,
     budget_is_broken: bool,

@@ -91,6 +91,14 @@ async fn run(started: &mut Option<Arc<Shared>>) -> Result<()> {
     let shared = Shared::new(Rig::of_node(&settings, &names)?, settings, use_sim_time, sender);
     let shared = &*started.insert(shared);
 
+    if shared.rig.placings().next().is_none() {
+        let settings = &shared.lock().settings;
+        let frames = [("target_frame", &settings.target_frame), ("fixed_frame", &settings.fixed_frame)];
+        for (name, _) in frames.into_iter().filter(|(_, frame)| frame.is_some()) {
+            tracing::warn!("{name} does nothing without locate");
+        }
+    }
+
     let reporter = Reporter::new(&mut node)?;
     let locator = start_workers(shared, &mut node, &names)?;
     let services = futures::future::join_all(parameters::serve(shared, &mut node)?);

@@ -16,6 +16,8 @@ mod silence;
 mod state;
 
 #[cfg(feature = "ros")]
+mod autoware;
+#[cfg(feature = "ros")]
 mod companion;
 #[cfg(feature = "ros")]
 mod diagnostics;
@@ -47,3 +49,5 @@ mod ros;
 mod shared;
 #[cfg(feature = "ros")]
 mod threads;
+#[cfg(feature = "ros")]
+mod transforms;

@@ -1,20 +1,27 @@
-//! The thread that computes 3D positions, and its queue. The 2D results never wait for it.
+//! The thread that computes 3D positions and objects, and its queue. The 2D results never wait for it.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use r2r::sensor_msgs::msg::{CameraInfo, Image};
+use r2r::sensor_msgs::msg::{CameraInfo, Image, PointCloud2};
 
 use super::health::Trouble;
 use super::publishers::SensorTopics;
 use super::received::Received;
 use super::shared::Shared;
+use super::threads::lock;
 use crate::Result;
-use crate::perception::positions::{Boxes, LocatorInput, Positions};
+use crate::io::messages;
+use crate::perception::locate::Unlocated;
+use crate::perception::positions::{Boxes, LocatorInput, Positions, Settled};
+use crate::perception::transforms::TfTopic;
 
 /// The most inputs that wait, for each sensor.
 const BACKLOG: usize = 64;
+/// The most messages of `/tf` that wait. The oldest makes room.
+const TF_BACKLOG: usize = 10_000;
 /// How often it looks for frames that have waited too long.
 const SETTLE_PERIOD: Duration = Duration::from_millis(200);
 
@@ -22,36 +29,60 @@ const SETTLE_PERIOD: Duration = Duration::from_millis(200);
 pub(super) enum Queued {
     Calibration(Received<CameraInfo>),
     Depth(Received<Image>),
+    Sweep(Received<PointCloud2>),
     Boxes(Boxes<Instant>),
 }
 
+/// Transforms are small and many, and a static one comes only once. So they wait apart, as CDR.
+type WaitingTransforms = Arc<Mutex<VecDeque<(TfTopic, Vec<u8>)>>>;
+
 /// The other threads' way to the locating thread, which ends when the last clone is dropped.
 #[derive(Clone)]
-pub(super) struct LocatorQueue(SyncSender<(usize, Queued)>);
+pub(super) struct LocatorQueue {
+    /// `None` only wakes the thread.
+    inputs: SyncSender<Option<(usize, Queued)>>,
+    transforms: WaitingTransforms,
+}
 
 impl LocatorQueue {
     pub fn start(shared: &Arc<Shared>, topics: SensorTopics) -> Result<Self> {
         let sensors = &shared.rig.sensors;
-        let (sender, receiver) = mpsc::sync_channel(BACKLOG * sensors.len());
+        let (inputs, receiver) = mpsc::sync_channel(BACKLOG * sensors.len());
+        let queue = Self { inputs, transforms: Arc::default() };
         if sensors.iter().any(|sensor| sensor.locating.is_some()) {
             let positions = Positions::new(&shared.rig, shared.lock().settings.class_id);
-            let waits = vec![Wait::default(); sensors.len()];
-            shared
-                .spawn("locate", move |shared| Worker { shared, positions, topics, waits }.run(&receiver))?;
+            let (waits, transforms) = (vec![Wait::default(); sensors.len()], Arc::clone(&queue.transforms));
+            shared.spawn("locate", move |shared| {
+                Worker { shared, positions, topics, waits, transforms }.run(&receiver)
+            })?;
         }
-        Ok(Self(sender))
+        Ok(queue)
     }
 
     /// Never blocks.
     pub fn send(&self, shared: &Shared, sensor: usize, input: Queued) {
-        if let Err(TrySendError::Full(_)) = self.0.try_send((sensor, input)) {
+        if let Err(TrySendError::Full(_)) = self.inputs.try_send(Some((sensor, input))) {
             let text = "no 3D result: positions are computed more slowly than frames come";
             shared.note(sensor, Trouble::Unlocated, text);
         }
     }
+
+    /// Never blocks.
+    pub fn send_transforms(&self, topic: TfTopic, cdr: Vec<u8>) {
+        let mut waiting = lock(&self.transforms);
+        if waiting.len() == TF_BACKLOG {
+            let oldest = waiting.iter().position(|(topic, _)| *topic == TfTopic::Moving);
+            waiting.remove(oldest.unwrap_or(0));
+        }
+        waiting.push_back((topic, cdr));
+        if waiting.len() == 1 {
+            // A full queue wakes the thread anyway.
+            let _ = self.inputs.try_send(None);
+        }
+    }
 }
 
-/// How long one sensor's frames have been waiting for their calibration or depth.
+/// How long one sensor's frames have been waiting for their calibration, scans or transforms.
 #[derive(Clone, Default)]
 struct Wait {
     /// When the last boxes came, while some may still wait.
@@ -65,41 +96,79 @@ struct Worker<'a> {
     positions: Positions<Instant>,
     topics: SensorTopics,
     waits: Vec<Wait>,
+    transforms: WaitingTransforms,
 }
 
 impl Worker<'_> {
-    fn run(mut self, queue: &Receiver<(usize, Queued)>) -> Result<()> {
+    fn run(mut self, queue: &Receiver<Option<(usize, Queued)>>) -> Result<()> {
         loop {
-            match queue.recv_timeout(SETTLE_PERIOD) {
-                Ok((sensor, Queued::Calibration(message))) => match message.to_message() {
-                    Ok(info) => self.take(sensor, LocatorInput::Calibration(&info))?,
-                    Err(error) => {
-                        self.shared.note(sensor, Trouble::Unlocated, &format!("no 3D result: {error}"))
-                    }
-                },
-                Ok((sensor, Queued::Depth(message))) => {
-                    self.take(sensor, LocatorInput::Depth(&message.view()))?
-                }
-                Ok((sensor, Queued::Boxes(boxes))) => {
-                    self.waits[sensor].last_boxes = Some(Instant::now());
-                    self.take(sensor, LocatorInput::Boxes(boxes))?;
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+            let input = match queue.recv_timeout(SETTLE_PERIOD) {
+                Ok(input) => input,
+                Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
-            }
+            };
+            self.take_transforms()?;
+            input.map_or(Ok(()), |(sensor, input)| self.take_queued(sensor, input))?;
             (0..self.waits.len()).try_for_each(|sensor| self.check_waiting(sensor))?;
         }
     }
 
-    fn take(&mut self, sensor: usize, input: LocatorInput<'_, Instant>) -> Result<()> {
-        for frame in self.positions.take(sensor, input, &mut self.topics)? {
-            self.waits[sensor].stuck_since = None;
-            let what = if frame.positions.is_ok() { "a box has no position" } else { "no 3D result" };
-            for problem in frame.problems() {
-                self.shared.note(sensor, Trouble::Unlocated, &format!("{what}: {problem}"));
+    fn take_transforms(&mut self) -> Result<()> {
+        let waiting = std::mem::take(&mut *lock(&self.transforms));
+        for (topic, cdr) in waiting {
+            let added =
+                messages::decode(&cdr).and_then(|message| self.positions.add_transforms(&message, topic));
+            if let Err(error) = added {
+                let text = format!("rejected on {}: {error}", topic.name());
+                let users =
+                    self.shared.rig.sensors.iter().enumerate().filter(|(_, one)| one.locating.is_some());
+                users.for_each(|(sensor, _)| self.shared.note(sensor, Trouble::BadTransform, &text));
+            }
+            let settled = self.positions.retry(&mut self.topics)?;
+            self.report(settled);
+        }
+        Ok(())
+    }
+
+    fn take_queued(&mut self, sensor: usize, input: Queued) -> Result<()> {
+        match input {
+            Queued::Calibration(message) => match message.to_message() {
+                Ok(info) => self.take(sensor, LocatorInput::Calibration(&info))?,
+                Err(error) => self.shared.note(sensor, Trouble::Unlocated, &format!("no 3D result: {error}")),
+            },
+            Queued::Depth(message) => self.take(sensor, LocatorInput::Depth(&message.view()))?,
+            Queued::Sweep(message) => match message.view().points() {
+                Ok(points) => self.take(sensor, LocatorInput::Sweep(message.header(), Arc::new(points)))?,
+                Err(error) => {
+                    self.shared.lock().health[sensor].rejected_sweeps += 1;
+                    self.shared.note(sensor, Trouble::RejectedSweep, &format!("rejected a sweep: {error}"));
+                }
+            },
+            Queued::Boxes(boxes) => {
+                self.waits[sensor].last_boxes = Some(Instant::now());
+                self.take(sensor, LocatorInput::Boxes(boxes))?;
             }
         }
         Ok(())
+    }
+
+    fn take(&mut self, sensor: usize, input: LocatorInput<'_, Instant>) -> Result<()> {
+        self.positions.take(sensor, input, &mut self.topics).map(|settled| self.report(settled))
+    }
+
+    fn report(&mut self, settled: Settled<Instant>) {
+        for (sensor, frame) in settled {
+            self.waits[sensor].stuck_since = None;
+            let what = if frame.is_published() { "a box has no position" } else { "no 3D result" };
+            // What `max_range` leaves out is no fault.
+            for problem in frame.problems().filter(|problem| **problem != Unlocated::BeyondRange) {
+                self.shared.note(sensor, Trouble::Unlocated, &format!("{what}: {problem}"));
+            }
+            if let Some(problem) = frame.unfused() {
+                self.shared.note(sensor, Trouble::Unfused, &format!("no objects: {problem}"));
+            }
+            frame.doubt.iter().for_each(|doubt| self.shared.note(sensor, Trouble::Doubt, doubt));
+        }
     }
 
     /// Says what frames wait for, once they have for `camera_timeout_s`, and gives them up if the camera

@@ -1,44 +1,84 @@
 //! The node's sinks, which publish the pipeline's results on ROS topics.
 
 use std::collections::HashMap;
+use std::iter::repeat;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::autoware;
 use super::health::Trouble;
 use super::pictures::{self, PictureQueue};
-use super::ros::{Clock, Publisher, keep_last};
+use super::ros::{Clock, Publisher, failed, keep_last};
 use super::scheduler::FrameOutcome;
 use super::shared::Shared;
-use crate::io::messages::{Image, Message};
+use crate::io::messages::{self, Image, Message};
 use crate::perception::names::Names;
 use crate::perception::sink::{Description, Detected, Output, Sink};
 use crate::perception::{draw, masks};
 use crate::{Result, Task};
 
+/// How long a picture waits for its ranges. After a wait in vain, none waits for some time.
+const RANGES_WAIT: Duration = Duration::from_millis(300);
+const RANGES_PAUSE: Duration = Duration::from_secs(3);
+
 /// A publisher for each output of each sensor. Any thread may have a clone.
-#[derive(Clone)]
-pub(super) struct SensorTopics(HashMap<(usize, Output), Publisher>);
+#[derive(Clone, Default)]
+pub(super) struct SensorTopics {
+    publishers: HashMap<(usize, Output), Publisher>,
+    /// It lacks those whose packages are not installed.
+    autoware: HashMap<(usize, Output), autoware::Publish>,
+}
 
 impl SensorTopics {
     /// Each topic but those of pictures keeps its last `depth` messages.
     pub fn advertise(node: &mut r2r::Node, shared: &Shared, depth: usize) -> Result<Self> {
-        let mut publishers = HashMap::new();
-        for (index, sensor) in shared.rig.sensors.iter().enumerate() {
+        let (sensors, mut topics) = (&shared.rig.sensors, Self::default());
+        for (index, sensor) in sensors.iter().enumerate() {
             for output in sensor.outputs().chain(Output::ON_DEMAND) {
                 let depth = if output.is_picture() { pictures::depth(shared.policy) } else { depth };
-                publishers.insert((index, output), advertise(node, &sensor.topic(output), output, depth)?);
+                topics.add(node, index..index + 1, &sensor.topic(output), output, depth)?;
             }
         }
-        Ok(Self(publishers))
+        for output in shared.rig.shared_outputs() {
+            topics.add(node, 0..sensors.len(), output.name(), output, depth)?;
+        }
+        Ok(topics)
+    }
+
+    /// Advertises one topic, which these `sensors` share.
+    fn add(
+        &mut self,
+        node: &mut r2r::Node,
+        sensors: Range<usize>,
+        topic: &str,
+        output: Output,
+        depth: usize,
+    ) -> Result<()> {
+        let keys = sensors.map(|sensor| (sensor, output));
+        if !output.is_autoware() {
+            self.publishers.extend(keys.zip(repeat(advertise(node, topic, output, depth)?)));
+        } else if let Some(publish) =
+            autoware::advertise(node, topic, output.message_type(), keep_last(depth))?
+        {
+            self.autoware.extend(keys.zip(repeat(publish)));
+        }
+        Ok(())
     }
 
     fn has_subscribers(&self, sensor: usize, outputs: &[Output]) -> bool {
-        outputs.iter().any(|&output| self.0[&(sensor, output)].has_subscribers())
+        outputs.iter().any(|&output| self.publishers[&(sensor, output)].has_subscribers())
     }
 
-    fn annotate(&mut self, frame: &Detected<Instant>) -> Result<()> {
+    /// `in_vain` is when the sensor's last wait for ranges ended without them.
+    fn annotate(&mut self, frame: &Detected<Instant>, in_vain: &mut Option<Instant>) -> Result<()> {
         let (input, mut picture) = (&frame.input, frame.input.picture.to_rgb()?);
-        draw::annotate(&mut picture, &frame.detections);
+        let waits = in_vain.is_none_or(|when| when.elapsed() > RANGES_PAUSE);
+        let ranges = frame.take_ranges(if waits { RANGES_WAIT } else { Duration::ZERO });
+        if waits && ranges.is_none() {
+            *in_vain = Some(Instant::now());
+        }
+        draw::annotate(&mut picture, &frame.detections, &ranges.unwrap_or_default());
         self.publish(input.sensor, Output::Annotated, &input.tag, || {
             Image::rgb8(input.header.clone(), &picture)
         })
@@ -60,10 +100,14 @@ impl Sink for SensorTopics {
         _: &Instant,
         message: impl FnOnce() -> M,
     ) -> Result<()> {
-        if Output::ON_DEMAND.contains(&output) && !self.has_subscribers(sensor, &[output]) {
-            return Ok(());
+        match (self.publishers.get(&(sensor, output)), self.autoware.get(&(sensor, output))) {
+            (Some(publisher), _) if !output.is_on_demand() || publisher.has_subscribers() => {
+                publisher.publish(&message())
+            }
+            (_, Some(publish)) => publish(&messages::encode(&message()))
+                .map_err(failed(format_args!("publish on {}", output.name()))),
+            _ => Ok(()),
         }
-        self.0[&(sensor, output)].publish(&message())
     }
 }
 
@@ -90,12 +134,15 @@ impl NodeSink {
         topics: SensorTopics,
     ) -> Result<Self> {
         let (mut for_annotated, mut for_masks) = (topics.clone(), topics.clone());
+        let mut in_vain = vec![None; shared.rig.sensors.len()];
         Ok(Self {
             shared: Arc::clone(shared),
             topics,
             label_info: advertise(node, Output::LabelInfo.name(), Output::LabelInfo, 1)?,
             vision_info: advertise(node, Output::VisionInfo.name(), Output::VisionInfo, 1)?,
-            annotated: PictureQueue::start(shared, "annotate", move |frame| for_annotated.annotate(frame))?,
+            annotated: PictureQueue::start(shared, "annotate", move |frame| {
+                for_annotated.annotate(frame, &mut in_vain[frame.input.sensor])
+            })?,
             masks: PictureQueue::start(shared, "masks", move |frame| masks::publish(frame, &mut for_masks))?,
             label_topic: names.resolve(Output::LabelInfo.name()),
             method: String::new(),

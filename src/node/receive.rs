@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image};
+use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image, PointCloud2};
 
 use super::companion::CompanionInbox;
 use super::health::Trouble;
@@ -13,6 +13,7 @@ use super::ros::failed;
 use super::scheduler::{Arrival, Policy};
 use super::shared::{CompressedFrame, Event, ReadyFrame, Shared};
 use super::state::State;
+use super::transforms::TfInbox;
 use crate::Result;
 use crate::io::picture::Picture;
 use crate::perception::sink::Input;
@@ -36,6 +37,7 @@ struct Subscriptions {
     images: Images,
     camera_info: Option<CompanionInbox<CameraInfo>>,
     depth: Option<CompanionInbox<Image>>,
+    points: Option<CompanionInbox<PointCloud2>>,
 }
 
 /// Serves `node` until the node stops. It subscribes once the detector is ready.
@@ -52,9 +54,12 @@ pub(super) fn run(shared: &Shared, mut node: r2r::Node, locator: &LocatorQueue) 
 
 fn serve(shared: &Shared, node: &mut r2r::Node, locator: &LocatorQueue) -> Result<()> {
     let mut sensors: Vec<Subscriptions> = Vec::new();
+    // Transforms are taken from the start, so that the first frame finds its own.
+    let mut transforms = shared.rig.uses_tf().then(|| TfInbox::open(node)).transpose()?;
     let (mut watched, mut sim_time) = (Instant::now(), false);
     loop {
         node.spin_once(if sensors.is_empty() { START_PERIOD } else { WATCH_PERIOD });
+        transforms.iter_mut().for_each(|inbox| inbox.hand_on(locator));
         sensors.iter_mut().for_each(|sensor| sensor.hand_on(shared, locator));
         if !sensors.is_empty() && watched.elapsed() < WATCH_PERIOD {
             continue;
@@ -96,13 +101,15 @@ impl Subscriptions {
             Policy::All { capacity } => capacity.clamp(DEPTH, 1000),
         };
         let (frames, reliability) = (Content::Frames, sensor.reliability);
-        let (mut camera_info, mut depth) = (None, None);
+        let (mut camera_info, mut depth, mut points) = (None, None, None);
         if let Some(locating) = &sensor.locating {
             let calibration = Content::Calibration;
             camera_info =
                 Some(CompanionInbox::open(node, &locating.camera_info, calibration, reliability, history)?);
             let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
             depth = locating.depth.as_ref().map(open).transpose()?;
+            let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
+            points = locating.points.as_ref().map(open).transpose()?;
         }
         let images = match sensor.transport {
             Transport::Raw => Images::Raw(Inbox::open(node, &sensor.input, frames, reliability, history)?),
@@ -110,7 +117,7 @@ impl Subscriptions {
                 Images::Compressed(Inbox::open(node, &sensor.input, frames, reliability, history)?)
             }
         };
-        Ok(Self { sensor: index, images, camera_info, depth })
+        Ok(Self { sensor: index, images, camera_info, depth, points })
     }
 
     /// The next frame, or the reason why it is of no use.
@@ -149,6 +156,9 @@ impl Subscriptions {
         while let Some(message) = self.depth.as_mut().and_then(CompanionInbox::take) {
             locator.send(shared, self.sensor, Queued::Depth(message));
         }
+        while let Some(message) = self.points.as_mut().and_then(CompanionInbox::take) {
+            locator.send(shared, self.sensor, Queued::Sweep(message));
+        }
     }
 
     /// Follows the publishers, and brings the sensor's health up to date.
@@ -159,6 +169,7 @@ impl Subscriptions {
             Images::Compressed(inbox) => watch_images(inbox, node, timeout)?,
         };
         let no_depth = self.depth.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
+        let no_points = self.points.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
         let no_calibration =
             self.camera_info.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
         let lacks =
@@ -166,6 +177,7 @@ impl Subscriptions {
         let shortfall = losses
             .or(lacks("calibration", no_calibration))
             .or(lacks("depth", no_depth))
+            .or(lacks("point cloud", no_points))
             .filter(|_| silence.is_none());
         let mut locked = shared.lock();
         let health = &mut locked.health[self.sensor];

@@ -1,6 +1,6 @@
 //! Messages in the buffers that the middleware filled, so that their pixels are never copied again.
 
-use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image};
+use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image, PointCloud2, PointField};
 use r2r::{NativeMsg, WrappedTypesupport, std_msgs};
 
 use crate::io::messages::{self, Header, Message, Time};
@@ -26,7 +26,7 @@ macro_rules! subscribed {
     )*};
 }
 
-subscribed!(Image, CompressedImage, CameraInfo);
+subscribed!(Image, CompressedImage, CameraInfo, PointCloud2);
 
 /// A message as rcl delivered it.
 pub(super) struct Received<T: Subscribed>(pub NativeMsg<T>);
@@ -49,7 +49,7 @@ impl<T: Subscribed> Received<T> {
 
     /// # Safety
     /// `data` and `size` must be those of one of this message's sequences.
-    unsafe fn bytes(&self, data: *const u8, size: usize) -> &[u8] {
+    unsafe fn items<Item>(&self, data: *const Item, size: usize) -> &[Item] {
         // SAFETY: the message owns the sequence, whose pointer is null only when it is empty.
         if data.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(data, size) } }
     }
@@ -66,7 +66,7 @@ impl Received<Image> {
             is_bigendian: native.is_bigendian,
             step: native.step,
             // SAFETY: it is this message's sequence.
-            data: unsafe { self.bytes(native.data.data, native.data.size) },
+            data: unsafe { self.items(native.data.data, native.data.size) },
         }
     }
 }
@@ -75,8 +75,38 @@ impl Received<CompressedImage> {
     pub fn view(&self) -> messages::CompressedImage<'_> {
         let native = &self.0;
         // SAFETY: it is this message's sequence.
-        let data = unsafe { self.bytes(native.data.data, native.data.size) };
+        let data = unsafe { self.items(native.data.data, native.data.size) };
         messages::CompressedImage { header: self.header(), format: native.format.to_str().into(), data }
+    }
+}
+
+impl Received<PointCloud2> {
+    pub fn view(&self) -> messages::PointCloud2<'_> {
+        let native = &self.0;
+        // SAFETY: they are this message's sequences.
+        let (fields, data) = unsafe {
+            (
+                self.items(native.fields.data, native.fields.size),
+                self.items(native.data.data, native.data.size),
+            )
+        };
+        let field = |PointField { name, offset, datatype, count }| messages::PointField {
+            name,
+            offset,
+            datatype,
+            count,
+        };
+        messages::PointCloud2 {
+            header: self.header(),
+            height: native.height,
+            width: native.width,
+            fields: fields.iter().map(PointField::from_native).map(field).collect(),
+            is_bigendian: native.is_bigendian,
+            point_step: native.point_step,
+            row_step: native.row_step,
+            data,
+            is_dense: native.is_dense,
+        }
     }
 }
 

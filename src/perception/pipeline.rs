@@ -1,7 +1,7 @@
 //! Detects and tracks in batches of frames, and publishes their `detections`.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use super::keypoints::Poses;
@@ -10,6 +10,7 @@ use super::positions::Boxes;
 use super::rig::Rig;
 use super::sink::{Description, Detected, Input, Output, Rejected, Sink};
 use super::track::{TrackIds, Tracker};
+use crate::base::choice::hint;
 use crate::detector::backend::IN_FLIGHT;
 use crate::io::messages;
 use crate::settings::ClassId;
@@ -31,6 +32,7 @@ pub(crate) struct Pipeline<T> {
 struct SensorState {
     tracker: Option<Tracker>,
     locates: Option<Method>,
+    has_rois: bool,
 }
 
 struct Batch<T> {
@@ -46,8 +48,10 @@ impl<T: Clone> Pipeline<T> {
     pub fn new(detector: Detector, rig: &Rig, settings: &Settings, ids: &TrackIds) -> Self {
         let sensors = rig.sensors.iter().map(|sensor| SensorState {
             tracker: settings.tracking.then(|| Tracker::new(ids)),
-            locates: sensor.locating.as_ref().map(|locating| locating.method),
+            locates: sensor.locating.as_ref().map(|locating| locating.placing.method),
+            has_rois: sensor.autoware,
         });
+        warn_of_unknown_sizes(rig, detector.rules());
         Self {
             in_flight: VecDeque::with_capacity(IN_FLIGHT),
             sensors: sensors.collect(),
@@ -143,9 +147,17 @@ impl<T: Clone> Pipeline<T> {
                 let poses = Poses { header: &input.header, task, detections: &detections, metres: &[] };
                 poses.publish(input.sensor, &input.tag, sink)?;
             }
-            if locates.is_some() {
+            if self.sensors[input.sensor].has_rois {
+                let message = || messages::autoware::rois(&input.header, size, &detections);
+                sink.publish(input.sensor, Output::Rois, &input.tag, message)?;
+            }
+            let (sender, ranges) = locates.map(|_| mpsc::channel()).unzip();
+            if let Some(ranges) = sender {
                 let (sensor, header, tag) = (input.sensor, input.header.clone(), input.tag.clone());
-                locate(sink, Boxes { sensor, header, size, detections: detections.clone(), task, tag })?;
+                locate(
+                    sink,
+                    Boxes { sensor, header, size, detections: detections.clone(), task, tag, ranges },
+                )?;
             }
             sink.detected(Detected {
                 input,
@@ -154,9 +166,19 @@ impl<T: Clone> Pipeline<T> {
                 task,
                 latency,
                 impossible: self.detector.impossible(index),
+                ranges: ranges.map(Mutex::new),
             })?;
         }
         Ok(count)
+    }
+}
+
+fn warn_of_unknown_sizes(rig: &Rig, rules: &Rules) {
+    let classes = || rules.labels().map(|(_, name)| name);
+    for name in rig.placings().take(1).flat_map(|placing| placing.sizes.named()) {
+        if !classes().any(|class| class.eq_ignore_ascii_case(name)) {
+            tracing::warn!("class_sizes: the model reports no class `{name}`{}", hint(name, classes()));
+        }
     }
 }
 

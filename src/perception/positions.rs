@@ -1,11 +1,17 @@
-//! Places each sensor's boxes in 3D, and publishes `detections_3d`, and `keypoints` where they have depth.
+//! Places each sensor's boxes in 3D and follows them as objects, and publishes all that is made of those.
+
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
 use super::keypoints::Poses;
-use super::locate::{Located, Locator, Method, Unlocated};
+use super::locate::{CameraPose, Located, Locator, Method, Unlocated, Unplaced};
+use super::objects::{Objects, Sighting};
+use super::palette;
 use super::rig::Rig;
 use super::sink::{Output, Sink};
-use crate::io::messages::{self, CameraInfo, Header, Image};
-use crate::settings::ClassId;
+use super::transforms::{TfTopic, TransformTree};
+use crate::io::messages::{self, CameraInfo, Header, Image, TFMessage, Time, autoware, markers};
+use crate::settings::{ClassId, ClassSizes};
 use crate::{Detection, Result, Task};
 
 /// The published boxes of one frame.
@@ -17,21 +23,33 @@ pub(crate) struct Boxes<T> {
     pub detections: Vec<Detection>,
     pub task: Task,
     pub tag: T,
+    /// Takes the detections' ranges to the frame's picture.
+    pub ranges: Sender<Vec<Option<f64>>>,
 }
 
-/// One of the things that positions are made from, or the news that no more of them will come.
+/// One of the things that a sensor's positions are made from, or the news that no more of them will come.
 pub(crate) enum LocatorInput<'a, T> {
     Boxes(Boxes<T>),
     Calibration(&'a CameraInfo),
     Depth(&'a Image<'a>),
+    Sweep(Header, Arc<Vec<[f32; 3]>>),
     /// The frames that still wait are settled with what there is.
     End,
 }
+
+/// Frames that wait no longer, each with its sensor.
+pub(crate) type Settled<T> = Vec<(usize, Located<T>)>;
 
 /// The second half of the pipeline. It stands apart, so that the node's 2D results never wait for it.
 pub(crate) struct Positions<T> {
     /// For each sensor, if it locates.
     locators: Vec<Option<Locator<T>>>,
+    tree: TransformTree,
+    objects: Objects,
+    sizes: ClassSizes,
+    /// Those of [`Rig::shared_outputs`].
+    outputs: Vec<Output>,
+    has_target: bool,
     class_id: ClassId,
     /// That of the latest boxes.
     task: Task,
@@ -40,43 +58,132 @@ pub(crate) struct Positions<T> {
 impl<T: Clone> Positions<T> {
     pub fn new(rig: &Rig, class_id: ClassId) -> Self {
         let locating = rig.sensors.iter().map(|sensor| sensor.locating.as_ref());
-        let locators = locating.map(|how| how.map(|how| Locator::new(how.method, how.view)));
-        Self { locators: locators.collect(), class_id, task: Task::Detect }
+        let locators = locating.map(|how| how.map(|how| Locator::new(how.placing.clone(), how.view)));
+        let sizes = rig.placings().next().map(|placing| placing.sizes.clone()).unwrap_or_default();
+        Self {
+            locators: locators.collect(),
+            tree: TransformTree::default(),
+            objects: Objects::new(sizes.clone()),
+            sizes,
+            outputs: rig.shared_outputs(),
+            has_target: rig.placings().any(|placing| placing.target_frame.is_some()),
+            class_id,
+            task: Task::Detect,
+        }
     }
 
-    /// Gives `sink` the frames of `sensor` that `input` settles, and returns them.
+    /// Forgets the transforms and the objects, as before another recording.
+    pub fn restart(&mut self) {
+        self.tree = TransformTree::default();
+        self.objects.restart();
+    }
+
+    /// Gives `sink` the frames that `input` of `sensor` settles, and returns them.
     pub fn take(
         &mut self,
         sensor: usize,
         input: LocatorInput<'_, T>,
         sink: &mut impl Sink<Tag = T>,
-    ) -> Result<Vec<Located<T>>> {
-        let Some(locator) = &mut self.locators[sensor] else { return Ok(Vec::new()) };
-        let settled = match input {
-            LocatorInput::Boxes(Boxes { header, size, detections, task, tag, .. }) => {
-                self.task = task;
-                locator.detections(tag, header, size, detections)
-            }
-            LocatorInput::Calibration(info) => locator.camera_info(info),
-            LocatorInput::Depth(image) => locator.depth(image),
-            LocatorInput::End => locator.finish(),
+    ) -> Result<Settled<T>> {
+        let (Some(locator), tree) = (&mut self.locators[sensor], &mut self.tree) else {
+            return Ok(Vec::new());
         };
-        for frame in &settled {
-            if let Some(placed) = frame.placed() {
-                let message = || messages::detections_3d(&frame.header, &placed, self.class_id);
-                sink.publish(sensor, Output::Detections3d, &frame.tag, message)?;
+        let settled = match input {
+            LocatorInput::Boxes(Boxes { header, size, detections, task, tag, ranges, .. }) => {
+                self.task = task;
+                locator.detections(Unplaced { tag, header, size, detections, ranges: Some(ranges) }, tree)
             }
-            if locator.method() == Method::Depth {
-                let Located { header, detections, keypoints: metres, tag, .. } = frame;
-                Poses { header, task: self.task, detections, metres }.publish(sensor, tag, sink)?;
-            }
+            LocatorInput::Calibration(info) => locator.camera_info(info, tree),
+            LocatorInput::Depth(image) => locator.depth(image, tree),
+            LocatorInput::Sweep(header, points) => locator.sweep(header, points, tree),
+            LocatorInput::End => locator.finish(tree),
+        };
+        self.publish_all(settled.into_iter().map(|frame| (sensor, frame)).collect(), sink)
+    }
+
+    /// Call [`retry`](Self::retry) after it. An error names a transform that was left out, and harms nothing else.
+    pub fn add_transforms(&mut self, message: &TFMessage, topic: TfTopic) -> Result<()> {
+        self.tree.add(message, topic)
+    }
+
+    /// Gives `sink` the frames that new transforms have settled, and returns them.
+    pub fn retry(&mut self, sink: &mut impl Sink<Tag = T>) -> Result<Settled<T>> {
+        let mut settled = Vec::new();
+        for (sensor, locator) in self.locators.iter_mut().enumerate() {
+            let frames = locator.iter_mut().flat_map(|locator| locator.release_ready(&self.tree));
+            settled.extend(frames.map(|frame| (sensor, frame)));
+        }
+        settled.sort_by_key(|(_, frame)| frame.header.stamp.ns());
+        self.publish_all(settled, sink)
+    }
+
+    /// What the frames of `sensor` wait for, if any wait.
+    pub fn waiting_for(&self, sensor: usize) -> Option<Unlocated> {
+        self.locators[sensor].as_ref()?.waiting_for(&self.tree)
+    }
+
+    fn publish_all(&mut self, mut settled: Settled<T>, sink: &mut impl Sink<Tag = T>) -> Result<Settled<T>> {
+        for (sensor, frame) in &mut settled {
+            self.publish_positions(*sensor, frame, sink)?;
+            self.publish_objects(*sensor, frame, sink)?;
             sink.located(frame)?;
         }
         Ok(settled)
     }
 
-    /// What the frames of `sensor` wait for, if any wait.
-    pub fn waiting_for(&self, sensor: usize) -> Option<Unlocated> {
-        self.locators[sensor].as_ref()?.waiting_for()
+    fn publish_positions(
+        &self,
+        sensor: usize,
+        frame: &Located<T>,
+        sink: &mut impl Sink<Tag = T>,
+    ) -> Result<()> {
+        if let (Some(placed), Ok(CameraPose { header, pose })) = (frame.placed(), &frame.in_target) {
+            let message = || messages::detections_3d(header, pose, &placed, self.class_id);
+            sink.publish(sensor, Output::Detections3d, &frame.tag, message)?;
+        }
+        if self.locators[sensor].as_ref().is_some_and(|locator| locator.placing().method == Method::Depth) {
+            let Located { header, detections, keypoints: metres, tag, .. } = frame;
+            Poses { header, task: self.task, detections, metres }.publish(sensor, tag, sink)?;
+        }
+        let upright = if self.has_target { Some(&frame.in_target) } else { frame.in_fixed.as_ref() };
+        if let (Some(Ok(CameraPose { header, pose })), Ok(_)) = (upright, &frame.positions)
+            && self.outputs.contains(&Output::AutowareDetected)
+        {
+            let cuboids =
+                Sighting::all(frame, pose).into_iter().map(|one| one.cuboid(&one.label.class, &self.sizes));
+            sink.publish(sensor, Output::AutowareDetected, &frame.tag, || {
+                autoware::detected(header, cuboids)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// If the list cannot take the frame, `frame` gets the reason.
+    fn publish_objects(
+        &mut self,
+        sensor: usize,
+        frame: &mut Located<T>,
+        sink: &mut impl Sink<Tag = T>,
+    ) -> Result<()> {
+        let (Some(Ok(CameraPose { header, pose })), Ok(_)) = (&frame.in_fixed, &frame.positions) else {
+            return Ok(());
+        };
+        let header = match self.objects.update(sensor, header.stamp.ns(), &Sighting::all(frame, pose)) {
+            Ok(now_ns) => Header { stamp: Time::from_ns(now_ns), frame_id: header.frame_id.clone() },
+            Err(reason) => {
+                frame.in_fixed = Some(Err(reason));
+                return Ok(());
+            }
+        };
+        let (objects, tag) = (self.objects.list(), &frame.tag);
+        let rows: Vec<_> = objects.iter().map(messages::objects::row).collect();
+        sink.publish(sensor, Output::Objects, tag, || {
+            messages::objects::boxes(&header, &objects, self.class_id)
+        })?;
+        sink.publish(sensor, Output::ObjectPoints, tag, || messages::objects::points(&header, &rows))?;
+        if self.outputs.contains(&Output::AutowareTracked) {
+            sink.publish(sensor, Output::AutowareTracked, tag, || autoware::tracked(&header, &objects))?;
+        }
+        sink.publish(sensor, Output::Markers, tag, || markers::of_objects(&header, &objects, palette::colour))
     }
 }

@@ -1,9 +1,9 @@
 //! The sensors: which topics each one reads, where its results go, and the settings that are its own.
 
-use super::locate::{Method, Mounting, View};
+use super::locate::{Method, Mounting, Placing, View};
 use super::names::{self, Names, TopicName};
 use super::sink::Output;
-use crate::settings::{Locate, Reliability, Transport};
+use crate::settings::{ClassSizes, Locate, Reliability, Transport};
 use crate::{Error, Result, Settings};
 
 /// The sensors that share one detector. Everywhere else, a sensor is known by its index here.
@@ -23,15 +23,24 @@ pub(crate) struct Sensor {
     /// What the names of its outputs begin with: a namespace with its closing slash, or nothing.
     pub namespace: String,
     pub locating: Option<Locating>,
+    /// Whether it also gives Autoware's messages.
+    pub autoware: bool,
 }
 
 /// How a camera's boxes get 3D positions.
 #[derive(Debug, Clone)]
 pub(crate) struct Locating {
-    pub method: Method,
+    pub placing: Placing,
     pub view: View,
     pub camera_info: Companion,
     pub depth: Option<Companion>,
+    pub points: Option<Companion>,
+}
+
+impl Locating {
+    pub fn companions(&self) -> impl Iterator<Item = &Companion> {
+        [&self.camera_info].into_iter().chain(&self.depth).chain(&self.points)
+    }
 }
 
 /// A topic that goes with a camera's images.
@@ -40,7 +49,8 @@ pub(crate) struct Companion {
     /// The name as the settings give it.
     pub setting: String,
     pub topic: TopicName,
-    /// The topic of that name beside the images, which serves where `topic` does not exist.
+    /// The topic of that name that serves where `topic` does not exist. It is beside the images, or the node's own
+    /// for a lidar, which cameras share.
     pub fallback: Option<TopicName>,
 }
 
@@ -53,6 +63,30 @@ impl Rig {
             Sensor::new(&name, &own, names)
         };
         Ok(Self { sensors: cameras(settings)?.into_iter().map(sensor).collect::<Result<_>>()? })
+    }
+
+    /// How each sensor that locates places its boxes. They all have the same frames and sizes.
+    pub fn placings(&self) -> impl Iterator<Item = &Placing> {
+        self.sensors.iter().flat_map(|sensor| &sensor.locating).map(|locating| &locating.placing)
+    }
+
+    pub fn uses_tf(&self) -> bool {
+        self.placings().any(Placing::uses_tf)
+    }
+
+    /// The outputs that all sensors share. Each is published under the sensor whose frame gave rise to it.
+    pub fn shared_outputs(&self) -> Vec<Output> {
+        let has_objects = self.placings().any(|placing| placing.fixed_frame.is_some());
+        let has_target = self.placings().any(|placing| placing.target_frame.is_some());
+        let autoware = self.sensors.iter().any(|sensor| sensor.autoware);
+        let outputs = [
+            (Output::Objects, has_objects),
+            (Output::ObjectPoints, has_objects),
+            (Output::Markers, has_objects),
+            (Output::AutowareDetected, autoware && (has_objects || has_target)),
+            (Output::AutowareTracked, autoware && has_objects),
+        ];
+        outputs.into_iter().filter_map(|(output, is_on)| is_on.then_some(output)).collect()
     }
 }
 
@@ -82,32 +116,56 @@ impl Sensor {
         let method = match own.locate {
             Locate::None => None,
             Locate::Depth => Some(Method::Depth),
-            Locate::Ground => Some(Method::Ground(
+            Locate::Lidar => Some(Method::Lidar),
+            // A stated height wins, since the target frame need not be on the ground.
+            Locate::Ground if own.target_frame.is_some() && own.camera_height == 0.0 => {
+                if own.camera_pitch != 0.0 {
+                    tracing::warn!(
+                        "{} does nothing without camera_height: TF gives both",
+                        setting_name(name, "camera_pitch")
+                    );
+                }
+                Some(Method::Ground(None))
+            }
+            Locate::Ground => Some(Method::Ground(Some(
                 Mounting::new(own.camera_height, own.camera_pitch)
                     .map_err(|error| Error::Usage(format!("{}: {error}", setting_name(name, "locate"))))?,
-            )),
+            ))),
         };
-        let companion = |setting: &str| {
+        let companion = |setting: &str, namespace: &str| {
             let topic = names.topic(under(name, setting));
             // An absolute name or a remapping says exactly which topic is meant.
             let is_open = names::is_relative(setting) && topic.resolved == names.expand(&topic.given);
-            let beside = names.topic(format!("{}{setting}", names::beside(&input.resolved)));
-            let fallback = (is_open && beside.resolved != topic.resolved).then_some(beside);
+            let second = names.topic(format!("{namespace}{setting}"));
+            let fallback = (is_open && second.resolved != topic.resolved).then_some(second);
             Companion { setting: setting.into(), topic, fallback }
         };
+        let (beside, sizes) = (names::beside(&input.resolved), ClassSizes::new(&own.class_sizes)?);
+        let (target_frame, fixed_frame) = (own.target_frame.clone(), own.fixed_frame.clone());
         let locating = method.map(|method| Locating {
-            method,
+            placing: Placing { method, max_range: own.max_range, target_frame, fixed_frame, sizes },
             view: if own.rectified { View::Rectified } else { View::Raw },
-            camera_info: companion(&own.camera_info_topic),
-            depth: (method == Method::Depth).then(|| companion(&own.depth_topic)),
+            camera_info: companion(&own.camera_info_topic, beside),
+            depth: (method == Method::Depth).then(|| companion(&own.depth_topic, beside)),
+            points: (method == Method::Lidar).then(|| companion(&own.points_topic, "")),
         });
-        let (transport, reliability) = (own.transport, own.reliability);
-        Ok(Self { name: name.into(), input, transport, reliability, namespace: under(name, ""), locating })
+        let (transport, reliability, autoware) = (own.transport, own.reliability, own.autoware);
+        Ok(Self {
+            name: name.into(),
+            input,
+            transport,
+            reliability,
+            namespace: under(name, ""),
+            locating,
+            autoware,
+        })
     }
 
     /// The outputs that it has for itself.
     pub fn outputs(&self) -> impl Iterator<Item = Output> + use<> {
-        [Output::Detections].into_iter().chain(self.locating.as_ref().map(|_| Output::Detections3d))
+        let optional =
+            [self.locating.as_ref().map(|_| Output::Detections3d), self.autoware.then_some(Output::Rois)];
+        [Output::Detections].into_iter().chain(optional.into_iter().flatten())
     }
 
     /// The topic of one of its outputs.
@@ -135,6 +193,7 @@ fn check_topic_names(camera: &str, own: &Settings, names: &Names) -> Result<()> 
         ("image_topic", &own.image_topic),
         ("camera_info_topic", &own.camera_info_topic),
         ("depth_topic", &own.depth_topic),
+        ("points_topic", &own.points_topic),
     ];
     topics.into_iter().try_for_each(|(setting, topic)| {
         let problem = || format!("{}: `{topic}` is not a topic's name", setting_name(camera, setting));

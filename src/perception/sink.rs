@@ -1,10 +1,12 @@
 //! What the pipeline takes in and gives out, and where that goes.
 
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::locate::Located;
 use crate::detector::Impossible;
-use crate::io::messages::{self, Header, Message, Time};
+use crate::io::messages::{self, Header, Message, Time, autoware, markers};
 use crate::io::picture::Picture;
 use crate::{Detection, Error, Result, Task};
 
@@ -37,6 +39,25 @@ pub(crate) struct Detected<T> {
     /// The frame's share of the time that was spent submitting and collecting its batch.
     pub latency: Duration,
     pub impossible: Option<Impossible>,
+    /// For a sensor that locates, where the detections' ranges come once the frame is placed.
+    pub(super) ranges: Option<Mutex<Receiver<Vec<Option<f64>>>>>,
+}
+
+impl<T> Detected<T> {
+    /// Takes each detection's distance from the camera, or `None` if they are still to come after this `wait`.
+    /// The list is empty for a frame that gets no positions.
+    pub fn take_ranges(&self, wait: Duration) -> Option<Vec<Option<f64>>> {
+        match self
+            .ranges
+            .as_ref()
+            .and_then(|ranges| ranges.lock().ok())
+            .map(|ranges| ranges.recv_timeout(wait))
+        {
+            Some(Ok(ranges)) => Some(ranges),
+            Some(Err(RecvTimeoutError::Timeout)) => None,
+            Some(Err(RecvTimeoutError::Disconnected)) | None => Some(Vec::new()),
+        }
+    }
 }
 
 /// A topic that results are published on.
@@ -48,6 +69,12 @@ pub(crate) enum Output {
     Masks,
     MasksCompressed,
     Keypoints,
+    Rois,
+    Objects,
+    ObjectPoints,
+    Markers,
+    AutowareDetected,
+    AutowareTracked,
     LabelInfo,
     VisionInfo,
 }
@@ -72,9 +99,25 @@ impl Output {
             Self::Masks => ("masks", messages::Image::TYPE),
             Self::MasksCompressed => ("masks/compressed", messages::CompressedImage::TYPE),
             Self::Keypoints => ("keypoints", messages::PointCloud2::TYPE),
+            Self::Rois => ("rois", autoware::DetectedObjectsWithFeature::TYPE),
+            Self::Objects => ("objects", messages::Detection3DArray::TYPE),
+            Self::ObjectPoints => ("objects/points", messages::PointCloud2::TYPE),
+            Self::Markers => ("markers", markers::MarkerArray::TYPE),
+            Self::AutowareDetected => ("autoware/detected", autoware::DetectedObjects::TYPE),
+            Self::AutowareTracked => ("autoware/tracked", autoware::TrackedObjects::TYPE),
             Self::LabelInfo => ("label_info", messages::LabelInfo::TYPE),
             Self::VisionInfo => ("vision_info", messages::VisionInfo::TYPE),
         }
+    }
+
+    /// Whether the node makes it only while it has a subscriber.
+    pub fn is_on_demand(self) -> bool {
+        self == Self::Markers || Self::ON_DEMAND.contains(&self)
+    }
+
+    /// Whether its type is in one of Autoware's packages.
+    pub fn is_autoware(self) -> bool {
+        matches!(self, Self::Rois | Self::AutowareDetected | Self::AutowareTracked)
     }
 
     /// Whether each message is as large as a frame.

@@ -25,6 +25,7 @@ use crate::perception::sink::{Input, Rejected, Sink};
 use crate::perception::track::TrackIds;
 use crate::{Detector, Error, Model, Result, Settings};
 use positions::BagPositions;
+pub(crate) use positions::tf_topics;
 use progress::FrameCounter;
 pub(crate) use progress::Tally;
 pub(crate) use rig::PositionsWanted;

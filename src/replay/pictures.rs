@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use image::codecs::jpeg::JpegEncoder;
 use image::{ImageFormat, RgbImage};
@@ -92,6 +93,8 @@ impl Annotated {
 /// A frame, and the files that it goes to.
 struct WriteJob {
     frame: Detected<Origin>,
+    /// Those of its detections, once they have come.
+    ranges: Option<Vec<Option<f64>>>,
     annotated: Option<PathBuf>,
     saved: Option<PathBuf>,
 }
@@ -101,6 +104,8 @@ pub(crate) struct PictureWriter {
     annotated: Annotated,
     saved: Option<PathBuf>,
     paths: OutputPaths,
+    /// Those whose ranges are still to come, in order.
+    waiting: Vec<WriteJob>,
     jobs: Vec<WriteJob>,
 }
 
@@ -112,7 +117,7 @@ impl PictureWriter {
         let mut paths = OutputPaths { taken: HashSet::new(), inputs, force };
         let annotated =
             annotate.map_or(Ok(Annotated::Nowhere), |path| Annotated::at(path, media, &mut paths))?;
-        Ok(Self { annotated, saved: save.map(Path::to_owned), paths, jobs: Vec::new() })
+        Ok(Self { annotated, saved: save.map(Path::to_owned), paths, waiting: Vec::new(), jobs: Vec::new() })
     }
 
     pub fn writes_files(&self) -> bool {
@@ -142,8 +147,15 @@ impl PictureWriter {
         };
         let saved =
             self.saved.as_ref().map(|folder| self.paths.claim(folder.join(saved_name))).transpose()?;
-        self.jobs.push(WriteJob { frame, annotated, saved });
+        self.waiting.push(WriteJob { frame, ranges: None, annotated, saved });
+        self.take_placed();
         if self.jobs.len() >= rayon::current_num_threads() { self.flush() } else { Ok(()) }
+    }
+
+    /// Moves on the frames that wait no longer. A camera's frames are placed in order, and so stay in order.
+    fn take_placed(&mut self) {
+        self.waiting.iter_mut().for_each(|job| job.ranges = job.frame.take_ranges(Duration::ZERO));
+        self.jobs.extend(self.waiting.extract_if(.., |job| job.ranges.is_some()));
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -158,9 +170,8 @@ impl PictureWriter {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        if !self.jobs.is_empty() {
-            self.flush()?;
-        }
+        self.take_placed();
+        self.flush()?;
         match self.annotated {
             Annotated::Videos(videos) => videos.into_iter().try_for_each(VideoWriter::finish),
             _ => Ok(()),
@@ -185,7 +196,7 @@ impl WriteJob {
             return Ok(None);
         }
         let mut drawn = picture.to_rgb()?;
-        draw::annotate(&mut drawn, &self.frame.detections);
+        draw::annotate(&mut drawn, &self.frame.detections, self.ranges.as_deref().unwrap_or_default());
         self.annotated.iter().try_for_each(|path| save(&drawn, path))?;
         Ok(Some(drawn))
     }

@@ -1,4 +1,4 @@
-//! Reads a bag's calibrations and depth images alongside its frames, as the node would have received them.
+//! Reads a bag's calibrations, depth images, sweeps and transforms alongside its frames, as the node would have received them.
 
 use std::collections::BTreeMap;
 use std::iter::Peekable;
@@ -8,15 +8,18 @@ use std::sync::Arc;
 use super::progress::warn_of_rejection;
 use crate::io::bag::{self, Bag};
 use crate::io::media::{Origin, Sequence};
-use crate::io::messages;
-use crate::perception::positions::{Boxes, LocatorInput, Positions};
-use crate::perception::rig::{Companion, Rig};
+use crate::io::messages::{self, Message, PointCloud2, TFMessage};
+use crate::perception::positions::{Boxes, LocatorInput, Positions, Settled};
+use crate::perception::rig::{Companion, Locating, Rig};
 use crate::perception::sink::Sink;
+use crate::perception::transforms::TfTopic;
 use crate::settings::ClassId;
 use crate::{Error, Result};
 
 /// The most reasons for a missing position that are counted apart, for each sensor.
 const REASONS: usize = 20;
+/// How many messages of `/tf_static` are read before the first frame.
+const STATIC_AHEAD: usize = 1000;
 
 pub(super) struct BagPositions<'a> {
     rig: &'a Rig,
@@ -24,14 +27,15 @@ pub(super) struct BagPositions<'a> {
     positions: Positions<Origin>,
     /// Bags are read one after the other, so only one is open.
     open: Option<OpenBag>,
-    /// For each sensor, how often each reason kept a frame or a box from having a position.
-    problems: Vec<BTreeMap<String, u64>>,
+    /// For each sensor, how often each outcome had each reason.
+    problems: Vec<BTreeMap<(&'static str, String), u64>>,
     rejected: u64,
 }
 
 struct OpenBag {
     bag: Bag,
     sensors: Range<usize>,
+    tf_topics: Vec<(Arc<str>, TfTopic)>,
     messages: Peekable<bag::Messages>,
 }
 
@@ -48,20 +52,21 @@ impl<'a> BagPositions<'a> {
             self.read_until(u64::MAX, sink)?;
             self.close(sink)?;
             self.open = self.open_bag_of(boxes.sensor);
+            self.start_transforms();
         }
         self.read_until(boxes.tag.log_time.unwrap_or(0), sink)?;
         self.take(boxes.sensor, LocatorInput::Boxes(boxes), sink)
     }
 
-    /// Settles the last frames, and returns the number of calibrations and depth images that were rejected.
+    /// Settles the last frames, and returns the number of messages other than frames that were rejected.
     pub fn finish(mut self, interrupted: bool, sink: &mut impl Sink<Tag = Origin>) -> Result<u64> {
         if !interrupted {
             self.read_until(u64::MAX, sink)?;
         }
         self.close(sink)?;
         for (sensor, problems) in self.rig.sensors.iter().zip(&self.problems) {
-            for (problem, count) in problems {
-                tracing::warn!("{}: no position, {count} times: {problem}", sensor.input.resolved);
+            for ((outcome, problem), count) in problems {
+                tracing::warn!("{}: {outcome}, {count} times: {problem}", sensor.input.resolved);
             }
         }
         Ok(self.rejected)
@@ -69,12 +74,30 @@ impl<'a> BagPositions<'a> {
 
     fn open_bag_of(&self, sensor: usize) -> Option<OpenBag> {
         let Sequence { bag, siblings, .. } = &self.sequences[sensor];
+        let (bag, images) = (bag.clone()?, &self.rig.sensors[sensor].input.resolved);
+        let tf_topics = if self.rig.uses_tf() { tf_topics(&bag, images) } else { Vec::new() };
         let locating = self.rig.sensors[siblings.clone()].iter().flat_map(|sensor| &sensor.locating);
-        let companions = locating.flat_map(|locating| locating.depth.iter().chain([&locating.camera_info]));
+        let companions =
+            locating.flat_map(Locating::companions).map(|one| one.topic.resolved.as_str().into());
         let topics: Vec<Arc<str>> =
-            companions.map(|companion| companion.topic.resolved.as_str().into()).collect();
-        let bag = bag.clone()?;
-        Some(OpenBag { messages: bag.read(&topics).peekable(), bag, sensors: siblings.clone() })
+            companions.chain(tf_topics.iter().map(|(name, _)| name.clone())).collect();
+        Some(OpenBag { messages: bag.read(&topics).peekable(), bag, sensors: siblings.clone(), tf_topics })
+    }
+
+    /// The node has the latched static transforms from its start, however late a recorder wrote them down. So each
+    /// link's first is taken now. Whatever is wrong with one is reported when its turn comes.
+    fn start_transforms(&mut self) {
+        self.positions.restart();
+        let Some(OpenBag { bag, tf_topics, .. }) = &self.open else { return };
+        for (name, _) in tf_topics.iter().filter(|(_, topic)| *topic == TfTopic::Static) {
+            let recorded = bag.read(std::slice::from_ref(name)).flatten().take(STATIC_AHEAD);
+            let latched: Vec<TFMessage> =
+                recorded.filter_map(|message| messages::decode(&message.data).ok()).collect();
+            latched
+                .iter()
+                .rev()
+                .for_each(|message| drop(self.positions.add_transforms(message, TfTopic::Static)));
+        }
     }
 
     fn close(&mut self, sink: &mut impl Sink<Tag = Origin>) -> Result<()> {
@@ -87,7 +110,10 @@ impl<'a> BagPositions<'a> {
         let is_due = |next: &Result<bag::Message>| !next.as_ref().is_ok_and(|next| next.log_time > log_time);
         while let Some(next) = open.messages.next_if(is_due) {
             match next {
-                Ok(message) => self.hand_out(&message, &open, sink)?,
+                Ok(message) => self.hand_out(&message, &open, sink).unwrap_or_else(|unusable| {
+                    self.reject(&Error::file(open.bag.path(), format!("{}: {unusable}", message.topic)));
+                    Ok(())
+                })?,
                 // The stream of frames reports the damage that was known when the bag was opened.
                 Err(error) if open.bag.faults().any(|fault| fault.to_string() == error.to_string()) => {}
                 Err(error) => self.reject(&error),
@@ -97,34 +123,41 @@ impl<'a> BagPositions<'a> {
         Ok(())
     }
 
-    /// Gives a message to each sensor that reads its topic.
+    /// Gives a message to each sensor that reads its topic. The outer error is the message's, and the inner the sink's.
     fn hand_out(
         &mut self,
         message: &bag::Message,
         open: &OpenBag,
         sink: &mut impl Sink<Tag = Origin>,
-    ) -> Result<()> {
+    ) -> Result<Result<()>> {
+        if let Some((_, topic)) = open.tf_topics.iter().find(|(name, _)| *name == message.topic) {
+            let added = self.positions.add_transforms(&messages::decode(&message.data)?, *topic);
+            return match self.positions.retry(sink).map(|settled| self.count(&settled)) {
+                Ok(()) => added.map(Ok),
+                Err(unwritten) => Ok(Err(unwritten)),
+            };
+        }
         let reads = |companion: &Companion| companion.topic.resolved == *message.topic;
+        // Cameras that share a lidar share its points.
+        let mut sweep = None;
         for sensor in open.sensors.clone() {
             let Some(locating) = &self.rig.sensors[sensor].locating else { continue };
-            let taken = if reads(&locating.camera_info) {
-                messages::decode(&message.data)
-                    .map(|info| self.take(sensor, LocatorInput::Calibration(&info), sink))
+            let written = if reads(&locating.camera_info) {
+                self.take(sensor, LocatorInput::Calibration(&messages::decode(&message.data)?), sink)
             } else if locating.depth.as_ref().is_some_and(reads) {
-                messages::decode(&message.data)
-                    .map(|image| self.take(sensor, LocatorInput::Depth(&image), sink))
+                self.take(sensor, LocatorInput::Depth(&messages::decode(&message.data)?), sink)
+            } else if locating.points.as_ref().is_some_and(reads) {
+                let cloud: PointCloud2 = messages::decode(&message.data)?;
+                let points = sweep.take().map_or_else(|| cloud.points().map(Arc::new), Ok)?;
+                self.take(sensor, LocatorInput::Sweep(cloud.header, Arc::clone(sweep.insert(points))), sink)
             } else {
                 continue;
             };
-            match taken {
-                Ok(written) => written?,
-                Err(unreadable) => {
-                    self.reject(&Error::file(open.bag.path(), format!("{}: {unreadable}", message.topic)));
-                    break;
-                }
+            if written.is_err() {
+                return Ok(written);
             }
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     fn take(
@@ -133,18 +166,38 @@ impl<'a> BagPositions<'a> {
         input: LocatorInput<'_, Origin>,
         sink: &mut impl Sink<Tag = Origin>,
     ) -> Result<()> {
-        let counts = &mut self.problems[sensor];
-        for frame in self.positions.take(sensor, input, sink)? {
-            for problem in frame.problems().map(ToString::to_string) {
-                let has_room = counts.len() < REASONS || counts.contains_key(&problem);
-                *counts.entry(if has_room { problem } else { "other reasons".into() }).or_default() += 1;
+        self.positions.take(sensor, input, sink).map(|settled| self.count(&settled))
+    }
+
+    fn count(&mut self, settled: &Settled<Origin>) {
+        for (sensor, frame) in settled {
+            let counts = &mut self.problems[*sensor];
+            let unplaced = frame.problems().map(|problem| ("no position", problem.to_string()));
+            let unfused = frame.unfused().map(|problem| ("no objects", problem.to_string()));
+            let doubt = frame.doubt.clone().map(|doubt| ("positions in doubt", doubt));
+            for key in unplaced.chain(unfused).chain(doubt) {
+                let has_room = counts.len() < REASONS || counts.contains_key(&key);
+                *counts.entry(if has_room { key } else { (key.0, "other reasons".into()) }).or_default() += 1;
             }
         }
-        Ok(())
     }
 
     fn reject(&mut self, error: &Error) {
         self.rejected += 1;
         warn_of_rejection(self.rejected, error);
     }
+}
+
+/// The bag's two topics of transforms. A robot in a namespace has its own there, so the nearest above `topic` wins.
+pub(crate) fn tf_topics(bag: &Bag, topic: &str) -> Vec<(Arc<str>, TfTopic)> {
+    let find = |which: TfTopic| {
+        let namespaces = topic.rmatch_indices('/').map(|(slash, _)| &topic[..slash]).chain([""]);
+        let mut recorded =
+            namespaces.filter_map(|namespace| bag.find(&format!("{namespace}{}", which.name())));
+        Some((
+            recorded.find(|found| found.message_type == TFMessage::TYPE && found.count > 0)?.name.clone(),
+            which,
+        ))
+    };
+    TfTopic::BOTH.into_iter().filter_map(find).collect()
 }

@@ -31,7 +31,7 @@ pub(crate) struct RecordedBox {
     pub corners: [f64; 4],
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub track_id: Option<u64>,
-    /// Metres in the camera's optical frame.
+    /// Metres in `target_frame`, or else in the camera's optical frame.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<[f64; 3]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -89,7 +89,8 @@ impl From<&Located<Origin>> for Record {
     fn from(frame: &Located<Origin>) -> Self {
         let mut record = Self::new(&frame.tag, frame.size, &frame.detections);
         for (found, position) in record.detections.iter_mut().zip(frame.positions.iter().flatten()) {
-            found.position = position.as_ref().ok().map(|position| position.centre);
+            let placed = position.as_ref().ok().zip(frame.in_target.as_ref().ok());
+            found.position = placed.map(|(position, camera)| position.seen_from(&camera.pose).0.into());
         }
         for (found, metres) in record.detections.iter_mut().zip(&frame.keypoints) {
             found.keypoint_positions.clone_from(metres);

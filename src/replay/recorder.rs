@@ -16,16 +16,26 @@ pub(crate) struct Recorder {
     rig: Rig,
     writer: Writer,
     channels: HashMap<(usize, Output), Channel>,
+    /// Those that all sensors share, which are at the root.
+    shared: HashMap<Output, Channel>,
     description: Description,
 }
 
 impl Recorder {
     pub fn create(path: &Path, rig: &Rig) -> Result<Self> {
         let (writer, description) = (Writer::create(path)?, Description::default());
-        let mut recorder = Self { rig: rig.clone(), writer, channels: HashMap::new(), description };
+        let mut recorder =
+            Self { rig: rig.clone(), writer, channels: HashMap::new(), shared: HashMap::new(), description };
         for (index, sensor) in rig.sensors.iter().enumerate() {
             tracing::info!("{} gives {}", sensor.input.resolved, sensor.topic(Output::Detections));
             sensor.outputs().try_for_each(|output| recorder.advertise(index, output))?;
+        }
+        for output in rig.shared_outputs() {
+            let topic = format!("/{}", output.name());
+            recorder.shared.insert(
+                output,
+                recorder.writer.channel(&topic, output.message_type(), Durability::Volatile)?,
+            );
         }
         Ok(recorder)
     }
@@ -46,7 +56,7 @@ impl Recorder {
         origin: &Origin,
         message: &impl Message,
     ) -> Result<()> {
-        let Some(channel) = self.channels.get_mut(&(sensor, output)) else {
+        let Some(channel) = self.channels.get_mut(&(sensor, output)).or(self.shared.get_mut(&output)) else {
             self.advertise(sensor, output)?;
             return self.write(sensor, output, origin, message);
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::io::bag::Bag;
 use crate::io::media::Sequence;
-use crate::io::messages::{CameraInfo, Image, Message};
+use crate::io::messages::{CameraInfo, Image, Message, PointCloud2};
 use crate::io::transport_base;
 use crate::perception::names::{self, Names, TopicName, beside};
 use crate::perception::rig::{self, Companion, Rig, Sensor};
@@ -111,7 +111,7 @@ impl<'a> Match<'a> {
         Sensor::new(self.name, &Settings { locate: Locate::None, ..self.own.clone() }, &self.names)
     }
 
-    /// The sensor, with the topics that the bag of `sequence` really has for its calibration and depth.
+    /// The sensor, with the topics that the bag of `sequence` really has for its calibration, depth and points.
     fn with_positions(&self, sequence: &Sequence) -> Result<Sensor> {
         if self.own.locate != Locate::None && sequence.bag.is_none() {
             let source = &sequence.source;
@@ -123,12 +123,14 @@ impl<'a> Match<'a> {
         if let (Some(locating), Some(bag)) = (&mut sensor.locating, &sequence.bag) {
             let images = &sensor.input.resolved;
             choose_topic(&mut locating.camera_info, bag, images, CameraInfo::TYPE, "--camera-info-topic")?;
-            let mut chosen = locating.camera_info.topic.resolved.clone();
             if let Some(depth) = &mut locating.depth {
                 choose_topic(depth, bag, images, Image::TYPE, "--depth-topic")?;
-                chosen += &format!(" and {}", depth.topic.resolved);
             }
-            tracing::info!("{images} is located with {chosen}");
+            if let Some(points) = &mut locating.points {
+                choose_topic(points, bag, images, PointCloud2::TYPE, "--points-topic")?;
+            }
+            let chosen: Vec<_> = locating.companions().map(|one| one.topic.resolved.as_str()).collect();
+            tracing::info!("{images} is located with {}", chosen.join(" and "));
         }
         Ok(sensor)
     }

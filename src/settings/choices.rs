@@ -53,6 +53,8 @@ pub enum Locate {
     Depth,
     /// The point where the box meets the ground.
     Ground,
+    /// The points of a lidar that fall inside the box.
+    Lidar,
 }
 
 /// The message type of a camera.

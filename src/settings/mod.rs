@@ -2,6 +2,7 @@
 
 mod choices;
 pub(crate) mod file;
+mod sizes;
 mod table;
 mod value;
 
@@ -9,6 +10,7 @@ use crate::base::choice::hint;
 pub use crate::onnx::tensor::Precision;
 use crate::{Error, Result};
 pub use choices::*;
+pub use sizes::ClassSizes;
 pub use table::Settings;
 pub(crate) use table::{DEFINITIONS, Definition, Scope, Subject};
 pub(crate) use value::Kind;
@@ -91,6 +93,7 @@ impl Settings {
         if let Some([0, _] | [_, 0]) = self.input_size {
             return Err(Error::Usage("input_size: neither the width nor the height may be 0".into()));
         }
+        ClassSizes::new(&self.class_sizes)?;
         if let Some(camera) = self.overrides.keys().find(|camera| !self.cameras.contains(camera)) {
             let hint = hint(camera, self.cameras.iter().map(String::as_str));
             return Err(Error::Usage(format!(

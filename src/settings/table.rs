@@ -140,14 +140,26 @@ settings! {
     Start Tracks tracking: bool = false;
     /// A box between this and its threshold is reported only where it continues a confirmed track.
     Live Tracks track_low_threshold: f64 = 0.1, 0 => 1;
-    /// Where 3D positions come from: `none`, `depth` or `ground`.
+    /// Where 3D positions come from: `none`, `depth`, `ground` or `lidar`.
     Mounting Positions locate: Locate = Locate::None;
-    /// The camera's height above the ground in metres, for `locate: ground`.
+    /// The camera's height above the ground in metres, for `locate: ground`. 0: TF gives the height, pitch and
+    /// roll over `target_frame`.
     Mounting Positions camera_height: f64 = 0.0, 0 => 10_000;
     /// How far the camera looks down from level, in radians, for `locate: ground`.
     Mounting Positions camera_pitch: f64 = 0.0, -1.6 => 1.6;
     /// Whether the image is already rectified.
     Mounting Positions rectified: bool = false;
+    /// Nothing is placed more than this many metres from the camera. 0: no limit.
+    Mounting Positions max_range: Option<f64> = None, 0 => 100_000;
+    /// The frame of `detections_3d`, through TF at the image's stamp. Empty: the camera's own.
+    Start Positions target_frame: Option<String> = None;
+    /// The frame in which objects are tracked, such as `odom`. It turns on `objects`.
+    Start Positions fixed_frame: Option<String> = None;
+    /// The length, width and height of classes in metres, such as `car=4.4x1.8x1.5`. People and road users have
+    /// defaults.
+    Start Positions class_sizes: Vec<String> = Vec::new();
+    /// Also gives Autoware's messages.
+    Start Messages autoware: bool = false;
     /// Names of cameras. Each one's topics are under its name, and `front.image_topic` is a setting for
     /// `front` alone. Empty: one camera.
     Node Node cameras: Vec<String> = Vec::new();
@@ -157,6 +169,8 @@ settings! {
     Mounting Positions camera_info_topic: String = "camera_info".into();
     /// The topic of the aligned depth images, for `locate: depth`.
     Mounting Positions depth_topic: String = "depth".into();
+    /// The topic of the `PointCloud2`, for `locate: lidar`.
+    Mounting Positions points_topic: String = "points".into();
     /// `raw`, or `compressed`, which appends `/compressed` to the remapped image topic unless it ends so.
     Camera Node transport: Transport = Transport::Raw;
     /// `reliable`, `best_effort`, or `auto` for reliable unless a publisher is best effort.

@@ -47,6 +47,7 @@ pub(crate) fn fuzz_cdr(data: &[u8]) {
     let _ = decode::<super::CompressedImage>(data).and_then(|image| image.picture());
     let _ = decode::<super::CameraInfo>(data);
     let _ = decode::<super::Detection2DArray>(data);
+    let _ = decode::<super::Detection3DArray>(data);
     let _ = decode::<super::LabelInfo>(data);
 }
 

@@ -17,6 +17,9 @@ messages! {
     geometry_msgs/Pose { position: Vector3 as "geometry_msgs/Point", orientation: Quaternion }
     /// The covariance is that of x, y, z, then the three rotations.
     geometry_msgs/PoseWithCovariance { pose: Pose, covariance: [[f64; 6]; 6] }
+    geometry_msgs/Transform { translation: Vector3, rotation: Quaternion }
+    geometry_msgs/TransformStamped { header: Header, child_frame_id: String, transform: Transform }
+    tf2_msgs/TFMessage { transforms: Vec<TransformStamped> }
 
     /// A raw picture or depth map, whose pixels stay in the buffer that it was decoded from.
     sensor_msgs/Image<'a> {
@@ -75,13 +78,28 @@ messages! {
     vision_msgs/LabelInfo { header: Header, class_map: Vec<VisionClass>, threshold: f32 }
 }
 
-/// The type of a name such as `vision_msgs/msg/LabelInfo`, if it is declared above.
-pub(crate) fn find_type(name: &str) -> Option<RosType> {
-    ALL.iter().find(|(known, _)| *known == name).map(|(_, ros_type)| *ros_type)
+impl PointField {
+    pub(crate) const UINT32: u8 = 6;
+    pub(crate) const FLOAT32: u8 = 7;
+    pub(crate) const FLOAT64: u8 = 8;
 }
 
-impl PointField {
-    pub(crate) const FLOAT32: u8 = 7;
+impl From<[f64; 3]> for Vector3 {
+    fn from([x, y, z]: [f64; 3]) -> Self {
+        Self { x, y, z }
+    }
+}
+
+impl From<Vector3> for [f64; 3] {
+    fn from(Vector3 { x, y, z }: Vector3) -> Self {
+        [x, y, z]
+    }
+}
+
+impl From<nalgebra::UnitQuaternion<f64>> for Quaternion {
+    fn from(turn: nalgebra::UnitQuaternion<f64>) -> Self {
+        Self { x: turn.i, y: turn.j, z: turn.k, w: turn.w }
+    }
 }
 
 impl Time {
@@ -99,6 +117,7 @@ impl Time {
 
 #[cfg(test)]
 mod tests {
+    use super::super::find_type;
     use super::*;
 
     #[test]

@@ -2,15 +2,22 @@
 
 use std::f64::consts::PI;
 
+use nalgebra::{Isometry3, Matrix3, Matrix6};
+
 use super::layout::*;
 use crate::Detection;
+use crate::data::object::Label;
 use crate::data::position::Position;
 use crate::settings::ClassId;
 
 /// The variance of an angle that could be anything: a box shows no orientation.
 const UNKNOWN_ANGLE: f64 = PI * PI / 3.0;
 
-fn results(found: &Detection, class_id: ClassId, pose: PoseWithCovariance) -> Vec<ObjectHypothesisWithPose> {
+pub(super) fn results(
+    found: &Label,
+    class_id: ClassId,
+    pose: PoseWithCovariance,
+) -> Vec<ObjectHypothesisWithPose> {
     let class_id = match class_id {
         ClassId::Name => found.class.to_string(),
         ClassId::Index => found.class_index.to_string(),
@@ -42,34 +49,36 @@ pub(crate) fn detections_2d(
 ) -> Detection2DArray {
     let map = |found: &Detection| Detection2D {
         header: header.clone(),
-        results: results(found, class_id, PoseWithCovariance::default()),
+        results: results(&Label::of(found), class_id, PoseWithCovariance::default()),
         bbox: bounding_box(found),
         id: id(found),
     };
     Detection2DArray { header: header.clone(), detections: detections.iter().map(map).collect() }
 }
 
-/// A frame's positions. A box's size is its width, its height, and 0 along the optical axis.
+/// A pose whose position has this `covariance`, and whose angles could be anything.
+pub(super) fn with_covariance(pose: Pose, covariance: Matrix3<f64>) -> PoseWithCovariance {
+    let mut whole = Matrix6::from_diagonal_element(UNKNOWN_ANGLE);
+    whole.fixed_view_mut::<3, 3>(0, 0).copy_from(&covariance);
+    PoseWithCovariance { pose, covariance: whole.into() }
+}
+
+/// A frame's positions, in the frame of `header`, where the camera is at `camera`.
+///
+/// A box has the camera's axes. Its size is its width, its height, and 0 along the optical axis.
 pub(crate) fn detections_3d(
     header: &Header,
-    placed: &[(Detection, Position)],
+    camera: &Isometry3<f64>,
+    placed: &[(&Detection, Position)],
     class_id: ClassId,
 ) -> Detection3DArray {
-    let map = |(found, position): &(Detection, Position)| {
-        let [x, y, z] = position.centre;
-        let pose = Pose { position: Vector3 { x, y, z }, orientation: Quaternion::default() };
-        let mut covariance = [[0.0; 6]; 6];
-        for (axis, row) in position.covariance.iter().enumerate() {
-            covariance[axis][..3].copy_from_slice(row);
-            covariance[axis + 3][axis + 3] = UNKNOWN_ANGLE;
-        }
+    let map = |(found, position): &(&Detection, Position)| {
+        let (centre, covariance) = position.seen_from(camera);
+        let pose = Pose { position: <[f64; 3]>::from(centre).into(), orientation: camera.rotation.into() };
         Detection3D {
             header: header.clone(),
-            results: results(found, class_id, PoseWithCovariance { pose, covariance }),
-            bbox: BoundingBox3D {
-                center: pose,
-                size: Vector3 { x: position.width, y: position.height, z: 0.0 },
-            },
+            results: results(&Label::of(found), class_id, with_covariance(pose, covariance)),
+            bbox: BoundingBox3D { center: pose, size: [position.width, position.height, 0.0].into() },
             id: id(found),
         }
     };
@@ -124,7 +133,8 @@ mod tests {
         let covariance = [[1.0, 0.1, 0.2], [0.1, 2.0, 0.3], [0.2, 0.3, 3.0]];
         let position = Position { centre: [1.0, 2.0, 3.0], width: 0.5, height: 1.5, covariance };
         let found = Detection { track_id: Some(7), ..Detection::new(0, "person", 0.5, [0.0; 4].into()) };
-        let array = detections_3d(&Header::default(), &[(found, position)], ClassId::Name);
+        let array =
+            detections_3d(&Header::default(), &Isometry3::identity(), &[(&found, position)], ClassId::Name);
         let Detection3D { results, bbox, id, .. } = &array.detections[0];
         assert_eq!((bbox.center.position.z, bbox.center.orientation.w, &**id), (3.0, 1.0, "7"));
         assert_eq!((bbox.size, results[0].pose.pose), (Vector3 { x: 0.5, y: 1.5, z: 0.0 }, bbox.center));

@@ -35,10 +35,17 @@ enum Count {
 }
 
 pub(crate) struct Field {
+    /// As Rust spells it, which is `r#type` for `type`.
     pub name: &'static str,
     pub ros_type: RosType,
     /// A space and the default value, or empty.
     pub default: &'static str,
+}
+
+impl Field {
+    fn ros_name(&self) -> &'static str {
+        self.name.trim_start_matches("r#")
+    }
 }
 
 impl RosType {
@@ -60,10 +67,10 @@ impl RosType {
 
     /// The `ros2msg` schema of a message: its own `.msg` text, then that of each message in it.
     pub fn definition(self) -> String {
-        let line = |Field { name, ros_type, default }: &Field| match ros_type.count {
-            Count::One => format!("{} {name}{default}\n", ros_type.name),
-            Count::Fixed(count) => format!("{}[{count}] {name}{default}\n", ros_type.name),
-            Count::Any => format!("{}[] {name}{default}\n", ros_type.name),
+        let line = |field @ Field { ros_type, default, .. }: &Field| match ros_type.count {
+            Count::One => format!("{} {}{default}\n", ros_type.name, field.ros_name()),
+            Count::Fixed(count) => format!("{}[{count}] {}{default}\n", ros_type.name, field.ros_name()),
+            Count::Any => format!("{}[] {}{default}\n", ros_type.name, field.ros_name()),
         };
         let text = |message: RosType| message.fields.iter().map(line).collect::<String>();
         let section = |(name, nested)| format!("{}\nMSG: {name}\n{}", "=".repeat(80), text(nested));
@@ -120,7 +127,7 @@ macro_rules! messages {
     ($($(#[$attribute:meta])* $package:ident/$name:ident$(<$life:lifetime>)? { $($fields:tt)* })*) => {
         $(message! { $(#[$attribute])* $package/$name$(<$life>)? { $($fields)* } })*
 
-        const ALL: &[(&str, RosType)] = &[$(($name::TYPE, $name::ROS_TYPE)),*];
+        pub(super) const ALL: &[(&str, RosType)] = &[$(($name::TYPE, $name::ROS_TYPE)),*];
     };
 }
 
@@ -164,7 +171,8 @@ fn describe_type(RosType { name, fields, .. }: RosType) -> String {
     format!(r#"{{"type_name": "{}", "fields": [{}]}}"#, name.replace('/', "/msg/"), fields.join(", "))
 }
 
-fn describe_field(Field { name, ros_type, .. }: &Field) -> String {
+fn describe_field(field: &Field) -> String {
+    let (name, ros_type) = (field.ros_name(), field.ros_type);
     // `FieldType` numbers the arrays of each type 48 higher, and the sequences 144 higher.
     let (id, capacity) = match ros_type.count {
         Count::One => (ros_type.id, 0),

@@ -5,30 +5,10 @@ mod text;
 
 use image::{Rgb, RgbImage};
 
+use super::palette;
 use crate::{Detection, SourceBox};
 pub(crate) use shapes::Shape;
 use text::Pen;
-
-/// The colour of each class. Those that follow each other differ clearly, since a model's commonest classes
-/// tend to be its first few.
-const PALETTE: [[u8; 3]; 16] = [
-    [255, 214, 10],
-    [0, 200, 255],
-    [255, 92, 92],
-    [80, 220, 100],
-    [200, 120, 255],
-    [255, 150, 40],
-    [30, 90, 230],
-    [255, 130, 200],
-    [0, 230, 200],
-    [190, 240, 70],
-    [190, 20, 70],
-    [160, 190, 255],
-    [0, 120, 100],
-    [255, 220, 180],
-    [120, 50, 200],
-    [150, 90, 30],
-];
 
 /// One object to draw. An empty label draws none.
 pub(crate) struct Mark {
@@ -41,15 +21,17 @@ pub(crate) struct Mark {
 /// Whole pixels: left, top, and one past the right and the bottom.
 type Area = [u32; 4];
 
-/// Draws each detection in its class's colour, as `#id name score`.
-pub(crate) fn annotate(picture: &mut RgbImage, detections: &[Detection]) {
-    let mark = |found: &Detection| {
+/// Draws each detection as `#id name score range`, in its track's colour or else its class's. `ranges` are in metres.
+pub(crate) fn annotate(picture: &mut RgbImage, detections: &[Detection], ranges: &[Option<f64>]) {
+    let mark = |(index, found): (usize, &Detection)| {
+        let range =
+            ranges.get(index).copied().flatten().map(|metres| format!(" {metres:.1} m")).unwrap_or_default();
         let id = found.track_id.map(|id| format!("#{id} ")).unwrap_or_default();
-        let colour = PALETTE[found.class_index as usize % PALETTE.len()];
-        let label = format!("{id}{} {:.2}", found.class, found.score);
+        let colour = palette::colour(found.track_id.unwrap_or(found.class_index.into()));
+        let label = format!("{id}{} {:.2}{range}", found.class, found.score);
         Mark { bounds: found.bounds, shape: Shape::of(found), label, colour }
     };
-    draw(picture, &detections.iter().map(mark).collect::<Vec<_>>());
+    draw(picture, &detections.iter().enumerate().map(mark).collect::<Vec<_>>());
 }
 
 /// Draws `marks`. Earlier ones get the better places for their labels, and lie on top.
@@ -138,7 +120,7 @@ mod tests {
 
     fn drawn(detections: &[Detection]) -> RgbImage {
         let mut picture = RgbImage::from_pixel(320, 240, GREY);
-        annotate(&mut picture, detections);
+        annotate(&mut picture, detections, &[]);
         picture
     }
 
@@ -192,7 +174,7 @@ mod tests {
             corners in prop::array::uniform4(prop_oneof![-20.0..80.0f32, prop::num::f32::ANY]),
         ) {
             let mut picture = RgbImage::from_pixel(width, height, GREY);
-            annotate(&mut picture, &[Detection::new(u32::MAX, name, 0.5, corners.into())]);
+            annotate(&mut picture, &[Detection::new(u32::MAX, name, 0.5, corners.into())], &[]);
             prop_assert!(picture.pixels().any(|pixel| *pixel != GREY));
         }
     }

@@ -3,10 +3,13 @@
 use nalgebra::{Vector2, Vector3};
 
 use super::{Distortion, Unlocated};
+use crate::SourceBox;
 use crate::io::messages::CameraInfo;
 
 /// How far, as a fraction, an image's shape may be from the calibrated one and still count as resized.
 const SHAPE_TOLERANCE: f64 = 0.01;
+/// A detector ends the box of a cut-off object short of the edge, by up to this share of the image's shorter side.
+const EDGE_MARGIN: f32 = 0.02;
 
 /// What `sensor_msgs/CameraInfo` says of a camera.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,11 +106,46 @@ impl Camera {
 
     /// The unit ray through a point of the image, in the optical frame.
     pub(super) fn ray(&self, x: f64, y: f64) -> Result<Vector3<f64>, Unlocated> {
+        self.distortion.ray(self.normalised(x, y)).ok_or(Unlocated::OutsideLens)
+    }
+
+    /// A point of the image, in focal lengths from the principal point.
+    fn normalised(&self, x: f64, y: f64) -> Vector2<f64> {
         let from_centre = Vector2::new(x, y).component_mul(&self.scale) + self.offset - self.principal;
         let y = from_centre.y / self.focal.y;
-        let x = (from_centre.x - self.skew * y) / self.focal.x;
-        self.distortion.ray(Vector2::new(x, y)).ok_or(Unlocated::OutsideLens)
+        Vector2::new((from_centre.x - self.skew * y) / self.focal.x, y)
     }
+
+    /// Gives the point of the image that a ray of any length lands on, if it is within [`Self::widest_cosine`].
+    pub(super) fn projection(&self) -> impl Fn(Vector3<f32>) -> [f32; 2] {
+        let (gain, skew) = (self.focal.component_div(&self.scale), self.skew / self.scale.x);
+        let centre = (self.principal - self.offset).component_div(&self.scale);
+        move |ray| {
+            let seen = self.distortion.project(Vector3::new(ray.x.into(), ray.y.into(), ray.z.into()));
+            [(gain.x * seen.x + skew * seen.y + centre.x) as f32, (gain.y * seen.y + centre.y) as f32]
+        }
+    }
+
+    /// The cosine of the angle from the axis beyond which no ray lands in the image.
+    pub(super) fn widest_cosine(&self) -> f64 {
+        let [width, height] = self.image_size.into();
+        let corners = [(0.0, 0.0), (width, 0.0), (0.0, height), (width, height)];
+        corners
+            .map(|(x, y)| self.distortion.widest_cosine(self.normalised(x, y)))
+            .into_iter()
+            .fold(1.0, f64::min)
+    }
+
+    pub(super) fn cut_edges(&self, bounds: &SourceBox) -> [bool; 4] {
+        cut_edges(bounds, (self.image_size.x as u32, self.image_size.y as u32))
+    }
+}
+
+/// Whether the object may go on beyond the image's left, top, right and bottom.
+pub(crate) fn cut_edges(bounds: &SourceBox, (width, height): (u32, u32)) -> [bool; 4] {
+    let margin = (EDGE_MARGIN * width.min(height) as f32).max(1.0);
+    [bounds.left, bounds.top, width as f32 - bounds.right, height as f32 - bounds.bottom]
+        .map(|gap| gap <= margin)
 }
 
 fn vector((x, y): (u32, u32)) -> Vector2<f64> {

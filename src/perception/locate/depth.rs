@@ -90,6 +90,10 @@ impl<'a> DepthImage<'a> {
         Ok(DepthImage { data: data.into_owned().into(), width, height, stride, encoding, big_endian })
     }
 
+    pub(super) fn size(&self) -> (u32, u32) {
+        (self.width as u32, self.height as u32)
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.data.len()
     }

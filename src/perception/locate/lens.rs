@@ -1,5 +1,7 @@
 //! The distortion models of `sensor_msgs/CameraInfo`, and their inverse.
 
+use std::f64::consts::FRAC_PI_2;
+
 use nalgebra::{Matrix2, Vector2, Vector3};
 
 use super::Unlocated;
@@ -46,6 +48,7 @@ impl Distortion {
     }
 
     /// Where an undistorted point lands. For a fisheye, the point's length is its angle from the axis.
+    #[inline(always)]
     fn apply(&self, point: Vector2<f64>) -> Vector2<f64> {
         let r2 = point.norm_squared();
         let series = |terms: &[f64]| 1.0 + terms.iter().rev().fold(0.0, |sum, k| (sum + k) * r2);
@@ -95,6 +98,36 @@ impl Distortion {
             }
         }
         None
+    }
+
+    /// Where a ray lands, in focal lengths from the principal point. It must be within [`Self::widest_cosine`].
+    #[inline(always)]
+    pub(super) fn project(&self, ray: Vector3<f64>) -> Vector2<f64> {
+        self.apply(match self {
+            Self::Equidistant(_) => {
+                let off_axis = ray.xy().norm().max(f64::MIN_POSITIVE);
+                ray.xy() / off_axis * off_axis.atan2(ray.z)
+            }
+            _ => ray.xy() / ray.z,
+        })
+    }
+
+    /// The cosine of the angle from the axis at which rays pass the `corner`, or the lens's model folds back.
+    /// Past the fold, the model would put things from far outside the view into the image.
+    pub(super) fn widest_cosine(&self, corner: Vector2<f64>) -> f64 {
+        const STEP: f64 = 0.01;
+        let (outwards, mut reached) = (corner.try_normalize(0.0).unwrap_or(Vector2::x()), 0.0);
+        let right_angles = if matches!(self, Self::Equidistant(_)) { 2.0 } else { 1.0 };
+        let mut angle = 0.0;
+        while angle + STEP < right_angles * FRAC_PI_2 && reached < 1.05 * corner.norm() {
+            let (sin, cos) = (angle + STEP).sin_cos();
+            let next = self.project((outwards * sin).push(cos)).dot(&outwards);
+            if next <= reached {
+                break;
+            }
+            (angle, reached) = (angle + STEP, next);
+        }
+        angle.cos()
     }
 
     fn direction(&self, point: Vector2<f64>) -> Vector3<f64> {

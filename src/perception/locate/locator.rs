@@ -1,252 +1,187 @@
-//! Pairs one camera's results with its calibration and its depth images, by stamp. No I/O and no clock.
+//! Holds one camera's results until their calibration, scans and transforms have come. No I/O and no clock.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::{Calibration, Camera, DepthImage, Mounting, Position, Unlocated, View};
+use super::located::Located;
+use super::placing::{Method, Placing, Unplaced};
+use super::scans::{DEPTH_TOLERANCE_NS, Ranges, Scans};
+use super::{Calibration, Camera, DepthImage, Unlocated, View};
 use crate::io::messages::{CameraInfo, Header, Image};
-use crate::{Detection, Result};
+use crate::perception::transforms::TransformTree;
 
-/// The furthest that a depth image's stamp may be from its frame's.
-pub(super) const TOLERANCE_NS: u64 = 25_000_000;
-/// Where the stamps never agree exactly, a depth image this near is taken without waiting for a nearer.
-const NEAR_NS: u64 = 15_000_000;
-/// How many frames may wait, and how many depth images are kept for frames that are yet to come.
+/// How many frames may wait.
 const BACKLOG: usize = 64;
-const BACKLOG_BYTES: usize = 256 << 20;
+/// How long a frame waits for a transform, by the stamps of the frames that follow it.
+const TRANSFORM_WAIT_NS: i64 = 1_000_000_000;
 
-/// Where the range comes from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Method {
-    Depth,
-    Ground(Mounting),
-}
-
-impl Method {
-    /// Whether an object's mask gives it a better position than its box does.
-    pub(crate) fn uses_masks(self) -> bool {
-        !matches!(self, Self::Ground(_))
-    }
-}
-
-/// What became of one frame.
-#[derive(Debug)]
-pub(crate) struct Located<T> {
-    pub(crate) tag: T,
-    pub(crate) header: Header,
-    /// The frame's width and height.
-    pub(crate) size: (u32, u32),
-    pub(crate) detections: Vec<Detection>,
-    /// One for each detection, or the reason why the whole frame has none.
-    pub(crate) positions: Result<Vec<Result<Position, Unlocated>>, Unlocated>,
-    /// For each detection, where each of its keypoints is. Empty for a frame with no depth image.
-    pub(crate) keypoints: Vec<Vec<Option<[f64; 3]>>>,
-}
-
-impl<T> Located<T> {
-    /// The detections that have a position. `None` where no detection could have had one, since an empty list
-    /// would claim that nothing is there.
-    pub(crate) fn placed(&self) -> Option<Vec<(Detection, Position)>> {
-        let pairs = self.detections.iter().zip(self.positions.as_ref().ok()?);
-        Some(pairs.filter_map(|(found, position)| Some((found.clone(), *position.as_ref().ok()?))).collect())
-    }
-
-    /// The frame's reason, or one for each detection that has no position.
-    pub(crate) fn problems(&self) -> impl Iterator<Item = &Unlocated> {
-        let of_boxes = self.positions.iter().flatten().filter_map(|position| position.as_ref().err());
-        self.positions.as_ref().err().into_iter().chain(of_boxes)
-    }
-}
-
-#[derive(Debug)]
-struct WaitingFrame<T> {
-    tag: T,
-    header: Header,
-    size: (u32, u32),
-    detections: Vec<Detection>,
-}
-
-type StampedDepth = (i64, Result<DepthImage<'static>, Unlocated>);
-
-/// Takes a camera's three streams in any interleaving. Each frame comes out once, in order.
+/// Takes a camera's streams in any interleaving. Each frame comes out once, in order.
 ///
-/// A frame waits until it has a calibration and any depth image that it needs. It stops waiting when a later
-/// frame has those, or when the backlog is full.
+/// A frame waits until it has a calibration, and any scan and transforms that it needs. It stops waiting when a
+/// later frame has those, when time jumps back, or when the backlog is full.
 #[derive(Debug)]
 pub(crate) struct Locator<T> {
-    method: Method,
+    placing: Placing,
     view: View,
     calibration: Option<Result<Calibration, Unlocated>>,
-    frames: VecDeque<WaitingFrame<T>>,
-    depths: VecDeque<StampedDepth>,
+    frames: VecDeque<Unplaced<T>>,
+    scans: Scans,
     last_frame_ns: Option<i64>,
-    /// Whether the last pair had the very same stamp, so that the next is worth waiting for.
-    synchronised: bool,
 }
 
 impl<T> Locator<T> {
-    pub(crate) fn new(method: Method, view: View) -> Self {
+    pub(crate) fn new(placing: Placing, view: View) -> Self {
         Self {
-            method,
+            placing,
             view,
             calibration: None,
             frames: VecDeque::new(),
-            depths: VecDeque::new(),
+            scans: Scans::default(),
             last_frame_ns: None,
-            synchronised: false,
         }
     }
 
-    pub(crate) fn method(&self) -> Method {
-        self.method
+    pub(crate) fn placing(&self) -> &Placing {
+        &self.placing
     }
 
     /// The newest calibration holds until another comes.
-    pub(crate) fn camera_info(&mut self, info: &CameraInfo) -> Vec<Located<T>> {
+    pub(crate) fn camera_info(&mut self, info: &CameraInfo, tree: &TransformTree) -> Vec<Located<T>> {
         // A frame may arrive just before its own `CameraInfo`, and keeps waiting for it. Frames that are older
         // than the first calibration get no positions, since those would come too late to be of use.
-        let from = info.header.stamp.ns() - TOLERANCE_NS as i64;
+        let from = info.header.stamp.ns() - DEPTH_TOLERANCE_NS as i64;
         let stale = self.frames.iter().take_while(|frame| frame.header.stamp.ns() < from).count();
-        let mut done = self.release(if self.calibration.is_none() { stale } else { 0 });
+        let mut done = self.release(if self.calibration.is_none() { stale } else { 0 }, tree);
         self.calibration = Some(Calibration::from_message(info, self.view));
-        done.append(&mut self.release_ready());
+        done.append(&mut self.release_ready(tree));
         done
     }
 
-    pub(crate) fn depth(&mut self, image: &Image<'_>) -> Vec<Located<T>> {
-        if self.method != Method::Depth {
-            return Vec::new();
-        }
-        let stamp = image.header.stamp.ns();
-        self.synchronised |= self.last_frame_ns == Some(stamp);
-        self.depths.retain(|(other, _)| *other != stamp);
-        self.depths.push_back((stamp, DepthImage::from_message(image)));
-        let done = self.release_ready();
-        let bytes = |depths: &VecDeque<StampedDepth>| -> usize {
-            depths.iter().flat_map(|(_, depth)| depth).map(DepthImage::bytes).sum()
-        };
-        while self.depths.len() > BACKLOG || (self.depths.len() > 1 && bytes(&self.depths) > BACKLOG_BYTES) {
-            self.depths.pop_front();
-        }
-        done
+    pub(crate) fn depth(&mut self, image: &Image<'_>, tree: &TransformTree) -> Vec<Located<T>> {
+        self.scans.push(
+            image.header.clone(),
+            Ranges::Depth(DepthImage::from_message(image)),
+            self.last_frame_ns,
+        );
+        self.release_ready(tree)
     }
 
-    /// Takes the published boxes of a frame of `size`, as width and height.
-    pub(crate) fn detections(
+    pub(crate) fn sweep(
         &mut self,
-        tag: T,
         header: Header,
-        size: (u32, u32),
-        detections: Vec<Detection>,
+        points: Arc<Vec<[f32; 3]>>,
+        tree: &TransformTree,
     ) -> Vec<Located<T>> {
-        self.last_frame_ns = Some(header.stamp.ns());
-        self.frames.push_back(WaitingFrame { tag, header, size, detections });
-        self.release_ready()
+        self.scans.push(header, Ranges::Points(points), self.last_frame_ns);
+        self.release_ready(tree)
+    }
+
+    /// If the frame's stamp shows that time has jumped back, `tree` learns of it.
+    pub(crate) fn detections(&mut self, frame: Unplaced<T>, tree: &mut TransformTree) -> Vec<Located<T>> {
+        let (stamp_ns, mut done) = (frame.header.stamp.ns(), Vec::new());
+        match self.last_frame_ns.replace(stamp_ns) {
+            Some(last_ns) if stamp_ns < last_ns => {
+                done = self.finish(tree);
+                self.scans.restart();
+                tree.follow_time(last_ns, stamp_ns);
+            }
+            // Where the stamps stand still, the next scan is this frame's and not an earlier one's.
+            Some(last_ns) if stamp_ns == last_ns && self.placing.method.uses_scans() => {
+                done = self.finish(tree)
+            }
+            _ => {}
+        }
+        self.frames.push_back(frame);
+        done.append(&mut self.release_ready(tree));
+        done
     }
 
     /// Settles the frames that still wait, with what there is.
-    pub(crate) fn finish(&mut self) -> Vec<Located<T>> {
-        self.release(self.frames.len())
+    pub(crate) fn finish(&mut self, tree: &TransformTree) -> Vec<Located<T>> {
+        self.release(self.frames.len(), tree)
+    }
+
+    /// Settles the frames that need wait no longer. Call it when `tree` has grown.
+    pub(crate) fn release_ready(&mut self, tree: &TransformTree) -> Vec<Located<T>> {
+        let ready = self.frames.iter().rposition(|frame| self.lack(frame, tree).is_none());
+        self.release(ready.map_or(0, |last| last + 1).max(self.frames.len().saturating_sub(BACKLOG)), tree)
     }
 
     /// What the waiting frames lack, if any wait.
-    pub(crate) fn waiting_for(&self) -> Option<Unlocated> {
-        self.frames.front().map(|frame| self.camera(frame).err().unwrap_or(Unlocated::NoDepthImage))
+    pub(crate) fn waiting_for(&self, tree: &TransformTree) -> Option<Unlocated> {
+        self.lack(self.frames.front()?, tree)
     }
 
-    fn camera(&self, frame: &WaitingFrame<T>) -> Result<Camera, Unlocated> {
+    /// What is worth waiting for.
+    fn lack(&self, frame: &Unplaced<T>, tree: &TransformTree) -> Option<Unlocated> {
+        let stamp_ns = frame.header.stamp.ns();
+        if let Err(problem) = self.camera(frame) {
+            return self.calibration.is_none().then_some(problem);
+        }
+        if self.placing.method.uses_scans() && !self.scans.is_settled(stamp_ns) {
+            return Some(self.no_scan(stamp_ns));
+        }
+        self.last_frame_ns.filter(|last_ns| last_ns - stamp_ns < TRANSFORM_WAIT_NS)?;
+        self.placing.missing_transform(&frame.header, self.scans.nearest(stamp_ns), tree)
+    }
+
+    fn camera(&self, frame: &Unplaced<T>) -> Result<Camera, Unlocated> {
         let calibration = self.calibration.as_ref().ok_or(Unlocated::NoCameraInfo)?;
         Camera::new(calibration.as_ref().map_err(Clone::clone)?, self.view, frame.size)
     }
 
-    fn nearest_depth(&self, stamp: i64) -> Option<&StampedDepth> {
-        let gap = |depth: &&StampedDepth| depth.0.abs_diff(stamp);
-        self.depths.iter().filter(|depth| gap(depth) <= TOLERANCE_NS).min_by_key(gap)
+    fn no_scan(&self, stamp_ns: i64) -> Unlocated {
+        match self.placing.method {
+            _ if self.scans.has_served(stamp_ns) => Unlocated::RepeatedStamp,
+            Method::Lidar => Unlocated::NoSweep,
+            _ => Unlocated::NoDepthImage,
+        }
     }
 
-    fn is_ready(&self, frame: &WaitingFrame<T>) -> bool {
-        let stamp = frame.header.stamp.ns();
-        let paired = || {
-            self.nearest_depth(stamp).is_some_and(|(nearest, _)| {
-                let none_nearer_to_come = self.depths.back().is_some_and(|(newest, _)| *newest >= stamp);
-                let gap = nearest.abs_diff(stamp);
-                gap == 0 || none_nearer_to_come || (!self.synchronised && gap <= NEAR_NS)
-            })
-        };
-        self.calibration.is_some()
-            && (self.method != Method::Depth || self.camera(frame).is_err() || paired())
-    }
-
-    fn release_ready(&mut self) -> Vec<Located<T>> {
-        let ready = self.frames.iter().rposition(|frame| self.is_ready(frame)).map_or(0, |last| last + 1);
-        self.release(ready.max(self.frames.len().saturating_sub(BACKLOG)))
-    }
-
-    fn release(&mut self, count: usize) -> Vec<Located<T>> {
+    fn release(&mut self, count: usize, tree: &TransformTree) -> Vec<Located<T>> {
         let mut done = Vec::with_capacity(count);
         while done.len() < count
             && let Some(frame) = self.frames.pop_front()
         {
-            let (positions, keypoints) =
-                (self.place(&frame), self.place_keypoints(&frame).unwrap_or_default());
-            let stamp = frame.header.stamp.ns();
-            if let Some(&(paired, _)) = self.nearest_depth(stamp) {
-                self.synchronised = paired == stamp;
-                self.depths.retain(|(other, _)| *other >= paired);
-            }
-            let WaitingFrame { tag, header, size, detections } = frame;
-            done.push(Located { tag, header, size, detections, positions, keypoints });
+            let (camera, stamp_ns) = (self.camera(&frame), frame.header.stamp.ns());
+            let scan = self.scans.nearest(stamp_ns).ok_or_else(|| self.no_scan(stamp_ns));
+            done.push(self.placing.place(frame, camera, scan, tree));
+            self.scans.serve(stamp_ns);
         }
         done
     }
-
-    fn place(&self, frame: &WaitingFrame<T>) -> Result<Vec<Result<Position, Unlocated>>, Unlocated> {
-        let camera = self.camera(frame)?;
-        let detections = frame.detections.iter();
-        Ok(match &self.method {
-            Method::Ground(mounting) => {
-                detections.map(|found| camera.locate_on_ground(&found.bounds, mounting)).collect()
-            }
-            Method::Depth => {
-                let depth = self.depth_of(frame)?;
-                detections.map(|found| camera.locate_object_in_depth(found, depth)).collect()
-            }
-        })
-    }
-
-    fn place_keypoints(&self, frame: &WaitingFrame<T>) -> Result<Vec<Vec<Option<[f64; 3]>>>, Unlocated> {
-        let (depth, camera) = (self.depth_of(frame)?, self.camera(frame)?);
-        let place = |point| camera.locate_keypoint_in_depth(point, depth).ok();
-        Ok(frame.detections.iter().map(|found| found.keypoints.iter().map(place).collect()).collect())
-    }
-
-    fn depth_of(&self, frame: &WaitingFrame<T>) -> Result<&DepthImage<'static>, Unlocated> {
-        let (_, depth) = self.nearest_depth(frame.header.stamp.ns()).ok_or(Unlocated::NoDepthImage)?;
-        depth.as_ref().map_err(Clone::clone)
-    }
 }
 
-/// Reads `data` as a depth image and as a calibration, and places a box with whichever it is.
+/// Reads `data` as a depth image, a point cloud and a calibration, and places a box with whichever it is.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz_positions(data: &[u8]) {
-    use crate::io::messages::decode;
+    use super::Mounting;
+    use crate::Detection;
+    use crate::io::messages::{PointCloud2, decode};
 
     let pinhole =
         || CameraInfo { k: [50.0, 0.0, 32.0, 0.0, 50.0, 24.0, 0.0, 0.0, 1.0], ..CameraInfo::default() };
-    let (info, header) = (decode(data).unwrap_or_else(|_| pinhole()), decode(data).unwrap_or_default());
-    let found = [Detection::new(0, "", 1.0, [8.0, 8.0, 64.0, 40.0].into())];
-    let methods = Mounting::new(1.0, 0.1).map(Method::Ground).into_iter().chain([Method::Depth]);
-    for (method, view) in methods.flat_map(|method| [(method, View::Raw), (method, View::Rectified)]) {
-        let mut locator = Locator::new(method, view);
-        locator.camera_info(&info);
-        if let Ok(image) = decode(data) {
-            locator.depth(&image);
+    let (info, header) =
+        (decode(data).unwrap_or_else(|_| pinhole()), decode::<Header>(data).unwrap_or_default());
+    let points = decode::<PointCloud2>(data).and_then(|cloud| cloud.points());
+    let points = Arc::new(points.unwrap_or_else(|_| vec![[0.1, 0.0, 5.0]]));
+    let methods = [Method::Ground(Mounting::new(1.0, 0.1).ok()), Method::Depth, Method::Lidar];
+    for (method, view) in
+        methods.into_iter().flat_map(|method| [(method, View::Raw), (method, View::Rectified)])
+    {
+        let (mut locator, mut tree) = (Locator::new(Placing::plain(method), view), TransformTree::default());
+        locator.camera_info(&info, &tree);
+        match (method, decode(data)) {
+            (Method::Depth, Ok(image)) => drop(locator.depth(&image, &tree)),
+            (Method::Lidar, _) => drop(locator.sweep(header.clone(), points.clone(), &tree)),
+            _ => {}
         }
-        let settled = locator
-            .detections((), Header::clone(&header), (64, 48), found.to_vec())
-            .into_iter()
-            .chain(locator.finish());
-        for (_, position) in settled.filter_map(|frame| frame.placed()).flatten() {
-            assert!(position.centre.iter().all(|metres| metres.is_finite()), "{position:?}");
+        let detections = vec![Detection::new(0, "car", 1.0, [8.0, 8.0, 64.0, 40.0].into())];
+        let frame = Unplaced { tag: (), header: header.clone(), size: (64, 48), detections, ranges: None };
+        for frame in locator.detections(frame, &mut tree).into_iter().chain(locator.finish(&tree)) {
+            for (_, position) in frame.placed().into_iter().flatten() {
+                assert!(position.centre.iter().all(|metres| metres.is_finite()), "{position:?}");
+            }
         }
     }
 }

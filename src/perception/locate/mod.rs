@@ -1,4 +1,4 @@
-//! Places boxes in 3D, from an aligned depth image or from the ground under them.
+//! Places boxes in 3D, from an aligned depth image, a lidar's sweep, or the ground under them.
 //!
 //! ```
 //! use trt_detector::locate::{Calibration, Camera, Distortion, Mounting, View};
@@ -13,19 +13,28 @@
 mod camera;
 mod depth;
 mod lens;
+mod lidar;
+mod located;
 mod locator;
+mod placing;
 mod position;
+mod scans;
+mod sweep;
 #[cfg(test)]
 mod tests;
 
 pub use crate::data::position::Position;
+pub(crate) use camera::cut_edges;
 pub use camera::{Calibration, Camera, View};
 pub use depth::{DepthEncoding, DepthImage};
 pub use lens::Distortion;
+pub(crate) use located::{CameraPose, Located};
+pub(crate) use locator::Locator;
 #[cfg(fuzzing)]
 pub(crate) use locator::fuzz_positions;
-pub(crate) use locator::{Located, Locator, Method};
+pub(crate) use placing::{Method, Placing, Unplaced};
 pub use position::Mounting;
+pub use sweep::Sweep;
 
 /// Why a frame, or one box in it, has no position.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,7 +71,7 @@ pub enum Unlocated {
     /// No depth image has a stamp near the frame's.
     #[error(
         "no depth image within {} ms of the frame's stamp; check depth_topic and the two clocks",
-        locator::TOLERANCE_NS / 1_000_000
+        scans::DEPTH_TOLERANCE_NS / 1_000_000
     )]
     NoDepthImage,
     /// The depth image is cut off, or in an encoding that is not depth.
@@ -77,4 +86,36 @@ pub enum Unlocated {
     /// The distortion model gives no ray for a point of the box.
     #[error("a box is outside the part of the image that the calibration's distortion covers")]
     OutsideLens,
+    /// No sweep that can be read has a stamp near the frame's.
+    #[error(
+        "no point cloud within {} ms of the frame's stamp; check points_topic and the two clocks",
+        scans::SWEEP_TOLERANCE_NS / 1_000_000
+    )]
+    NoSweep,
+    /// The sweep has no point inside the box, or only points on the ground.
+    #[error("no lidar return inside a box, other than from the ground")]
+    NoReturns,
+    /// The frame has the stamp of the one before it, and no depth image or sweep has come since that.
+    #[error("the stamps do not advance, and no new depth image or point cloud has come")]
+    RepeatedStamp,
+    /// TF lacks a link, or lacks it at the frame's stamp.
+    #[error("{0}")]
+    NoTransform(String),
+    /// TF puts the camera no higher than the origin of this frame, which stands for the ground.
+    #[error(
+        "the camera is not above `{0}`; make target_frame one that is on the ground, or set camera_height"
+    )]
+    UnderGround(String),
+    /// The position is further away than `max_range`.
+    #[error("a box is beyond max_range")]
+    BeyondRange,
+    /// The frame has the stamp of the one before it, so no velocity can be found.
+    #[error("the stamps do not advance")]
+    TimeStandsStill,
+    /// The frame is too much older than another sensor's for the two to be merged.
+    #[error("its stamps are over a second behind another camera's; check the clocks")]
+    BehindOthers,
+    /// More objects are in view than are followed.
+    #[error("over {} objects are in view; raise score_threshold, or set classes", crate::limits::OBJECTS.max())]
+    TooManyObjects,
 }

@@ -1,6 +1,6 @@
 //! From a box to a position, by depth or by the ground under it.
 
-use nalgebra::{Matrix3, Vector3};
+use nalgebra::{Isometry3, Matrix3, Vector3};
 
 use super::depth::Sample;
 use super::{Camera, DepthImage, Position, Unlocated};
@@ -17,7 +17,7 @@ const CUT_OFF_NOISE: f64 = 0.5;
 /// Unit rays with less than this along the axis are too oblique to be met with a plane of equal depth.
 const LEAST_FORWARD: f64 = 0.1;
 
-/// How a camera with no roll stands over flat ground.
+/// How a camera stands over flat ground.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mounting {
     height: f64,
@@ -26,11 +26,12 @@ pub struct Mounting {
 }
 
 impl Mounting {
-    /// `height` is in metres above the ground; `pitch` is in radians, positive when looking down.
+    /// A camera with no roll. `height` is in metres above the ground; `pitch` is in radians, positive when looking down.
     pub fn new(height: f64, pitch: f64) -> Result<Self> {
         if !(height > 0.0 && height.is_finite()) {
             return Err(Error::Usage(format!(
-                "camera_height is {height}\n  `locate: ground` needs the camera's height above the ground, in metres"
+                "camera_height is {height}\n  `locate: ground` needs the camera's height above the ground, in metres, \
+                 or a target_frame that is on the ground"
             )));
         }
         // A little over a right angle, so that 1.571 and 1.6 pass for straight down.
@@ -40,6 +41,12 @@ impl Mounting {
             )));
         }
         Ok(Self { height, down: Vector3::new(0.0, pitch.cos(), pitch.sin()) })
+    }
+
+    /// A camera that has this `pose` in a frame whose plane z = 0 is the ground, if it is above that.
+    pub(super) fn over(pose: &Isometry3<f64>) -> Option<Self> {
+        let (height, down) = (pose.translation.z, pose.inverse_transform_vector(&-Vector3::z()));
+        (height > 0.0).then_some(Self { height, down })
     }
 }
 
@@ -112,12 +119,26 @@ impl Camera {
     fn locate_at(&self, bounds: &SourceBox, sample: Option<Sample>) -> Result<Position, Unlocated> {
         let (b, sample) = (Outline::new(bounds), sample.ok_or(Unlocated::NoValidDepth)?);
         let (ray, centre) = self.at_depth(b.x, b.y, sample.depth)?;
-        let size = [
+        self.on_ray(bounds, centre, sample.spread.max(DEPTH_NOISE * sample.depth) / ray.z)
+    }
+
+    /// The position at `centre`, on the ray through the box's centre, whose range has the standard deviation `along`.
+    pub(super) fn on_ray(
+        &self,
+        bounds: &SourceBox,
+        centre: Vector3<f64>,
+        along: f64,
+    ) -> Result<Position, Unlocated> {
+        self.position(&Outline::new(bounds), centre, self.extent(bounds, centre)?, centre.normalize(), along)
+    }
+
+    /// The width and height of a box at the depth of `centre`.
+    pub(super) fn extent(&self, bounds: &SourceBox, centre: Vector3<f64>) -> Result<[f64; 2], Unlocated> {
+        let b = Outline::new(bounds);
+        Ok([
             self.span(centre, (b.left, b.y), (b.right, b.y))?,
             self.span(centre, (b.x, b.top), (b.x, b.bottom))?,
-        ];
-        let along = sample.spread.max(DEPTH_NOISE * sample.depth) / ray.z;
-        self.position(&b, centre, size, ray, along)
+        ])
     }
 
     /// Stands the object upright where the ray under its box meets the ground.
@@ -147,7 +168,7 @@ impl Camera {
         let edge = ray.angle(&self.ray(b.x, b.bottom - 1.0)?) * (BOX_NOISE * (b.bottom - b.top)).max(1.0);
         let mut along = foot.norm_squared() / mounting.height * edge.hypot(PITCH_NOISE);
         let level = foot - down * mounting.height;
-        if b.bottom >= self.image_size.y - 1.0 {
+        if let [.., true] = self.cut_edges(bounds) {
             along = along.max(CUT_OFF_NOISE * level.norm());
         }
         self.position(&b, centre, [width, height], level.try_normalize(1e-9).unwrap_or(ray), along)

@@ -3,10 +3,10 @@
 use nalgebra::{Matrix3, Vector3};
 use proptest::prelude::*;
 
-use super::locator::Method;
 use super::*;
-use crate::io::messages::{CameraInfo, Header, Image, Time, encode};
-use crate::{Detection, SourceBox};
+use crate::io::messages::{CameraInfo, Header, Image, PointCloud2, PointField, Time, encode};
+use crate::perception::transforms::TransformTree;
+use crate::{Detection, Mask, SourceBox};
 
 const SIZE: (u32, u32) = (1280, 720);
 const K: [f64; 9] = [600.0, 0.0, 650.0, 0.0, 590.0, 350.0, 0.0, 0.0, 1.0];
@@ -171,7 +171,7 @@ fn header(ms: i64) -> Header {
 }
 
 /// A locator that is fed frames tagged with their stamps, and depth images that hold their own stamps.
-struct Streams(Locator<i64>);
+struct Streams(Locator<i64>, TransformTree);
 
 /// Each frame's stamp, and that of the depth image that it got.
 type Pairs = Vec<(i64, Result<i64, Unlocated>)>;
@@ -185,36 +185,71 @@ fn pairs(done: Vec<Located<i64>>) -> Pairs {
 }
 
 impl Streams {
+    fn new(method: Method) -> Self {
+        Self(Locator::new(Placing::plain(method), View::Raw), TransformTree::default())
+    }
+
     fn calibrated() -> Self {
-        let mut streams = Self(Locator::new(Method::Depth, View::Raw));
+        let mut streams = Self::new(Method::Depth);
         streams.info(0);
         streams
     }
 
     fn info(&mut self, ms: i64) -> Pairs {
-        pairs(self.0.camera_info(&CameraInfo { header: header(ms), k: K, ..CameraInfo::default() }))
+        pairs(self.0.camera_info(&CameraInfo { header: header(ms), k: K, ..CameraInfo::default() }, &self.1))
     }
 
     fn frame(&mut self, ms: i64) -> Pairs {
         let found = Detection::new(0, "person", 0.9, around([650.0, 625.0]));
-        pairs(self.0.detections(ms, header(ms), SIZE, vec![found]))
+        pairs(self.0.detections(
+            Unplaced { tag: ms, header: header(ms), size: SIZE, detections: vec![found], ranges: None },
+            &mut self.1,
+        ))
     }
 
     fn depth_as(&mut self, ms: i64, encoding: &str) -> Pairs {
         let (encoding, data) = (encoding.into(), &(ms as u16).to_be_bytes());
-        pairs(self.0.depth(&Image {
-            header: header(ms),
-            height: 1,
-            width: 1,
-            encoding,
-            is_bigendian: 1,
-            step: 2,
-            data,
-        }))
+        pairs(self.0.depth(
+            &Image { header: header(ms), height: 1, width: 1, encoding, is_bigendian: 1, step: 2, data },
+            &self.1,
+        ))
     }
 
     fn depth(&mut self, ms: i64) -> Pairs {
         self.depth_as(ms, "16UC1")
+    }
+}
+
+#[test]
+fn a_mask_decides_which_returns_count() {
+    // A fence at 5 m fills the box, and what the mask shows through it is at 9 m.
+    let is_object = |x: u32, y: u32| x % 40 < 10 && y % 40 < 20;
+    let pixels = (500..800).step_by(2).flat_map(|x| (200..500).step_by(2).map(move |y| (x, y)));
+    let point = |(x, y): (u32, u32)| {
+        let depth = if is_object(x, y) { 9.0 } else { 5.0 };
+        [(x as f32 + 0.5 - 650.0) / 600.0 * depth, (y as f32 + 0.5 - 350.0) / 590.0 * depth, depth]
+    };
+    let (points, bounds): (Vec<_>, SourceBox) =
+        (pixels.map(point).collect(), [500.0, 200.0, 800.0, 500.0].into());
+    let plain = Detection::new(0, "gate", 0.9, bounds);
+    let masked = Detection { mask: Some(Mask::from_fn([1280, 720], &bounds, is_object)), ..plain.clone() };
+    let sweep = Sweep::new(&points, [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]]);
+    let camera = Camera::new(&pinhole(), View::Raw, SIZE).unwrap();
+    let found = camera.locate_in_sweep(&[plain, masked], &sweep, &Default::default());
+    assert_eq!(found.into_iter().map(|one| one.unwrap().centre[2].round()).collect::<Vec<_>>(), [5.0, 9.0]);
+}
+
+#[test]
+fn rays_land_where_opencv_projects_them_also_in_a_cropped_and_binned_image() {
+    for (model, d, pixels) in LENSES {
+        let whole = Calibration::new(SIZE, K, Distortion::from_ros(model, d).unwrap());
+        let cropped = Calibration { binning: (2, 4), roi: [100, 40, 1100, 600], ..whole };
+        let camera = Camera::new(&cropped, View::Raw, (550, 150)).unwrap();
+        for (point, [x, y]) in POINTS.into_iter().map(Vector3::from).zip(pixels) {
+            let [across, down] = camera.projection()(point.cast());
+            assert!((across - (x - 100.0) / 2.0).hypot(down - (y - 40.0) / 4.0) < 0.01, "{model}");
+            assert!(point.normalize().z > camera.widest_cosine(), "{model}");
+        }
     }
 }
 
@@ -224,9 +259,9 @@ fn depth_may_come_early_or_late() {
     assert_eq!([streams.depth(100), streams.depth(110)], [[], []]);
     assert_eq!([streams.frame(100), streams.frame(110)], [[(100, Ok(100))], [(110, Ok(110))]]);
     assert_eq!([streams.frame(120), streams.frame(130)], [[], []]);
-    assert_eq!(streams.0.waiting_for(), Some(Unlocated::NoDepthImage));
+    assert_eq!(streams.0.waiting_for(&streams.1), Some(Unlocated::NoDepthImage));
     assert_eq!([streams.depth(120), streams.depth(130)], [[(120, Ok(120))], [(130, Ok(130))]]);
-    assert_eq!(streams.0.waiting_for(), None);
+    assert_eq!(streams.0.waiting_for(&streams.1), None);
 }
 
 #[test]
@@ -244,8 +279,9 @@ fn a_camera_that_is_not_synchronised_gets_the_nearest_depth_within_the_tolerance
 #[test]
 fn pairing_goes_on_when_a_bag_loops() {
     let mut streams = Streams::calibrated();
-    assert_eq!([streams.depth(5000), streams.frame(5100), streams.frame(100)], [[], [], []]);
-    assert_eq!(streams.depth(100), [(5100, Err(Unlocated::NoDepthImage)), (100, Ok(100))]);
+    assert_eq!([streams.depth(5000), streams.frame(5100)], [[], []]);
+    assert_eq!(streams.frame(100), [(5100, Err(Unlocated::NoDepthImage))]);
+    assert_eq!(streams.depth(100), [(100, Ok(100))]);
 }
 
 #[test]
@@ -253,15 +289,15 @@ fn with_no_depth_the_backlog_is_bounded_and_every_frame_comes_out_once() {
     let mut streams = Streams::calibrated();
     let mut done: Pairs = (0..200).flat_map(|frame| streams.frame(frame * 100)).collect();
     assert_eq!(done.len(), 200 - 64);
-    done.extend(pairs(streams.0.finish()));
+    done.extend(pairs(streams.0.finish(&streams.1)));
     assert_eq!(done, (0..200).map(|frame| (frame * 100, Err(Unlocated::NoDepthImage))).collect::<Pairs>());
 }
 
 #[test]
 fn a_frame_waits_for_its_own_camera_info_but_not_for_a_later_one() {
-    let mut streams = Streams(Locator::new(Method::Ground(Mounting::new(2.0, 0.0).unwrap()), View::Raw));
+    let mut streams = Streams::new(Method::Ground(Mounting::new(2.0, 0.0).ok()));
     assert_eq!([streams.frame(100), streams.frame(200)], [[], []]);
-    assert_eq!(streams.0.waiting_for(), Some(Unlocated::NoCameraInfo));
+    assert_eq!(streams.0.waiting_for(&streams.1), Some(Unlocated::NoCameraInfo));
     assert_eq!(streams.info(200), [(100, Err(Unlocated::NoCameraInfo)), (200, Ok(4000))]);
     assert_eq!(streams.frame(300), [(300, Ok(4000))]);
 }
@@ -283,13 +319,15 @@ proptest! {
     #![proptest_config(crate::data::frame::testing::config(500))]
 
     #[test]
-    fn a_damaged_calibration_or_depth_image_gives_a_finite_position_or_none(at: prop::sample::Index, byte: u8) {
+    fn a_damaged_calibration_depth_image_or_cloud_gives_a_finite_position_or_none(at: prop::sample::Index, byte: u8) {
         let (distortion_model, d) = (LENSES[1].0.into(), LENSES[1].1.into());
         let p = [500.0, 0.0, 600.0, -60.0, 0.0, 500.0, 300.0, 0.0, 0.0, 0.0, 1.0, 0.0];
         let info = CameraInfo { k: K, p, distortion_model, d, ..CameraInfo::default() };
         let (encoding, data) = ("32FC1".into(), &[0x40; 16]);
         let depth = Image { header: header(0), height: 2, width: 2, encoding, is_bigendian: 0, step: 8, data };
-        for mut cdr in [encode(&info), encode(&depth)] {
+        let fields = ["x", "y", "z"].map(|name| (name, PointField::FLOAT32));
+        let cloud = PointCloud2::packed(&header(0), &fields, (2, 2), bytemuck::cast_slice(&[[0.5f32, 0.1, 6.0]; 4]));
+        for mut cdr in [encode(&info), encode(&depth), encode(&cloud)] {
             *at.get_mut(&mut cdr) = byte;
             locator::fuzz_positions(&cdr);
         }

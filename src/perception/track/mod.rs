@@ -44,9 +44,9 @@ const SURE_BOXES: u32 = 10;
 
 /// A track is confirmed in its second frame in a row or later, once its scores cubed add up to this: two
 /// boxes of 0.6, four of 0.5 or seven of 0.4. Clutter that flickers about the threshold never gets there.
-const LEAST_EVIDENCE: f32 = 0.4;
+pub(super) const LEAST_EVIDENCE: f32 = 0.4;
 /// Any track is confirmed after this many frames in a row.
-const ALWAYS_CONFIRMED_AFTER: u32 = 15;
+pub(super) const ALWAYS_CONFIRMED_AFTER: u32 = 15;
 
 /// The least IoU of a box with a track's prediction.
 const STRONG_IOU: f32 = 0.3;

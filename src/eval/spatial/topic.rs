@@ -1,0 +1,199 @@
+//! `Detection3DArray` messages: from a bag's topic, or from a model that is run over a bag.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::scenes::{CameraFrames, Scenes, Solid};
+use crate::base::limits;
+use crate::io::bag::{Bag, REPLAY_METADATA};
+use crate::io::media::{Media, Origin, Selection};
+use crate::io::messages::{
+    self, Detection2DArray, Detection3D, Detection3DArray, Header, LabelInfo, Message,
+};
+use crate::perception::sink::{Detected, Output, Sink};
+use crate::replay::{Options, PositionsWanted, Replay};
+use crate::settings::ClassId;
+use crate::{Error, Result, Settings};
+
+/// Further faults of a bag are only counted.
+const FAULTS_NAMED: u64 = 10;
+
+/// What the command line says about a bag's topic.
+pub(crate) struct TopicChoice<'a> {
+    /// Empty: the one that it has.
+    pub wanted: &'a [String],
+    /// Topics that are not meant, since they are the other side's.
+    pub others: &'a [String],
+    /// The flag that sets `wanted`.
+    pub flag: &'a str,
+}
+
+fn topics_of(bag: &Bag, message_type: &str) -> Vec<Arc<str>> {
+    let of_type = bag.topics().iter().filter(|topic| topic.message_type == message_type && topic.count > 0);
+    of_type.map(|topic| topic.name.clone()).collect()
+}
+
+fn choose(bag: &Bag, TopicChoice { wanted, others, flag }: &TopicChoice<'_>) -> Result<Arc<str>> {
+    let mut found = topics_of(bag, Detection3DArray::TYPE);
+    match wanted {
+        [] => found.retain(|name| {
+            !others.iter().any(|other| bag.find(other).is_some_and(|other| other.name == *name))
+        }),
+        [name] => {
+            let topic = &bag.topic(name)?.name;
+            found.retain(|name| name == topic);
+        }
+        _ => return Err(Error::Usage(format!("{flag} takes one topic with --kind 3d"))),
+    }
+    // In what `replay` wrote, the objects are made of all the other topics.
+    let merged = format!("/{}", Output::Objects.name());
+    if bag.metadata(REPLAY_METADATA).is_some() && found.iter().any(|name| **name == merged) {
+        return Ok(merged.into());
+    }
+    match &found[..] {
+        [] => {
+            let on = wanted.first().map(|name| format!(" on {name}")).unwrap_or_default();
+            Err(bag.lacks(&format!("messages of type {}{on}", Detection3DArray::TYPE)))
+        }
+        [only] => Ok(only.clone()),
+        _ => Err(Error::Usage(format!(
+            "{} has 3D boxes on {}\n  choose with {flag}",
+            bag.path().display(),
+            found.join(", ")
+        ))),
+    }
+}
+
+/// A box counts under its best hypothesis. `names` are those of classes that are only numbered.
+fn solid(found: &Detection3D, names: &HashMap<String, String>) -> Result<Solid> {
+    let best = found
+        .results
+        .iter()
+        .rev()
+        .map(|result| &result.hypothesis)
+        .max_by(|a, b| a.score.total_cmp(&b.score));
+    let (class, score) = best.map_or(("(no hypothesis)", 0.0), |best| (best.class_id.trim(), best.score));
+    let centre = <[f64; 3]>::from(found.bbox.center.position);
+    if !centre.iter().chain([&score]).all(|value| value.is_finite()) {
+        return Err(Error::Invalid("a box's centre or score is not a finite number".into()));
+    }
+    Ok(Solid { class: names.get(class).map_or(class, String::as_str).into(), score, centre: centre.into() })
+}
+
+impl Scenes {
+    /// A message replaces any earlier one of its stamp, as `objects` do, unless it `is_partial`.
+    fn add(&mut self, cdr: &[u8], names: &HashMap<String, String>, is_partial: bool) -> Result<()> {
+        let Detection3DArray { header, detections } = messages::decode(cdr)?;
+        limits::OBJECTS.check(detections.len())?;
+        let solids: Vec<_> = detections.iter().map(|found| solid(found, names)).collect::<Result<_>>()?;
+        let scene = self.scenes.entry(header.stamp.ns()).or_default();
+        scene.frame_id = Some(header.frame_id);
+        scene.solids.retain(|_| is_partial);
+        scene.solids.extend(solids);
+        Ok(())
+    }
+}
+
+/// The frames that a bag's 2D results show, if they are of one camera.
+fn camera_frames(bag: &Bag) -> Option<CameraFrames> {
+    let topics = Some(topics_of(bag, Detection2DArray::TYPE)).filter(|topics| topics.len() == 1)?;
+    let headers =
+        bag.read(&topics).flatten().filter_map(|message| messages::decode::<Header>(&message.data).ok());
+    let mut camera = CameraFrames::default();
+    for (number, header) in (0..).zip(headers) {
+        camera.stamps.insert(number, header.stamp.ns());
+        camera.frame_id = header.frame_id;
+    }
+    Some(camera)
+}
+
+pub(super) fn read(path: &Path, choice: &TopicChoice<'_>) -> Result<Scenes> {
+    let bag = Bag::open(path)?;
+    let topic = choose(&bag, choice)?;
+    let labels = bag.first_messages(&topics_of(&bag, LabelInfo::TYPE)).into_values();
+    let classes = labels
+        .filter_map(|message| messages::decode::<LabelInfo>(&message.data).ok())
+        .flat_map(|info| info.class_map);
+    let names = classes.map(|class| (class.class_id.to_string(), class.class_name)).collect();
+
+    let title = format!("{} ({topic})", path.display());
+    let (mut set, mut count) =
+        (Scenes { title, is_stamped: true, camera: camera_frames(&bag), ..Scenes::default() }, 0);
+    for message in bag.read(std::slice::from_ref(&topic)) {
+        let blame = |error| Error::file(path, format!("{topic}: {error}"));
+        match message.and_then(|message| set.add(&message.data, &names, false).map_err(blame)) {
+            Ok(()) => count += 1,
+            Err(error) if set.rejected < FAULTS_NAMED => {
+                tracing::warn!("{error}");
+                set.rejected += 1;
+            }
+            Err(_) => set.rejected += 1,
+        }
+    }
+    if count > set.scenes.len() {
+        let (title, repeats) = (&set.title, count - set.scenes.len());
+        set.notes
+            .push(format!("{repeats} messages of {title} are replaced by a later one with the same stamp"));
+    }
+    Ok(Scenes { bag: Some(bag), ..set })
+}
+
+/// Keeps the messages of one output.
+struct Collector {
+    output: Output,
+    set: Scenes,
+}
+
+impl Sink for Collector {
+    type Tag = Origin;
+
+    fn publish<M: Message>(
+        &mut self,
+        _: usize,
+        output: Output,
+        _: &Origin,
+        message: impl FnOnce() -> M,
+    ) -> Result<()> {
+        if output != self.output {
+            return Ok(());
+        }
+        self.set.add(&messages::encode(&message()), &HashMap::new(), output == Output::Detections3d)
+    }
+
+    fn detected(&mut self, frame: Detected<Origin>) -> Result<()> {
+        if let Some(camera) = &mut self.set.camera {
+            camera.stamps.insert(frame.input.tag.key.frame as i64, frame.input.header.stamp.ns());
+            camera.frame_id = frame.input.header.frame_id;
+        }
+        Ok(())
+    }
+}
+
+/// Runs the pipeline over one bag, and keeps its `objects`, or its `detections_3d` where there is no fixed frame.
+pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Selection) -> Result<Scenes> {
+    let media = Media::open(inputs, selection)?;
+    let (bag, cameras) =
+        (media.sequences().first().and_then(|first| first.bag.clone()), media.sequences().len());
+    let settings = &Settings { class_id: ClassId::Name, autoware: false, ..settings.clone() };
+    let replay = Replay::new(media, settings, PositionsWanted::Always)?;
+    let problem = match replay.rig().placings().next() {
+        _ if inputs.len() > 1 => Some("runs a model on one bag at a time"),
+        None => Some("scores positions, and there are none without --locate"),
+        Some(one) if cameras > 1 && one.fixed_frame.is_none() && one.target_frame.is_none() => Some(
+            "needs the cameras' positions in one frame: give --fixed-frame, --target-frame or one --topic",
+        ),
+        Some(_) => None,
+    };
+    if let Some(problem) = problem {
+        return Err(Error::Usage(format!("--kind 3d {problem}")));
+    }
+    let detector = replay.open_detector()?;
+    let output = if settings.fixed_frame.is_some() { Output::Objects } else { Output::Detections3d };
+    let title = format!("{} on {} ({})", settings.model.display(), detector.backend(), output.name());
+    let camera = (cameras == 1).then(CameraFrames::default);
+    let mut sink =
+        Collector { output, set: Scenes { title, is_stamped: true, camera, bag, ..Scenes::default() } };
+    sink.set.rejected = replay.run(detector, &mut sink, &Options::default())?.rejected;
+    Ok(sink.set)
+}

@@ -1,0 +1,130 @@
+//! From the near side of an object, which is all that one camera shows, to a box around the whole of it.
+
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI};
+
+use nalgebra::{Isometry3, Matrix3, Vector3};
+
+use crate::Detection;
+use crate::data::object::{Cuboid, Label};
+use crate::data::road_user::RoadUser;
+use crate::perception::locate::{Located, Position, cut_edges};
+use crate::settings::ClassSizes;
+
+/// How far a centre may be from where its class's size puts it: a standard deviation, as a share of that size.
+const SHAPE_NOISE: f64 = 0.1;
+/// How many times that is added for a score of 0.
+const WEAK_NOISE: f64 = 1.0;
+/// The deviation where the image's edge hides a part of the object, and then its least in metres.
+const CUT_OFF_NOISE: f64 = 0.5;
+/// The least side of an object in metres, which keeps its covariance invertible.
+const LEAST_SIDE: f64 = 0.01;
+/// A detector that wavers between car and truck may draw both. Boxes that overlap by this much are one object.
+const TWIN_IOU: f32 = 0.7;
+
+/// What one camera saw of an object, in a frame whose z is up.
+pub(crate) struct Sighting {
+    pub label: Label,
+    surface: Vector3<f64>,
+    covariance: Matrix3<f64>,
+    /// The unit vector from the camera to `surface`.
+    away: Vector3<f64>,
+    /// The direction in which the camera looks, in radians about z.
+    heading: f64,
+    /// Its width across the line of sight, and its height.
+    extent: [f64; 2],
+    /// Whether the image's edge hides a part of its width, and of its height.
+    cut_off: [bool; 2],
+}
+
+/// Whether one object may be given both classes.
+pub(super) fn may_be_confused(a: &Label, b: &Label) -> bool {
+    a.class_index == b.class_index
+        || RoadUser::of(&a.class).zip(RoadUser::of(&b.class)).is_some_and(|(a, b)| a.resembles(b))
+}
+
+/// The standard deviations that an object's size alone leaves in its centre.
+pub(super) fn shape_noise([length, width, height]: [f64; 3]) -> Vector3<f64> {
+    Vector3::new(length.max(width), length.max(width), height) * SHAPE_NOISE
+}
+
+impl Sighting {
+    /// One for each object that has a position in `frame`, whose camera was at `camera`.
+    pub fn all<T>(frame: &Located<T>, camera: &Isometry3<f64>) -> Vec<Self> {
+        let placed = frame.placed().unwrap_or_default();
+        let has_better_twin = |found: &Detection| {
+            placed.iter().any(|(other, _)| {
+                other.class_index != found.class_index
+                    && (other.score, other.class_index) > (found.score, found.class_index)
+                    && other.bounds.iou(&found.bounds) >= TWIN_IOU
+                    && may_be_confused(&Label::of(other), &Label::of(found))
+            })
+        };
+        let single = placed.iter().filter(|(found, _)| !has_better_twin(found));
+        single.map(|(found, position)| Self::new(found, position, frame.size, camera)).collect()
+    }
+
+    pub(super) fn new(
+        found: &Detection,
+        position: &Position,
+        image: (u32, u32),
+        camera: &Isometry3<f64>,
+    ) -> Self {
+        let ((surface, covariance), axis) = (position.seen_from(camera), camera * Vector3::z());
+        let [left, top, right, bottom] = cut_edges(&found.bounds, image);
+        // A position's width is in the plane of its depth, which the line of sight meets at a slant.
+        let [x, _, z] = position.centre;
+        let slant = Some(z / x.hypot(z)).filter(|cosine| *cosine > 0.1).unwrap_or(1.0);
+        Self {
+            label: Label::of(found),
+            surface,
+            covariance,
+            away: (surface - camera.translation.vector).try_normalize(0.0).unwrap_or(axis),
+            heading: axis.y.atan2(axis.x),
+            extent: [position.width * slant, position.height].map(|side| side.max(LEAST_SIDE)),
+            cut_off: [left || right, top || bottom],
+        }
+    }
+
+    /// The whole object, if it is of this `class`. One whose class has no size is taken to be as deep as it is wide.
+    pub fn cuboid(&self, class: &str, sizes: &ClassSizes) -> Cuboid {
+        let [seen, seen_height] = self.extent;
+        let size @ [length, width, height] = sizes.get(class).unwrap_or([seen, seen, seen_height]);
+        let whole = match self.cut_off[0] {
+            // The mean width of a rectangle over all the directions that it can be seen from.
+            true => seen.max(2.0 * (length + width) / PI),
+            false => seen.max(length.min(width)),
+        };
+        // A footprint's mean depth is its area over the width that it shows. Real ones are rounded, like an ellipse.
+        let depth = FRAC_PI_4 * length * width / whole.min(length.hypot(width));
+
+        // A weak box is mostly of something far away or half hidden.
+        let mut noise =
+            shape_noise(size) * (1.0 + WEAK_NOISE * f64::from(1.0 - self.label.score).clamp(0.0, 1.0));
+        if self.cut_off[0] {
+            noise.rows_mut(0, 2).fill((CUT_OFF_NOISE * length).max(CUT_OFF_NOISE));
+        }
+        if self.cut_off[1] {
+            noise.z = CUT_OFF_NOISE * height;
+        }
+        Cuboid {
+            label: self.label.clone(),
+            centre: self.surface + self.away * depth / 2.0,
+            covariance: self.covariance + Matrix3::from_diagonal(&noise.component_mul(&noise)),
+            size,
+            yaw: self.yaw(length, width),
+        }
+    }
+
+    /// Things by a road mostly lie along it or across it. This is whichever of the two explains the width that is seen.
+    fn yaw(&self, length: f64, width: f64) -> f64 {
+        let (sin, cos) = (self.away.y.atan2(self.away.x) - self.heading).sin_cos();
+        let miss = |a: f64, b: f64| (a * sin.abs() + b * cos.abs() - self.extent[0]).abs();
+        let is_across = !self.cut_off[0] && miss(width, length) < miss(length, width);
+        self.heading + if is_across { FRAC_PI_2 } else { 0.0 }
+    }
+
+    /// Whether the image shows its whole width.
+    pub(super) fn is_whole(&self) -> bool {
+        !self.cut_off[0]
+    }
+}
