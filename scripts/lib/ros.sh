@@ -50,15 +50,15 @@ repair_wheels() {
     done
 }
 
-# generate_messages PREFIX PACKAGE DEPENDENCIES: installs a package of scripts/messages into PREFIX.
+# generate_messages PREFIX PACKAGE DEPENDENCIES: installs the types of scripts/PACKAGE/msg into PREFIX.
 generate_messages() {
-    local prefix=$1 package=$2 definitions=$repo/scripts/messages work=$1/build message hash
+    local prefix=$1 package=$2 template=$repo/scripts/lib/message_package work=$1/build message hash
     local -x PATH=$deps/ros/bin:$PATH AMENT_PREFIX_PATH=$prefix:$deps/ros
     say "Generating $package"
     mkdir "$work"
-    cp -r "$definitions/$package" "$work/msg"
-    cp "$definitions/CMakeLists.txt" "$work"
-    sed "s/@PACKAGE@/$package/" "$definitions/package.xml.in" >"$work/package.xml"
+    cp -r "$repo/scripts/$package/msg" "$work"
+    cp "$template/CMakeLists.txt" "$work"
+    sed "s/@PACKAGE@/$package/" "$template/package.xml.in" >"$work/package.xml"
     quietly cmake -S "$work" -B "$work/build" -G Ninja -DBUILD_TESTING=OFF \
         -DPACKAGE="$package" -DDEPENDENCIES="$3" \
         -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_PREFIX_PATH="$prefix;$deps/ros" \
@@ -69,7 +69,7 @@ generate_messages() {
     while read -r message hash; do
         grep -q "$hash" "$prefix/share/$message.json" ||
             fail "the generated $message is not the upstream type ($hash)"
-    done < <(grep "^$package/" "$definitions/type_hashes.txt")
+    done < <(grep "^$package/" "$template/type_hashes.txt")
 }
 
 make_ros_from_wheels() {
@@ -82,6 +82,6 @@ make_ros_from_wheels() {
 }
 
 install_ros_wheels() {
-    once ros "$python $(cat "$repo"/scripts/{requirements/ros.txt,messages/{vision,tf2}_msgs/*})" \
+    once ros "$python $(cat "$repo"/scripts/{requirements/ros.txt,{vision,tf2}_msgs/msg/*})" \
         make_ros_from_wheels
 }

@@ -53,7 +53,7 @@ make_autoware_messages() {
 
 install_test_tools() {
     [[ $ros != wheels ]] || once autoware \
-        "$(cat "$deps/ros/.done" "$repo"/scripts/messages/*_perception_msgs/*)" make_autoware_messages
+        "$(cat "$deps/ros/.done" "$repo"/scripts/*_perception_msgs/msg/*)" make_autoware_messages
     once tools "$python $ros $(<"$repo/scripts/requirements/tools.txt")" make_tools
     once test "$(declare -f make_test_files) $(<"$repo/scripts/requirements/nvidia.txt")" make_test_files
 }

@@ -4,20 +4,12 @@ import json
 
 import pytest
 
-from support import bags, world
+from support import REPO, bags, world
 from support.world import OPTICAL, Camera, Thing, moved, np, pose
 
-VISION = {
-    "ObjectHypothesis": "string class_id\nfloat64 score",
-    "ObjectHypothesisWithPose": "ObjectHypothesis hypothesis\n"
-    "geometry_msgs/PoseWithCovariance pose",
-    "BoundingBox3D": "geometry_msgs/Pose center\ngeometry_msgs/Vector3 size",
-    "Detection3D": "std_msgs/Header header\nObjectHypothesisWithPose[] results\n"
-    "BoundingBox3D bbox\nstring id",
-    "Detection3DArray": "std_msgs/Header header\nDetection3D[] detections",
-}
-for name, text in VISION.items():
-    bags.STORE.register(bags.typesys.get_types_from_msg(text, f"vision_msgs/msg/{name}"))
+for file in (REPO / "scripts/vision_msgs/msg").glob("*.msg"):
+    name = f"vision_msgs/msg/{file.stem}"
+    bags.STORE.register(bags.typesys.get_types_from_msg(file.read_text(), name))
 
 
 def make(name, *fields):

@@ -1,6 +1,6 @@
 # Generates one message package that has no wheel, for the ROS 2 that scripts/setup installs from wheels.
-# Each folder here holds the types that we use of the package of its name. type_hashes.txt holds the
-# hashes of the upstream types, which set-up compares with these.
+# scripts/PACKAGE/msg holds the types of it that we use. type_hashes.txt holds the hashes of the
+# upstream types, which set-up compares with these.
 cmake_minimum_required(VERSION 3.16)
 project(${PACKAGE})
 
