@@ -139,7 +139,7 @@ def cache_entry() -> Seeds:
 
 
 def box_file() -> Seeds:
-    """COCO labels, COCO results, a line of `detect`, and MOT columns."""
+    """COCO labels and results and a line of `detect`, with and without shapes, and MOT columns."""
     box = {"image_id": 1, "category_id": 2, "bbox": [1, 2, 3, 4], "score": 0.5, "iscrowd": 0}
     frame = {"width": 6, "height": 4}
     images = [{"id": 1, "file_name": "a.jpg", **frame}]
@@ -147,11 +147,22 @@ def box_file() -> Seeds:
     found = {"class_index": 0, "class_name": "gate", "score": 0.5, "box": [1, 2, 4, 6]}
     line = {"source": "a.jpg", "frame": 0, **frame, "detections": [found]}
     yield from (json.dumps(document).encode() for document in (coco, [box], line))
+    masks = [
+        [[1, 1, 4, 1, 3, 3]],
+        *({"size": [4, 6], "counts": runs} for runs in ([5, 3, 16], "53`0")),
+    ]
+    for mask in masks:
+        shapes = {"segmentation": mask, "keypoints": [2, 3, 2], "rbox": [2, 2, 3, 1, 0.5]}
+        yield json.dumps({**coco, "annotations": [{**box, **shapes}]}).encode()
+    shapes = {"mask": masks[-1], "keypoints": [[2, 3, 0.9]], "rbox": [2, 2, 3, 1, 0.5]}
+    yield json.dumps({**line, "detections": [{**found, **shapes}]}).encode()
     yield b"1,9,1,2,3,4,1,-1,-1,-1\n"
 
 
 def yolo_labels() -> Seeds:
     yield b"0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.2 0.4\n"
+    yield b"0 0.5 0.5 0.2 0.2 0.4 0.4 2 0.6 0.6 1\n"
+    yield b"0 0.2 0.1 0.4 0.3 0.3 0.4 0.1 0.2\n"
 
 
 TARGETS = [

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::{Map, Value, json};
 
 use super::agreement::{Agreement, agree};
-use super::assessment::{Alignment, Assessment, Latency, merged};
+use super::alignment::Alignment;
+use super::assessment::{Assessment, Latency, merged};
 use super::pictures::PictureSource;
 use super::precision;
 use super::set::{BoxSet, FrameBoxes};

@@ -1,13 +1,16 @@
 //! Scores detections against truth, compares two sets of them, and reports on both.
 //!
-//! Every source becomes a [`BoxSet`]. `pairing` and `classes` line two sets up and say what is left over;
-//! `measure` and `shape` say how two objects overlap; `precision`, `tracks`, `mistakes` and `agreement` count; `summary` and `report` present.
+//! Every source becomes a [`BoxSet`]. `alignment` lines two sets up by `pairing` and `classes`, and says what is left
+//! over. `measure` and `shape` say how two objects overlap. `precision`, `tracks`, `mistakes` and `agreement` count,
+//! and `summary` and `report` present.
 
 mod agreement;
+mod alignment;
 mod assessment;
 mod classes;
 mod coco_ids;
 mod comparison;
+mod fractions;
 mod measure;
 mod mistakes;
 mod notes;

@@ -21,23 +21,12 @@ impl Poses<'_> {
     /// Gives `sink` the frame's `keypoints`, if the model gives any.
     pub fn publish<S: Sink>(&self, sensor: usize, tag: &S::Tag, sink: &mut S) -> Result<()> {
         let Task::Pose { keypoints } = self.task else { return Ok(()) };
-        let (values, point_step) = (LazyCell::new(|| self.values()), size_of::<[f32; FIELDS.len()]>() as u32);
-        let field = |(name, offset): (&str, u32)| PointField {
-            name: name.into(),
-            offset,
-            datatype: PointField::FLOAT32,
-            count: 1,
-        };
+        let values = LazyCell::new(|| self.values());
+        let fields = FIELDS.map(|name| (name, PointField::FLOAT32));
+        let size = (keypoints as u32, self.detections.len() as u32);
         sink.publish(sensor, Output::Keypoints, tag, || PointCloud2 {
-            header: self.header.clone(),
-            height: self.detections.len() as u32,
-            width: keypoints as u32,
-            fields: FIELDS.into_iter().zip((0..).step_by(size_of::<f32>())).map(field).collect(),
-            is_bigendian: cfg!(target_endian = "big"),
-            point_step,
-            row_step: point_step * keypoints as u32,
-            data: bytemuck::cast_slice(&values),
             is_dense: values.iter().all(|point| point[0].is_finite()),
+            ..PointCloud2::packed(self.header, &fields, size, bytemuck::cast_slice(&values))
         })
     }
 

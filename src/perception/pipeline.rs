@@ -211,3 +211,57 @@ mod needs_onnxruntime {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod needs_testdata {
+    use std::path::PathBuf;
+
+    use super::super::names::Names;
+    use super::super::testing::{input, settings};
+    use super::*;
+    use crate::io::picture::Picture;
+    use crate::settings::Locate;
+    use crate::{Image, Model};
+
+    /// Keeps, for each detection of the last frame, whether it has a mask.
+    struct Viewer {
+        wants_masks: bool,
+        has_masks: Vec<bool>,
+    }
+
+    impl Sink for Viewer {
+        type Tag = ();
+
+        fn wants_masks(&self, _: usize) -> bool {
+            self.wants_masks
+        }
+
+        fn detected(&mut self, frame: Detected<()>) -> Result<()> {
+            self.has_masks = frame.detections.iter().map(|found| found.mask.is_some()).collect();
+            Ok(())
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the test data and ONNX Runtime"]
+    fn masks_are_made_only_while_the_sink_or_the_positions_use_them() -> Result<()> {
+        let testdata = PathBuf::from(std::env::var_os("TRT_DETECTOR_TESTDATA").unwrap());
+        let model = testdata.join("tasks/models/yolov8n-seg.onnx");
+        let photo = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/poses.jpg");
+        for (locate, positions_use_masks) in [(Locate::None, false), (Locate::Depth, true)] {
+            let settings = Settings { model: model.clone(), locate, ..settings() };
+            let detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
+            let rig = Rig::of_node(&settings, &Names::new("detector", "", Vec::new()))?;
+            let mut pipeline = Pipeline::new(detector, &rig, &settings, &TrackIds::default());
+            for wants_masks in [false, true, false] {
+                let mut sink = Viewer { wants_masks, has_masks: Vec::new() };
+                let frame = Input { picture: Picture::Pixels(Image::open(photo)?), ..input(0, ()) };
+                assert!(pipeline.submit(vec![frame], &sink)?.is_none());
+                pipeline.collect(&mut sink, |_, _| Ok(()))?;
+                let expected = vec![wants_masks || positions_use_masks; sink.has_masks.len().max(1)];
+                assert_eq!(sink.has_masks, expected, "with {locate:?}");
+            }
+        }
+        Ok(())
+    }
+}

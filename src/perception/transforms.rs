@@ -93,6 +93,12 @@ impl TransformTree {
     fn add_one(&mut self, message: &TransformStamped, topic: TfTopic) -> Result<()> {
         let (parent, child) = (frame_name(&message.header.frame_id), frame_name(&message.child_frame_id));
         let (transform, stamp_ns) = (checked(message, parent, child, topic)?, message.header.stamp.ns());
+        // This comes first, so that a refused transform leaves the child's present link in place.
+        if self.ancestors(parent).any(|frame| frame == child) {
+            return Err(Error::Invalid(
+                "it closes a cycle, in which a frame is its own parent or ancestor".into(),
+            ));
+        }
         if let Some(link) = self.links.get(child).filter(|link| link.topic == TfTopic::Moving) {
             self.follow_time(link.newest_ns, stamp_ns);
         }
@@ -164,7 +170,7 @@ impl TransformTree {
 
     /// The text holds no stamp, so that the same fault in many frames is counted as one.
     fn explain(&self, error: &RegistryError, frames: [&str; 2]) -> String {
-        let [source_root, target_root] = frames.map(|frame| self.root(frame));
+        let [source_root, target_root] = frames.map(|frame| self.ancestors(frame).last().unwrap_or(frame));
         match error {
             _ if self.links.is_empty() => "nothing has come on /tf or /tf_static".into(),
             RegistryError::UnknownFrame(frame) => format!("TF has no frame `{frame:.64}`"),
@@ -183,11 +189,9 @@ impl TransformTree {
         }
     }
 
-    /// The registry refuses a link that would close a circle, so the walk ends.
-    fn root<'a>(&'a self, frame: &'a str) -> &'a str {
-        let ancestors =
-            std::iter::successors(Some(frame), |frame| Some(self.links.get(*frame)?.parent.as_str()));
-        ancestors.last().unwrap_or(frame)
+    /// The frame, its parent and so on. No link closes a cycle, so the walk ends.
+    fn ancestors<'a>(&'a self, frame: &'a str) -> impl Iterator<Item = &'a str> {
+        std::iter::successors(Some(frame), |frame| Some(self.links.get(*frame)?.parent.as_str()))
     }
 }
 
@@ -302,7 +306,9 @@ mod tests {
             (link("base", "a", 0, f64::NAN), "finite"),
             (link("base", "a", 0, 1e308), "over 1e9 m"),
             (link("camera", "odom", 0, 0.0), "cycle"),
+            (link("camera", "base", 0, 0.0), "cycle"),
             (link("a", "a", 0, 0.0), "own parent"),
+            (link("base", "base", 0, 0.0), "own parent"),
             (link("", "a", 0, 0.0), "no name"),
             (link("base", &"a".repeat(300), 0, 0.0), "limit of 256"),
         ] {

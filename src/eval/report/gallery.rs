@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use image::codecs::jpeg::JpegEncoder;
 use image::{Rgb, RgbImage, imageops};
 
-use super::super::assessment::Alignment;
+use super::super::alignment::Alignment;
 use super::super::object::Object;
 use super::super::pictures::PictureSource;
 use super::super::shape::Shape;
