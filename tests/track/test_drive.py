@@ -17,9 +17,9 @@ def truth(testdata):
 @pytest.fixture(scope="module")
 def drive(cli, testdata, tmp_path_factory):
     @functools.cache
-    def drive(locate, fixed_frame):
+    def drive(locate, fixed_frame, name="models/yolov8n.onnx"):
         out = tmp_path_factory.mktemp("drive") / "out.mcap"
-        model = ["--model", testdata("models/yolov8n.onnx"), "--backends", "cpu"]
+        model = ["--model", testdata(name), "--backends", "cpu"]
         frames = ["--target-frame", "base_link", "--fixed-frame", fixed_frame]
         cli("replay", testdata("drive/bag"), "--output", out, *model, "--locate", locate, *frames)
         return {topic: [one for _, one in messages] for topic, messages in bags.read(out).items()}
@@ -58,10 +58,22 @@ def misses(label, found):
     return (footprint - xyz(found.bbox.center.position))[:, :2]
 
 
+def is_near(label, found):
+    return bool(found) and np.hypot(*misses(label, found).T).min() <= 0.5
+
+
+def covariance(found):
+    return found.results[0].pose.covariance.reshape(6, 6)[:2, :2]
+
+
+def is_covered(label, found):
+    miss = misses(label, found)
+    return ((miss @ np.linalg.inv(covariance(found))) * miss).sum(1).min() <= 3**2
+
+
 def test_lidar_places_boxes_on_their_footprints(drive, truth):
-    pairs = list(matched(drive("lidar", "odom"), truth))
-    near = [bool(one) and np.hypot(*misses(label, one).T).min() <= 0.5 for label, one in pairs]
-    assert figure("boxes", len(pairs)) > 150
+    near = [is_near(*pair) for pair in matched(drive("lidar", "odom"), truth)]
+    assert figure("boxes", len(near)) > 150
     assert figure("within 0.5 m", np.mean(near)) >= 0.95
 
 
@@ -70,10 +82,8 @@ def test_stated_deviations_cover_the_footprints(drive, truth, locate):
     covered, deviations = [], []
     for label, found in matched(drive(locate, "odom"), truth):
         if found:
-            covariance = found.results[0].pose.covariance.reshape(6, 6)[:2, :2]
-            miss = misses(label, found)
-            covered.append(((miss @ np.linalg.inv(covariance)) * miss).sum(1).min() <= 3**2)
-            deviations.append(np.sqrt(np.linalg.eigvalsh(covariance).max()))
+            covered.append(is_covered(label, found))
+            deviations.append(np.sqrt(np.linalg.eigvalsh(covariance(found)).max()))
     assert figure("positions", len(covered)) > 150
     assert figure("within three deviations", np.mean(covered)) >= 0.9
     assert figure("median deviation", np.median(deviations)) < 1 or locate == "ground"
@@ -100,6 +110,30 @@ def test_parked_cars_are_at_their_centres_and_still_in_odom(drive, truth):
     assert figure("from the sixth frame on", (ages >= 6).sum()) > 100
     assert figure("median speed", np.median(speeds[ages >= 6])) <= 0.5
     assert figure("90th percentile", np.percentile(speeds[ages >= 6], 90)) <= 1.5
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "models/yolo26n.onnx",
+        "tasks/models/yolov8n-seg.onnx",
+        "models/yolov5n_fp16.onnx",
+        "models/yolox_nano.onnx",
+        "models/deimv2_atto.onnx",
+        "models/yolov4-tiny.cfg",
+    ],
+)
+def test_stated_deviations_cover_the_footprints_with_other_models(drive, truth, model):
+    topics = drive("lidar", "odom", model)
+    pairs = list(matched(topics, truth))
+    errors, speeds, ages, _ = np.array(list(vehicles(topics, truth, True))).T
+    assert figure(f"boxes of {model}", len(pairs)) > 100
+    figure("within 0.5 m", np.mean([is_near(*pair) for pair in pairs]))
+    figure("median error", np.median(errors))
+    figure("median speed", np.median(speeds[ages >= 6]))
+    figure("90th percentile", np.percentile(speeds[ages >= 6], 90))
+    covered = [is_covered(label, found) for label, found in pairs if found]
+    assert figure("within three deviations", np.mean(covered)) >= 0.9
 
 
 def test_parked_cars_move_at_the_vehicles_speed_in_base_link(drive, truth):
