@@ -133,7 +133,7 @@ pub(super) fn is_reported(rules: &Rules, index: u32) -> bool {
 }
 
 /// The pairs of `class_map`. An entry with no `=` is skipped here, and refused by `Rules`.
-fn mapping(settings: &Settings) -> impl Iterator<Item = (&str, &str)> {
+pub(super) fn mapping(settings: &Settings) -> impl Iterator<Item = (&str, &str)> {
     settings
         .class_map
         .iter()

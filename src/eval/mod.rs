@@ -22,6 +22,7 @@ mod progress;
 pub(crate) mod quantize;
 pub(crate) mod read;
 pub(crate) mod recipes;
+mod recorded;
 pub(crate) mod report;
 mod run;
 mod sample;

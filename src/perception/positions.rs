@@ -66,7 +66,7 @@ impl<T: Clone> Positions<T> {
             objects: Objects::new(sizes.clone()),
             sizes,
             outputs: rig.shared_outputs(),
-            has_target: rig.placings().any(|placing| placing.target_frame.is_some()),
+            has_target: rig.has_target_frame(),
             class_id,
             task: Task::Detect,
         }

@@ -70,6 +70,10 @@ impl Rig {
         self.sensors.iter().flat_map(|sensor| &sensor.locating).map(|locating| &locating.placing)
     }
 
+    pub fn has_target_frame(&self) -> bool {
+        self.placings().any(|placing| placing.target_frame.is_some())
+    }
+
     pub fn uses_tf(&self) -> bool {
         self.placings().any(Placing::uses_tf)
     }
@@ -77,13 +81,12 @@ impl Rig {
     /// The outputs that all sensors share. Each is published under the sensor whose frame gave rise to it.
     pub fn shared_outputs(&self) -> Vec<Output> {
         let has_objects = self.placings().any(|placing| placing.fixed_frame.is_some());
-        let has_target = self.placings().any(|placing| placing.target_frame.is_some());
         let autoware = self.sensors.iter().any(|sensor| sensor.autoware);
         let outputs = [
             (Output::Objects, has_objects),
             (Output::ObjectPoints, has_objects),
             (Output::Markers, has_objects),
-            (Output::AutowareDetected, autoware && (has_objects || has_target)),
+            (Output::AutowareDetected, autoware && (has_objects || self.has_target_frame())),
             (Output::AutowareTracked, autoware && has_objects),
         ];
         outputs.into_iter().filter_map(|(output, is_on)| is_on.then_some(output)).collect()

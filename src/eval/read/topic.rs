@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use super::super::measure::Kind;
 use super::super::object::{Object, Rect};
+use super::super::recorded::{FAULTS_NAMED, best_hypothesis, class_names, topics_of};
 use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity, MessageStream, lacks_shapes};
 use super::super::shape::Shape;
 use super::Options;
 use crate::io::bag::{self, Bag};
 use crate::io::messages::{self, BoundingBox2D, Detection2D, Detection2DArray, LabelInfo, Message, Pose2D};
 use crate::{Error, Result};
-
-/// Further faults of a bag are only counted.
-const FAULTS_NAMED: u64 = 10;
 
 /// The topics that were asked for; else all, if they differ only in their namespaces, as cameras do.
 fn choose(bag: &Bag, options: &Options<'_>) -> Result<Vec<Arc<str>>> {
@@ -31,11 +29,7 @@ fn choose(bag: &Bag, options: &Options<'_>) -> Result<Vec<Arc<str>>> {
     if chosen.is_empty() {
         let taken: Vec<_> =
             options.other_topics.iter().filter_map(|name| Some(&bag.find(name)?.name)).collect();
-        let of_boxes = bag
-            .topics()
-            .iter()
-            .filter(|topic| topic.message_type == Detection2DArray::TYPE && topic.count > 0);
-        chosen.extend(of_boxes.map(|topic| topic.name.clone()));
+        chosen = topics_of(bag, Detection2DArray::TYPE);
         if chosen.iter().any(|name| !taken.contains(&name)) {
             chosen.retain(|name| !taken.contains(&name));
         }
@@ -77,18 +71,11 @@ impl TopicReader {
             .filter_map(|(slash, _)| bag.find(&format!("{}/label_info", &topic[..slash])));
         let labels =
             places.find(|found| found.message_type == LabelInfo::TYPE).map(|found| found.name.clone());
-        let labels = bag.first_messages(labels.as_slice()).into_values();
-        let classes = labels.filter_map(|message| messages::decode::<LabelInfo>(&message.data).ok());
-        let names =
-            classes.flat_map(|info| info.class_map).map(|class| (class.class_id.into(), class.class_name));
-        Self { stream, names: names.collect(), messages: 0 }
+        Self { stream, names: class_names(bag, labels.as_slice()).collect(), messages: 0 }
     }
 
-    /// A box counts under its best hypothesis.
     fn object(&self, found: &Detection2D, set: &mut BoxSet) -> Result<Object> {
-        let hypotheses = found.results.iter().rev().map(|result| &result.hypothesis);
-        let best = hypotheses.max_by(|a, b| a.score.total_cmp(&b.score));
-        let (name, score) = best.map_or(("(no hypothesis)", 0.0), |best| (best.class_id.trim(), best.score));
+        let (name, score) = best_hypothesis(&found.results);
         let index = name.parse().ok();
         let class =
             set.class(index.and_then(|index| self.names.get(&index)).map_or(name, String::as_str), index)?;

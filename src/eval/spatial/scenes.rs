@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nalgebra::Point3;
 
-use super::super::classes::canonical;
+use super::super::classes::{canonical, mapping};
 use crate::Settings;
 use crate::data::road_user::RoadUser;
 use crate::io::bag::Bag;
@@ -64,8 +64,7 @@ pub(crate) const APPLIED_TO_STORED: [&str; 3] = ["score_threshold", "classes", "
 impl Scenes {
     /// Renames and chooses classes as a detector would have, and keeps what scores above `threshold`, if any is given.
     pub fn apply(&mut self, settings: &Settings, threshold: Option<f64>) {
-        let entries = settings.class_map.iter().filter_map(|entry| entry.rsplit_once('='));
-        let renamed: BTreeMap<_, _> = entries.map(|(from, to)| (canonical(from), to.trim())).collect();
+        let renamed: BTreeMap<_, _> = mapping(settings).map(|(from, to)| (canonical(from), to)).collect();
         let chosen: Vec<_> = settings.classes.iter().map(|class| ClassKey::of(class)).collect();
         for scene in self.scenes.values_mut() {
             scene.solids.retain_mut(|Solid { class, score, .. }| {

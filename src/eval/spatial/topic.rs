@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::super::recorded::{FAULTS_NAMED, best_hypothesis, class_names, topics_of};
 use super::scenes::{CameraFrames, Scenes, Solid};
 use crate::base::limits;
 use crate::io::bag::{Bag, REPLAY_METADATA};
@@ -16,9 +17,6 @@ use crate::replay::{Options, PositionsWanted, Replay};
 use crate::settings::ClassId;
 use crate::{Error, Result, Settings};
 
-/// Further faults of a bag are only counted.
-const FAULTS_NAMED: u64 = 10;
-
 /// What the command line says about a bag's topic.
 pub(crate) struct TopicChoice<'a> {
     /// Empty: the one that it has.
@@ -27,11 +25,6 @@ pub(crate) struct TopicChoice<'a> {
     pub others: &'a [String],
     /// The flag that sets `wanted`.
     pub flag: &'a str,
-}
-
-fn topics_of(bag: &Bag, message_type: &str) -> Vec<Arc<str>> {
-    let of_type = bag.topics().iter().filter(|topic| topic.message_type == message_type && topic.count > 0);
-    of_type.map(|topic| topic.name.clone()).collect()
 }
 
 fn choose(bag: &Bag, TopicChoice { wanted, others, flag }: &TopicChoice<'_>) -> Result<Arc<str>> {
@@ -65,15 +58,9 @@ fn choose(bag: &Bag, TopicChoice { wanted, others, flag }: &TopicChoice<'_>) -> 
     }
 }
 
-/// A box counts under its best hypothesis. `names` are those of classes that are only numbered.
+/// `names` are those of classes that are only numbered.
 fn solid(found: &Detection3D, names: &HashMap<String, String>) -> Result<Solid> {
-    let best = found
-        .results
-        .iter()
-        .rev()
-        .map(|result| &result.hypothesis)
-        .max_by(|a, b| a.score.total_cmp(&b.score));
-    let (class, score) = best.map_or(("(no hypothesis)", 0.0), |best| (best.class_id.trim(), best.score));
+    let (class, score) = best_hypothesis(&found.results);
     let centre = <[f64; 3]>::from(found.bbox.center.position);
     if !centre.iter().chain([&score]).all(|value| value.is_finite()) {
         return Err(Error::Invalid("a box's centre or score is not a finite number".into()));
@@ -111,12 +98,8 @@ fn camera_frames(bag: &Bag) -> Option<CameraFrames> {
 pub(super) fn read(path: &Path, choice: &TopicChoice<'_>) -> Result<Scenes> {
     let bag = Bag::open(path)?;
     let topic = choose(&bag, choice)?;
-    let labels = bag.first_messages(&topics_of(&bag, LabelInfo::TYPE)).into_values();
-    let classes = labels
-        .filter_map(|message| messages::decode::<LabelInfo>(&message.data).ok())
-        .flat_map(|info| info.class_map);
-    let names = classes.map(|class| (class.class_id.to_string(), class.class_name)).collect();
-
+    let classes = class_names(&bag, &topics_of(&bag, LabelInfo::TYPE));
+    let names = classes.map(|(number, name)| (number.to_string(), name)).collect();
     let title = format!("{} ({topic})", path.display());
     let (mut set, mut count) =
         (Scenes { title, is_stamped: true, camera: camera_frames(&bag), ..Scenes::default() }, 0);

@@ -154,6 +154,6 @@ fn twist(object: &Object) -> TwistWithCovariance {
     covariance
         .fixed_view_mut::<3, 3>(0, 0)
         .copy_from(&(turn * object.velocity_covariance * turn.transpose()));
-    let linear = <[f64; 3]>::from(turn * object.velocity).into();
+    let linear = (turn * object.velocity).into();
     TwistWithCovariance { twist: Twist { linear, ..Twist::default() }, covariance: covariance.into() }
 }

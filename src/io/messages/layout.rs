@@ -90,6 +90,12 @@ impl From<[f64; 3]> for Vector3 {
     }
 }
 
+impl From<nalgebra::Vector3<f64>> for Vector3 {
+    fn from(vector: nalgebra::Vector3<f64>) -> Self {
+        Self { x: vector.x, y: vector.y, z: vector.z }
+    }
+}
+
 impl From<Vector3> for [f64; 3] {
     fn from(Vector3 { x, y, z }: Vector3) -> Self {
         [x, y, z]

@@ -74,7 +74,7 @@ pub(crate) fn detections_3d(
 ) -> Detection3DArray {
     let map = |(found, position): &(&Detection, Position)| {
         let (centre, covariance) = position.seen_from(camera);
-        let pose = Pose { position: <[f64; 3]>::from(centre).into(), orientation: camera.rotation.into() };
+        let pose = Pose { position: centre.into(), orientation: camera.rotation.into() };
         Detection3D {
             header: header.clone(),
             results: results(&Label::of(found), class_id, with_covariance(pose, covariance)),

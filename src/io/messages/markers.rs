@@ -70,7 +70,7 @@ pub(crate) fn of_objects(
         label.text = format!("#{id} {} {:.1} m/s", cuboid.label.class, velocity.norm());
         label.pose.position.z += cuboid.size[2] / 2.0 + TEXT_HEIGHT;
         let mut arrow = marker("velocities", ARROW, 1.0, [1.0, 2.5, 3.0].map(|times| times * ARROW_SHAFT));
-        arrow.points = vec![Vector3::default(), <[f64; 3]>::from(*velocity).into()];
+        arrow.points = vec![Vector3::default(), (*velocity).into()];
         markers.extend([
             Marker { pose: pose(cuboid), ..marker("boxes", CUBE, 0.5, cuboid.size) },
             label,

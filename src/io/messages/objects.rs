@@ -27,7 +27,7 @@ pub(crate) type Row = [u32; FIELDS.len()];
 
 pub(super) fn pose(cuboid: &Cuboid) -> Pose {
     Pose {
-        position: <[f64; 3]>::from(cuboid.centre).into(),
+        position: cuboid.centre.into(),
         orientation: UnitQuaternion::from_euler_angles(0.0, 0.0, cuboid.yaw).into(),
     }
 }
