@@ -1,7 +1,8 @@
-"""What the two ROS benchmarks share: arguments, a private domain, frames and the node's process."""
+"""What the ROS benchmarks share: arguments, a private domain, frames and the node's process."""
 
 import argparse
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -15,7 +16,9 @@ import cv2
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -118,3 +121,66 @@ class Client:
         if not is_running():
             raise SystemExit("the node is not running")
         return latest
+
+
+class Route:
+    """A publisher, and the subscriber to its answers."""
+
+    def __init__(self, client: Client, namespace: str) -> None:
+        self.client = client
+        self.publisher = client.node.create_publisher(Image, f"{namespace}/image", 10)
+        client.node.create_subscription(
+            Detection2DArray, f"{namespace}/detections", self.hear, 10, raw=True
+        )
+        self.answers: dict[int, tuple[float, float, int]] = {}
+        self.serial = 0
+
+    def hear(self, data: bytes) -> None:
+        arrived = time.perf_counter()
+        answer: Any = deserialize_message(data, Detection2DArray)
+        self.answers[answer.header.stamp.sec] = (
+            arrived,
+            time.perf_counter(),
+            len(answer.detections),
+        )
+
+    def send(self, frame: Any) -> float:
+        self.serial += 1
+        frame.header.stamp.sec = self.serial
+        start = time.perf_counter()
+        self.publisher.publish(frame)
+        return start
+
+    def time_one(self, frame: Any) -> tuple[float, float, int]:
+        """Milliseconds until the answer's bytes and until its Python object, and its boxes."""
+        start = self.send(frame)
+        if not self.client.wait(lambda: self.serial in self.answers, 10):
+            raise SystemExit(f"a frame on {self.publisher.topic_name} got no answer")
+        arrived, parsed, count = self.answers[self.serial]
+        return (arrived - start) * 1e3, (parsed - start) * 1e3, count
+
+    def first_answer(self, frame: Any, rate: float) -> float:
+        """Publishes as a camera does, and returns the time of the first answer to any of it."""
+        before, deadline = self.serial, time.perf_counter() + 60
+        while not self.client.wait(lambda: max(self.answers, default=0) > before, 1 / rate):
+            if time.perf_counter() > deadline:
+                raise SystemExit(f"nothing answers on {self.publisher.topic_name}")
+            self.send(frame)
+        return min(answer[0] for serial, answer in self.answers.items() if serial > before)
+
+    def stream(
+        self, frames: Sequence[Any], rate: float, goes_on: Callable[[int], bool]
+    ) -> list[float]:
+        """Publishes while `goes_on(number sent)`. Gives each frame's milliseconds, or infinity."""
+        sent: dict[int, float] = {}
+        due = time.perf_counter()
+        while goes_on(len(sent)):
+            start = self.send(frames[len(sent) % len(frames)])
+            sent[self.serial] = start
+            due += 1 / rate
+            self.client.wait(lambda: False, due - time.perf_counter())
+        self.client.wait(lambda: sent.keys() <= self.answers.keys(), 5)
+        return [
+            (self.answers[serial][0] - start) * 1e3 if serial in self.answers else math.inf
+            for serial, start in sent.items()
+        ]

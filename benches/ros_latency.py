@@ -10,61 +10,13 @@ import time
 from typing import Any
 
 import numpy as np
-from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import Image
-from vision_msgs.msg import Detection2DArray
 
 import ros_common
+from ros_common import Route
 
 WARM_UP = 20
 # The echo node keeps freed frames as the detector does, or it would pay for page faults.
 TUNED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
-
-
-class Route:
-    """A publisher, and the subscriber to its answers."""
-
-    def __init__(self, client: ros_common.Client, namespace: str) -> None:
-        self.client = client
-        self.publisher = client.node.create_publisher(Image, f"{namespace}/image", 10)
-        client.node.create_subscription(
-            Detection2DArray, f"{namespace}/detections", self.hear, 10, raw=True
-        )
-        self.answers: dict[int, tuple[float, float, int]] = {}
-        self.serial = 0
-
-    def hear(self, data: bytes) -> None:
-        arrived = time.perf_counter()
-        answer: Any = deserialize_message(data, Detection2DArray)
-        self.answers[answer.header.stamp.sec] = (
-            arrived,
-            time.perf_counter(),
-            len(answer.detections),
-        )
-
-    def send(self, frame: Any) -> float:
-        self.serial += 1
-        frame.header.stamp.sec = self.serial
-        start = time.perf_counter()
-        self.publisher.publish(frame)
-        return start
-
-    def time_one(self, frame: Any) -> tuple[float, float, int]:
-        """Milliseconds until the answer's bytes and until its Python object, and its boxes."""
-        start = self.send(frame)
-        if not self.client.wait(lambda: self.serial in self.answers, 10):
-            raise SystemExit(f"a frame on {self.publisher.topic_name} got no answer")
-        arrived, parsed, count = self.answers[self.serial]
-        return (arrived - start) * 1e3, (parsed - start) * 1e3, count
-
-    def first_answer(self, frame: Any, rate: float) -> float:
-        """Publishes as a camera does, and returns the time of the first answer to any of it."""
-        before, deadline = self.serial, time.perf_counter() + 60
-        while not self.client.wait(lambda: max(self.answers, default=0) > before, 1 / rate):
-            if time.perf_counter() > deadline:
-                raise SystemExit(f"nothing answers on {self.publisher.topic_name}")
-            self.send(frame)
-        return min(answer[0] for serial, answer in self.answers.items() if serial > before)
 
 
 def round_trips(args: argparse.Namespace, routes: dict[str, Route], frames: list[Any]) -> None:

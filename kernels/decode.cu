@@ -103,7 +103,7 @@ extern "C" __global__ void decode(const Job* __restrict__ job, const Part* __res
     enum { UNREAD, FINITE, NOT_FINITE } corners = UNREAD;
     const auto offer = [&](u32 label, float probability) {
         const float score = weight * probability;
-        if (!(score > lowest && score > rule_of(job, label).threshold && isfinite(score))) return;
+        if (!(score > lowest && score > rule_of(job, blockIdx.z, label).threshold && isfinite(score))) return;
         if (corners == UNREAD) {
             Candidate candidate = {{}, score, label, box};
             corners = decode_box(part, item, candidate.corners) ? FINITE : NOT_FINITE;

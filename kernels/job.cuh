@@ -1,6 +1,6 @@
 // What changes from one launch of the graph to the next. src/detector/backend/gpu/abi mirrors the structs.
 
-// Followed in memory by the frames, and then by the class rules.
+// Followed in memory by the frames, and then by each frame's class rules. Each tile counts as a frame.
 struct Job {
     u32 frames;
     u32 max_detections;
@@ -24,7 +24,15 @@ struct Frame {
     // Otherwise row y starts at y / row_step * stride.
     u32 stride, row_step;
     u32 chroma_offset, chroma_stride;
+    // The width and height of all the pixels.
+    u32 whole[2];
+    // The upright picture that is cropped from them: its size, its size once resized, and its place in the input.
     u32 source[2], size[2], offset[2];
+    // The column and row of its first pixel, and the step from there to the next column and row, which is 1 or -1.
+    u32 first_pixel[2];
+    int step[2];
+    // Whether its x runs along the columns, and its y along the rows.
+    u32 sideways, unused;
     u32 arrangement;
     // PACKED: channels, and the places of red, green and blue. YUV422: the place of the first Y.
     // SEMI_PLANAR: the place of U, and the chroma's shift. BAYER: the column and row of the first red.
@@ -69,8 +77,9 @@ struct Candidates {
     }
 };
 
-__device__ inline ClassRule rule_of(const Job* job, u32 label) {
-    ClassRule rule = ((const ClassRule*)((const u8*)job + job->rules_offset))[min(label, job->classes)];
+__device__ inline ClassRule rule_of(const Job* job, u32 frame, u32 label) {
+    const ClassRule* const rules = (const ClassRule*)((const u8*)job + job->rules_offset);
+    ClassRule rule = rules[frame * (job->classes + 1) + min(label, job->classes)];
     if (label >= job->classes) rule.merged = label;
     return rule;
 }

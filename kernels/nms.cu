@@ -87,7 +87,7 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
 #pragma unroll 8
             for (u32 other = 0; other < size; ++other) rank += unsorted[other] > key;
             sorted[rank] = candidate;
-            groups[rank] = rule_of(job, candidate.label).merged;
+            groups[rank] = rule_of(job, frame, candidate.label).merged;
         }
         __syncthreads();
 
@@ -103,7 +103,7 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
             kept_count = min(kept_count + min(size, limit - seen), wanted);
             alive = false;
         }
-        for (u32 at = 0; at < kept_count && alive; ++at) alive = !loses_to(kept[at], rule_of(job, kept[at].label).merged);
+        for (u32 at = 0; at < kept_count && alive; ++at) alive = !loses_to(kept[at], rule_of(job, frame, kept[at].label).merged);
 
         // The masks alternate, so that one barrier for each kept box is enough.
         for (u32 turn = 0; kept_count < wanted; turn ^= 1) {

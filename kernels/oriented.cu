@@ -71,7 +71,7 @@ extern "C" __global__ void __launch_bounds__(RIVALS)
             const float x = rival.x - place.x, y = rival.y - place.y;
             if (x * x + y * y > reach * (place.squared_sides + rival.squared_sides)) return false;
             const Candidate better = in.candidate(frame, rival.key);
-            return (job->class_agnostic || rule_of(job, better.label).merged == rule_of(job, own.label).merged) &&
+            return (job->class_agnostic || rule_of(job, frame, better.label).merged == rule_of(job, frame, own.label).merged) &&
                    (rivalry.needs_nms || better.label != own.label) && probiou(shape, shape_of(better), x, y) > job->iou_threshold;
         };
         if (thread < WARP) ranks[lane] = 0;

@@ -1,4 +1,4 @@
-// Converts, resizes and normalises in one pass.
+// Crops, turns, converts, resizes and normalises in one pass.
 // The twin of src/data/frame/pixels.rs and src/detector/reference/preprocess.rs.
 
 struct Recipe {
@@ -18,6 +18,12 @@ __device__ Tap tap_of(u32 at, u32 source, u32 size) {
     const u32 position = min(max((2 * at + 1) * source, size) - size, (source - 1) * 2 * size);
     const u32 first = position / (2 * size), rest = position - first * 2 * size;
     return {first, first + (rest > 0), (float)rest / (float)(2 * size)};
+}
+
+// A tap of the upright picture, as columns (axis 0) or rows (1) of the whole frame.
+__device__ Tap in_frame(const Frame& frame, u32 axis, Tap tap) {
+    const u32 start = frame.first_pixel[axis];
+    return {start + frame.step[axis] * tap.first, start + frame.step[axis] * tap.second, tap.weight};
 }
 
 __device__ const u8* row_of(const Frame& frame, u32 y) {
@@ -41,7 +47,7 @@ __device__ float3 from_yuv(int y, int u, int v) {
 }
 
 __device__ float3 demosaic(const Frame& frame, u32 x, u32 y) {
-    x = min(max(x, 1), frame.source[0] - 2), y = min(max(y, 1), frame.source[1] - 2);
+    x = min(max(x, 1), frame.whole[0] - 2), y = min(max(y, 1), frame.whole[1] - 2);
     const u8 *above = row_of(frame, y - 1), *row = row_of(frame, y), *below = row_of(frame, y + 1);
     const auto sides = [&](const u8* of) { return sample(frame, of, x - 1) + sample(frame, of, x + 1); };
     const u32 own = sample(frame, row, x), across = sides(row), along = sample(frame, above, x) + sample(frame, below, x);
@@ -66,7 +72,7 @@ __device__ float3 pixel_of(const Frame& frame, u32 x, u32 y) {
         return from_yuv(pair[x % 2 * 2 + detail[0]], pair[1 - detail[0]], pair[3 - detail[0]]);
     }
     const u32 chroma_row = y >> detail[1];
-    const u32 start = frame.rows ? frame.rows[frame.source[1] + chroma_row] : frame.chroma_offset + chroma_row * frame.chroma_stride;
+    const u32 start = frame.rows ? frame.rows[frame.whole[1] + chroma_row] : frame.chroma_offset + chroma_row * frame.chroma_stride;
     const u8* const pair = frame.pixels + start + (x >> detail[1]) * 2;
     return from_yuv(row[x], pair[detail[0]], pair[1 - detail[0]]);
 }
@@ -90,7 +96,8 @@ extern "C" __global__ void preprocess(const Job* __restrict__ job, const __grid_
     // Left of or above the picture these wrap around, and so are beyond it too.
     const u32 column = x - frame.offset[0], row = y - frame.offset[1];
     if (column < frame.size[0] && row < frame.size[1]) {
-        const Tap across = tap_of(column, frame.source[0], frame.size[0]), down = tap_of(row, frame.source[1], frame.size[1]);
+        const Tap in_x = tap_of(column, frame.source[0], frame.size[0]), in_y = tap_of(row, frame.source[1], frame.size[1]);
+        const Tap across = in_frame(frame, 0, frame.sideways ? in_y : in_x), down = in_frame(frame, 1, frame.sideways ? in_x : in_y);
         colour = along_row(frame, across, down.first);
         if (down.second != down.first) colour = blend(colour, along_row(frame, across, down.second), down.weight);
     }

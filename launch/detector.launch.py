@@ -4,9 +4,14 @@ ros2 launch trt_detector detector.launch.py model:=yolov8n.onnx image_topic:=/ca
 """
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch_ros.actions import Node
+from launch.actions import DeclareLaunchArgument, EmitEvent, OpaqueFunction, RegisterEventHandler
+from launch.event_handlers import OnProcessStart
+from launch.events import matches_action
+from launch_ros.actions import LifecycleNode, Node
+from launch_ros.event_handlers import OnStateTransition
+from launch_ros.events.lifecycle import ChangeState
 from launch_ros.parameter_descriptions import ParameterValue
+from lifecycle_msgs.msg import Transition
 
 # An argument that is left empty leaves its parameter to params_file, or else to its default.
 PARAMETERS = {
@@ -25,6 +30,8 @@ OPTIONS = {
     "namespace": ("", "the node's namespace"),
     "use_sim_time": ("", "true or false"),
     "respawn": ("false", "true starts the node again after a fault"),
+    "managed": ("", "true makes it a lifecycle node, which waits for a manager"),
+    "autostart": ("false", "true makes it a lifecycle node, and configures and activates it"),
 }
 
 
@@ -33,13 +40,38 @@ def items(text: str) -> list[str]:
     return [item.strip() for item in text.strip("[]").split(",") if item.strip()]
 
 
-def detector(context: LaunchContext) -> list[Node]:
+def bring_up(node: LifecycleNode) -> list[object]:
+    """Configures and activates the node each time that it starts."""
+
+    def change(transition: int) -> EmitEvent:
+        matcher = matches_action(node)
+        return EmitEvent(
+            event=ChangeState(lifecycle_node_matcher=matcher, transition_id=transition)
+        )
+
+    configure = OnProcessStart(
+        target_action=node, on_start=[change(Transition.TRANSITION_CONFIGURE)]
+    )
+    activate = OnStateTransition(
+        target_lifecycle_node=node,
+        start_state="configuring",
+        goal_state="inactive",
+        entities=[change(Transition.TRANSITION_ACTIVATE)],
+    )
+    return [RegisterEventHandler(configure), RegisterEventHandler(activate)]
+
+
+def detector(context: LaunchContext) -> list[object]:
     given = context.launch_configurations
     overrides: dict[str, object] = {
         name: ParameterValue(given[name], value_type=str) for name in PARAMETERS if given[name]
     }
-    if given["use_sim_time"]:
-        overrides["use_sim_time"] = given["use_sim_time"].lower() == "true"
+    overrides |= {
+        name: given[name].lower() == "true" for name in ("use_sim_time", "managed") if given[name]
+    }
+    autostart = given["autostart"].lower() == "true"
+    if autostart:
+        overrides["managed"] = True
     cameras, topics = items(given["cameras"]), items(given["image_topics"])
     if topics and len(topics) != len(cameras):
         raise ValueError(
@@ -49,7 +81,7 @@ def detector(context: LaunchContext) -> list[Node]:
         overrides["cameras"] = cameras
     for camera, topic in zip(cameras, topics, strict=False):
         overrides[f"{camera}.image_topic"] = topic
-    node = Node(
+    node = (LifecycleNode if overrides.get("managed") else Node)(
         package="trt_detector",
         executable="detector_node",
         name=given["name"],
@@ -59,7 +91,7 @@ def detector(context: LaunchContext) -> list[Node]:
         respawn_delay=2.0,
         output="screen",
     )
-    return [node]
+    return [*bring_up(node), node] if autostart else [node]
 
 
 def generate_launch_description() -> LaunchDescription:

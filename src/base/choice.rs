@@ -48,7 +48,9 @@ pub(crate) fn hint<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) ->
     let wrong = wrong.to_lowercase();
     let likeness = |name: &str| {
         let name = name.to_lowercase();
-        strsim::jaro_winkler(&wrong, &name) + strsim::sorensen_dice(&wrong, &name)
+        // Neither measure sees how near one slip of the finger leaves a short name.
+        let is_a_slip = strsim::osa_distance(&wrong, &name) <= 1;
+        strsim::jaro_winkler(&wrong, &name) + strsim::sorensen_dice(&wrong, &name) + f64::from(is_a_slip)
     };
     let nearest = names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()

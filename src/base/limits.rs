@@ -50,6 +50,7 @@ limits! {
     BOXES = 1 << 21, "the number of boxes that the network puts out";
     DETECTIONS = 10_000, "the number of detections for one frame";
     BATCH = 64, "the batch size";
+    TILES = 63, "the number of tiles of one frame";
     POINTS = 1 << 24, "a point cloud's number of points";
     TF_FRAMES = 1_000, "the number of static frames in TF";
     TF_NAME_BYTES = 256, "the length in bytes of a frame's name";

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::fmt::FmtContext;
 use tracing_subscriber::fmt::format::{FormatEvent, FormatFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, MakeWriter};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::{Error, Result};
@@ -29,9 +29,13 @@ pub(crate) fn exit_code(result: Result<Outcome>) -> ExitCode {
         Err(error) => {
             // There is nowhere left to report a failure to write this.
             let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+            ExitCode::from(failure_code(&error))
         }
     }
+}
+
+pub(crate) fn failure_code(error: &Error) -> u8 {
+    if matches!(error, Error::Usage(_)) { 2 } else { 1 }
 }
 
 /// Writes one line of results. Unlike `println!`, it does not panic on a closed pipe or a full disk.
@@ -44,9 +48,14 @@ pub(crate) fn print(line: impl fmt::Display) -> Result<()> {
 
 /// Sends `tracing` events to stderr, from the level in `TRT_DETECTOR_LOG`, or else from `info`.
 pub(crate) fn start_logging() {
+    start_logging_to(io::stderr);
+}
+
+/// The same to another `writer`, which gets each event in one piece.
+pub(crate) fn start_logging_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     let asked = std::env::var("TRT_DETECTOR_LOG").ok();
     let level = asked.as_deref().map(str::parse::<Level>);
-    let builder = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    let builder = tracing_subscriber::fmt().with_writer(writer).log_internal_errors(false);
     let builder =
         builder.with_max_level(*level.as_ref().and_then(|level| level.as_ref().ok()).unwrap_or(&Level::INFO));
     // A program that embeds us may have its own subscriber.

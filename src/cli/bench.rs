@@ -5,12 +5,12 @@ mod frames;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use image::codecs::jpeg::JpegEncoder;
 use serde::Serialize;
 
 use super::flags::SettingsFlags;
 use crate::base::statistics::percentile;
 use crate::base::terminal::{self, Outcome};
+use crate::data::frame::jpeg;
 use crate::detector::backend::{IN_FLIGHT, Stages, median_time};
 use crate::settings::{Backend, Subject};
 use crate::{Detection, Detector, Encoding, Error, Frame, Image, Model, Result};
@@ -70,7 +70,7 @@ fn milliseconds(time: Duration) -> f64 {
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
     // Tracking lowers the detector's threshold, and so gives it more to do.
-    let subjects = [Subject::Model, Subject::Engine, Subject::Boxes, Subject::Tracks];
+    let subjects = [Subject::Model, Subject::Engine, Subject::Framing, Subject::Boxes, Subject::Tracks];
     args.settings.warn_of_idle("bench", &subjects, &settings)?;
     let images = frames::make(&args.pictures, args.frame_size, args.encoding)?;
     let mut detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
@@ -126,9 +126,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 }
 
 fn jpeg_stages(image: &Image, detector: &Detector) -> Result<Stages> {
-    let (mut jpeg, decoder) = (Vec::new(), detector.decoder());
-    let encoded = JpegEncoder::new_with_quality(&mut jpeg, 80).encode_image(&image.frame().to_rgb()?);
-    encoded.map_err(|error| Error::Invalid(format!("cannot make a JPEG: {error}")))?;
+    let (jpeg, decoder) = (jpeg::encode(&image.frame().to_rgb()?, 80)?, detector.decoder());
     let time = |decode: &dyn Fn(&[u8]) -> Result<Image>| {
         decode(&jpeg)?;
         median_time(|| {

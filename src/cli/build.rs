@@ -27,7 +27,8 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     args.settings.warn_unless("in `build`", |definition| match definition.subject {
         Subject::Model => true,
         Subject::Engine => definition.name != "backends" || settings.backends == [Backend::TensorRt],
-        _ => false,
+        // Each tile takes a place in the engine's batch.
+        _ => definition.name == "tiles",
     });
     // `allow_build: false` in a parameter file is meant for the node, so here only the flag forbids a build.
     settings.allow_build |= !args.settings.has("allow_build");

@@ -11,7 +11,7 @@ use crate::io::media::Media;
 use crate::replay::pictures::PictureWriter;
 use crate::replay::printer::Printer;
 use crate::replay::{Options, PositionsWanted, Replay};
-use crate::settings::Subject::{Boxes, Engine, Model, Positions, Tracks};
+use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Model, Positions, Tracks};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -35,7 +35,11 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
-    args.settings.warn_of_idle("detect", &[Model, Engine, Boxes, Tracks, Positions], &settings)?;
+    args.settings.warn_of_idle(
+        "detect",
+        &[Model, Engine, Frames, Framing, Boxes, Tracks, Positions],
+        &settings,
+    )?;
     let media = Media::open(&args.inputs, &args.chosen.selection())?;
     let pictures =
         PictureWriter::new(&media, args.annotate.as_deref(), args.save_frames.as_deref(), args.force)?;

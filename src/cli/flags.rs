@@ -99,7 +99,11 @@ fn flag(definition: &'static Definition) -> Arg {
         }
         Kind::Int | Kind::Float => arg.value_name("NUMBER").allow_negative_numbers(true),
         Kind::Text => arg.value_name("VALUE"),
-        Kind::IntList => arg.value_name("W,H"),
+        Kind::IntList => arg.value_name(match definition.name {
+            "roi" => "X,Y,W,H",
+            "tiles" => "COLUMNS,ROWS",
+            _ => "W,H",
+        }),
         Kind::TextList => arg.value_name("A,B"),
     }
 }

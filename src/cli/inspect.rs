@@ -47,9 +47,9 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let model = Model::from_settings(&settings)?;
     args.settings.warn_unless("in `inspect`", |definition| match definition.name {
         _ if !args.pictures.is_empty() => {
-            matches!(definition.subject, Subject::Model | Subject::Engine | Subject::Boxes)
+            matches!(definition.subject, Subject::Model | Subject::Engine | Subject::Framing | Subject::Boxes)
         }
-        "precision" | "max_batch" => args.export.is_some(),
+        "precision" | "max_batch" | "tiles" => args.export.is_some(),
         "device" | "engine_cache" | "plugin_libraries" => true,
         _ => definition.subject == Subject::Model,
     });
@@ -98,7 +98,7 @@ fn export(model: &Model, path: &Path, args: &Args, settings: &Settings) -> Resul
     }
     [path, &manifest_path].iter().try_for_each(|path| files::check_replaceable(path, args.force))?;
     let precision = args.settings.has("precision").then_some(settings.precision);
-    let graph = model.export(precision, settings.batch_limit() > 1, args.with_plugins)?;
+    let graph = model.export(precision, settings.engine_batch() > 1, args.with_plugins)?;
     let manifest = model.manifest_for(&path.file_name().unwrap_or_default().to_string_lossy())?;
     files::write_atomically(path, &[&graph.to_bytes()])?;
     files::write_atomically(&manifest_path, &[manifest.as_bytes()])?;

@@ -10,7 +10,7 @@ use crate::io::bag;
 use crate::io::media::Media;
 use crate::replay::recorder::Recorder;
 use crate::replay::{Options, PositionsWanted, Replay};
-use crate::settings::Subject::{Boxes, Engine, Messages, Model, Positions, Tracks};
+use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Messages, Model, Positions, Tracks};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
@@ -31,7 +31,11 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
-    args.settings.warn_of_idle("replay", &[Model, Engine, Boxes, Messages, Tracks, Positions], &settings)?;
+    args.settings.warn_of_idle(
+        "replay",
+        &[Model, Engine, Frames, Framing, Boxes, Messages, Tracks, Positions],
+        &settings,
+    )?;
     files::check_replaceable(&args.output, args.force)?;
 
     let not_a_bag = || Error::file(&args.bag, "is not a bag\n  `detect` reads pictures and videos");

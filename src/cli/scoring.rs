@@ -12,7 +12,8 @@ use crate::settings::Subject;
 use crate::{Error, Result};
 
 /// The settings that act on a model that is scored.
-pub(super) const SCORED: &[Subject] = &[Subject::Model, Subject::Engine, Subject::Boxes, Subject::Tracks];
+pub(super) const SCORED: &[Subject] =
+    &[Subject::Model, Subject::Engine, Subject::Frames, Subject::Framing, Subject::Boxes, Subject::Tracks];
 
 pub(super) fn warn_of_idle_for_stored(flags: &SettingsFlags) {
     flags.warn_unless("to stored detections", |definition| APPLIED_TO_STORED.contains(&definition.name));

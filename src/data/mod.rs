@@ -1,5 +1,6 @@
 //! What goes into a detector, and what comes out.
 
+pub(crate) mod crop;
 pub(crate) mod detection;
 pub(crate) mod frame;
 pub(crate) mod object;

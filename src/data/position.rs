@@ -8,9 +8,9 @@ use nalgebra::{Isometry3, Matrix3, Point3, Vector3};
 pub struct Position {
     /// The centre of the object, as far as one view shows it.
     pub centre: [f64; 3],
-    /// The width of the box at that range.
+    /// The width of the upright box at that range.
     pub width: f64,
-    /// The height of the box at that range.
+    /// The height of the upright box at that range.
     pub height: f64,
     /// The covariance of `centre`.
     pub covariance: [[f64; 3]; 3],

@@ -2,6 +2,9 @@
 
 mod assemble;
 pub(crate) mod backend;
+mod batches;
+mod cameras;
+mod framing;
 #[cfg(test)]
 mod needs_onnxruntime;
 mod open;
@@ -12,54 +15,44 @@ mod shapes;
 pub(crate) mod trial;
 mod watch;
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::base::limits;
+use crate::data::crop::Crop;
 use crate::data::detection::Window;
 use crate::detector::backend::gpu::JpegDecoder;
-use crate::detector::backend::{IN_FLIGHT, Lifetime, Runner, Stages};
-use crate::detector::reference::Placement;
-use crate::model::preprocess::Preprocess;
+use crate::detector::backend::{BatchItem, IN_FLIGHT, Lifetime, Stages};
 use crate::settings::Backend;
 use crate::{Detection, Error, Frame, Image, Result, Rules, Settings, Task};
 
-use assemble::Assembler;
+use batches::Batches;
+pub(crate) use cameras::CameraId;
+use cameras::Cameras;
+#[cfg(feature = "ros")]
+pub(crate) use cameras::all_rules;
 pub(crate) use open::build_engine;
 pub(crate) use watch::Impossible;
-use watch::Watch;
 
 /// Finds objects in frames.
 ///
 /// [`detect`](Self::detect) is the quickest way through for one frame. For throughput,
 /// [`submit`](Self::submit) one batch while the one before it runs, and [`collect`](Self::collect) them in
 /// order; on the GPU those two allocate nothing once the buffers have grown to the frames' size.
+///
+/// It applies the `rotation`, `roi`, `tiles` and `ignore_mask` that it was opened with. Results are in the frame's own
+/// pixels all the same.
 pub struct Detector {
-    runner: Box<dyn Runner>,
+    batches: Batches,
     backend: Backend,
     /// The index of the GPU that it runs on.
     gpu: Option<usize>,
     max_batch: usize,
     fallbacks: Vec<String>,
     decoder: Decoder,
-    recipe: Preprocess,
     labels: Vec<String>,
     task: Task,
-    assembler: Assembler,
-    rules: Arc<Rules>,
-    watch: Watch,
-    /// Oldest first.
-    in_flight: VecDeque<Submitted>,
-    /// One for each frame of the batches in flight.
-    placements: VecDeque<Placement>,
-}
-
-/// A batch in flight.
-struct Submitted {
-    frames: usize,
-    /// The rules that were in force when it was submitted.
-    rules: Arc<Rules>,
+    cameras: Cameras,
 }
 
 impl Detector {
@@ -70,13 +63,13 @@ impl Detector {
 
     /// The objects in each of any number of frames, which may differ in size and encoding.
     pub fn detect_batch(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>> {
-        if !self.in_flight.is_empty() {
+        if self.in_flight() > 0 {
             return Err(Error::Usage("collect the batches in flight before calling detect".into()));
         }
         let mut found = vec![Vec::new(); frames.len()];
         for (frames, found) in frames.chunks(self.max_batch).zip(found.chunks_mut(self.max_batch)) {
-            self.start(frames, Lifetime::UntilCollected)?;
-            self.finish(found)?;
+            self.start(frames, |_| CameraId::default(), Lifetime::UntilCollected)?;
+            self.batches.finish(found)?;
         }
         Ok(found)
     }
@@ -84,29 +77,43 @@ impl Detector {
     /// Starts a batch of 1 to [`max_batch`](Self::max_batch) frames, which are not needed once this returns.
     /// Two batches may be in flight.
     pub fn submit(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        self.start(frames, Lifetime::UntilSubmitted)
+        self.submit_from(frames, |_| CameraId::default())
+    }
+
+    /// As [`submit`](Self::submit), where the frame with each index has the settings of its `camera`.
+    pub(crate) fn submit_from(
+        &mut self,
+        frames: &[Frame<'_>],
+        camera: impl Fn(usize) -> CameraId,
+    ) -> Result<()> {
+        self.start(frames, camera, Lifetime::UntilSubmitted)
     }
 
     /// Waits for the oldest batch in flight, and leaves one list in `found` for each of its frames.
     pub fn collect(&mut self, found: &mut Vec<Vec<Detection>>) -> Result<()> {
-        if let Some(batch) = self.in_flight.front() {
-            found.resize_with(batch.frames, Vec::new);
+        if let Some(frames) = self.batches.oldest_size() {
+            found.resize_with(frames, Vec::new);
         }
-        self.finish(found)
+        self.batches.finish(found)
     }
 
     /// The number of batches that were submitted and not yet collected.
     pub fn in_flight(&self) -> usize {
-        self.in_flight.len()
+        self.batches.len()
     }
 
     /// Whether [`collect`](Self::collect) would return at once. The CPU does its work in `submit`, so
     /// there a batch in flight is always done.
     pub fn is_done(&self) -> bool {
-        !self.in_flight.is_empty() && self.runner.is_done()
+        self.batches.is_done()
     }
 
-    fn start(&mut self, frames: &[Frame<'_>], lifetime: Lifetime) -> Result<()> {
+    fn start(
+        &mut self,
+        frames: &[Frame<'_>],
+        camera: impl Fn(usize) -> CameraId,
+        lifetime: Lifetime,
+    ) -> Result<()> {
         if !(1..=self.max_batch).contains(&frames.len()) {
             return Err(Error::Usage(format!(
                 "a batch has 1 to {} frames, not {}",
@@ -114,59 +121,67 @@ impl Detector {
                 frames.len()
             )));
         }
-        if self.in_flight.len() == IN_FLIGHT {
+        if self.in_flight() == IN_FLIGHT {
             return Err(Error::Usage(format!("{IN_FLIGHT} batches are in flight: collect one first")));
         }
-        if let Some(gpu) = self.gpu {
-            frames.iter().try_for_each(|frame| frame.check_gpu(gpu))?;
-        }
-        for frame in frames.iter().filter(|_| self.task == Task::Segment && self.rules.makes_masks) {
-            let whole = Window { width: frame.width(), height: frame.height(), ..Window::default() };
-            limits::MASK_BYTES.check(self.rules.max_detections * whole.words() * size_of::<u32>())?;
-        }
-        self.runner.submit(frames, &self.rules, lifetime)?;
-        self.in_flight.push_back(Submitted { frames: frames.len(), rules: self.rules.clone() });
-        self.placements
-            .extend(frames.iter().map(|frame| Placement::new(&self.recipe, [frame.width(), frame.height()])));
-        Ok(())
+        frames
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, frame)| self.region(frame, camera(index)).map(drop))?;
+        self.batches.start(frames, |index| self.cameras.get(camera(index)), lifetime)
     }
 
-    fn finish(&mut self, found: &mut [Vec<Detection>]) -> Result<()> {
-        let Submitted { frames, rules } =
-            self.in_flight.pop_front().ok_or_else(|| Error::Usage("there is no batch to collect".into()))?;
-        let placements = &self.placements;
-        let collected = self.runner.collect(&mut |frame, kept| {
-            self.watch.look(frame, kept.boxes, [self.recipe.width, self.recipe.height]);
-            self.assembler.assemble(kept, &placements[frame], &rules, &mut found[frame]);
-        });
-        self.placements.drain(..frames);
-        collected
+    /// The part of `frame` that `camera` looks at, or the reason why the frame cannot run.
+    pub(crate) fn region(&self, frame: &Frame<'_>, camera: CameraId) -> Result<Crop> {
+        let camera = self.cameras.get(camera);
+        match self.gpu {
+            Some(gpu) => frame.check_gpu(gpu)?,
+            None => frame.host_bytes().map(drop)?,
+        }
+        let region = camera.framing.region(frame.size())?;
+        if self.task == Task::Segment && camera.rules.makes_masks {
+            let [width, height] = region.size();
+            let words = Window { width, height, ..Window::default() }.words();
+            limits::MASK_BYTES.check(camera.rules.max_detections * words * size_of::<u32>())?;
+        }
+        Ok(region)
     }
 
     /// What is impossible about one frame of the batch that was collected last.
     pub(crate) fn impossible(&self, frame: usize) -> Option<Impossible> {
-        self.watch.latest(frame)
+        self.batches.impossible(frame)
     }
 
-    /// Times each stage of one frame.
+    /// Times each stage of one frame, without its tiles.
     pub(crate) fn stages(&mut self, frame: &Frame<'_>) -> Result<Stages> {
-        self.runner.stages(frame, &self.rules)
+        let (crop, rules) = (self.region(frame, CameraId::default())?, self.rules_of(CameraId::default()));
+        self.batches.runner.stages(frame, &BatchItem { frame: 0, crop, rules })
     }
 
     /// Takes the thresholds and class rules of `settings` for the batches that are submitted from now on.
     pub fn configure(&mut self, settings: &Settings) -> Result<()> {
-        let makes_masks = self.rules.makes_masks;
-        self.rules = Arc::new(Rules::new(&self.labels, settings)?);
-        self.make_masks(makes_masks);
-        Ok(())
+        self.cameras.configure(&self.labels, settings)
     }
 
     /// Whether the batches that are submitted from now on get masks, as they do at first. Without them, a
     /// [`Task::Segment`] model gives its boxes sooner.
     pub fn make_masks(&mut self, wanted: bool) {
-        if self.rules.makes_masks != wanted {
-            Arc::make_mut(&mut self.rules).makes_masks = wanted;
-        }
+        self.cameras.make_masks(wanted);
+    }
+
+    /// The camera of this name in the setting `cameras`, or else the shared settings.
+    pub(crate) fn camera(&self, name: &str) -> CameraId {
+        self.cameras.id(name)
+    }
+
+    pub(crate) fn rules_of(&self, camera: CameraId) -> Arc<Rules> {
+        self.cameras.get(camera).rules.clone()
+    }
+
+    /// The model's classes, before `class_map`.
+    #[cfg(feature = "ros")]
+    pub(crate) fn labels(&self) -> &[String] {
+        &self.labels
     }
 
     /// What its model gives for each object.
@@ -176,7 +191,7 @@ impl Detector {
 
     /// The thresholds and class names in force.
     pub fn rules(&self) -> &Rules {
-        &self.rules
+        &self.cameras.get(CameraId::default()).rules
     }
 
     /// The back end in use. It never changes.
@@ -186,7 +201,7 @@ impl Detector {
 
     /// The library, precision and hardware in use, for people.
     pub fn description(&self) -> String {
-        self.runner.description()
+        self.batches.runner.description()
     }
 
     /// Each thing that runs another way than the settings prefer, and why. All were logged as warnings.

@@ -1,11 +1,10 @@
 //! Opens a model, and the first back end that can run it.
 
-use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::assemble::Assembler;
-use super::watch::Watch;
+use super::batches::Batches;
+use super::cameras::{Cameras, all_rules};
 use super::{Decoder, Detector, trial};
 use crate::detector::backend::gpu::{EngineProbe, GpuOptions};
 use crate::detector::backend::{self, BatchSizes, Refusal, Request};
@@ -13,7 +12,7 @@ use crate::gpu::tensorrt::{Cached, Listener, Progress};
 use crate::model::draft::Draft;
 use crate::model::{Model, Network, Options};
 use crate::settings::Backend;
-use crate::{Error, Result, Rules, Settings};
+use crate::{Error, Result, Settings};
 
 /// The batch that keeps a GPU busy when frames come from files.
 const OFFLINE_BATCH: usize = 8;
@@ -46,24 +45,25 @@ impl Detector {
         settings: &Settings,
         progress: &(dyn Fn(&Progress) + Sync),
     ) -> Result<Self> {
-        Self::open(model, settings, settings.batch_limit(), BatchSizes::Any, progress)
+        Self::open(model, settings, None, BatchSizes::Any, progress)
     }
 
-    /// A detector for files and bags: unless `max_batch` is set, the GPU takes large batches.
+    /// A detector for files and bags: unless `max_batch` or `tiles` is set, the GPU takes large batches.
     pub(crate) fn offline(model: Model, settings: &Settings) -> Result<Self> {
-        let may_choose = settings.max_batch.is_none() && settings.cameras.is_empty() && settings.allow_build;
-        let gpu_batch = if may_choose { OFFLINE_BATCH } else { settings.batch_limit() };
+        let is_unset = settings.max_batch.is_none() && settings.cameras.is_empty() && settings.crops() == 1;
+        let gpu_batch = (is_unset && settings.allow_build).then_some(OFFLINE_BATCH);
         Self::open(model, settings, gpu_batch, BatchSizes::MostlyFull, &|_| ())
     }
 
+    /// `gpu_batch` takes the place of the settings' batch size on the GPU.
     fn open(
         model: Model,
         settings: &Settings,
-        gpu_batch: usize,
+        gpu_batch: Option<usize>,
         sizes: BatchSizes,
         progress: Listener<'_>,
     ) -> Result<Self> {
-        let rules = Arc::new(Rules::new(&model.labels, settings)?);
+        let cameras = Cameras::new(&model.labels, settings)?;
         let mut refusals: Vec<(Backend, Error)> = Vec::new();
         for &backend in &settings.backends {
             if let Some((previous, error)) = refusals.last() {
@@ -71,12 +71,14 @@ impl Detector {
             }
             let (multi_label, max_batch) = (settings.multi_label, settings.batch_limit());
             let request = Request { model: &model, multi_label, max_batch, sizes, progress };
-            let opened = match backend {
-                Backend::TensorRt => backend::open_gpu(
-                    &Request { max_batch: gpu_batch, ..request },
-                    &GpuOptions::from(settings),
-                ),
-                Backend::Cpu => backend::open_cpu(&request),
+            let (opened, most_frames) = match backend {
+                Backend::TensorRt => {
+                    let request =
+                        Request { max_batch: gpu_batch.unwrap_or(settings.engine_batch()), ..request };
+                    (backend::open_gpu(&request, &GpuOptions::from(settings)), gpu_batch.unwrap_or(max_batch))
+                }
+                // A larger batch would gain the CPU nothing, so there the tiles run in turn.
+                Backend::Cpu => (backend::open_cpu(&request), max_batch),
             };
             let opened = match opened {
                 Ok(opened) => opened,
@@ -93,21 +95,17 @@ impl Detector {
                 opened.max_batch
             );
             let refusals = refusals.iter().map(|(backend, error)| cannot_use(*backend, error));
+            let (task, assembler) = (model.task(), Assembler::new(model.head.meaning().cloned()));
             return Ok(Self {
-                runner: opened.runner,
+                batches: Batches::new(opened.runner, opened.max_batch, model.preprocess, assembler),
                 backend,
                 gpu: (backend == Backend::TensorRt).then_some(settings.device),
-                max_batch: opened.max_batch,
+                max_batch: opened.max_batch.min(most_frames),
                 fallbacks: refusals.chain(opened.fallbacks).collect(),
                 decoder: Decoder(opened.jpeg),
-                task: model.task(),
-                assembler: Assembler::new(model.head.meaning().cloned()),
-                recipe: model.preprocess,
                 labels: model.labels,
-                rules,
-                watch: Watch::default(),
-                in_flight: VecDeque::with_capacity(backend::IN_FLIGHT),
-                placements: VecDeque::with_capacity(backend::IN_FLIGHT * opened.max_batch),
+                task,
+                cameras,
             });
         }
         Err(refusals.pop().map_or_else(|| Error::Usage("backends is empty".into()), |(_, error)| error))
@@ -121,7 +119,7 @@ pub(crate) fn build_engine(
     settings: &Settings,
     progress: Listener<'_>,
 ) -> Result<Option<Cached>> {
-    Rules::new(model.labels(), settings)?;
+    all_rules(model.labels(), settings, &settings.cameras)?;
     match model.network {
         Network::Engine(_) => Ok(None),
         Network::Graph(_) => backend::gpu::build(model, settings, progress).map(Some),

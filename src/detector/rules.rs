@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use crate::base::choice::hint;
+use crate::base::limits;
 use crate::{Detection, Error, Result, Settings};
+
+/// So many boxes can be dropped by an `ignore_mask` without taking the places of others under `max_detections`.
+const IGNORED_BOXES: usize = 100;
 
 /// What happens to one of the model's classes.
 #[derive(Debug, Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -21,7 +25,9 @@ pub struct Rules {
     /// One for each class, and a last one whose threshold serves any class beyond those.
     pub(crate) classes: Vec<ClassRule>,
     pub(crate) iou_threshold: f32,
+    /// The most boxes that NMS keeps, and the most of those that are reported.
     pub(crate) max_detections: usize,
+    pub(crate) max_reported: usize,
     pub(crate) class_agnostic: bool,
     pub(crate) makes_masks: bool,
     names: Vec<Arc<str>>,
@@ -46,10 +52,12 @@ impl Rules {
             let threshold = if threshold.is_finite() { threshold.min(ceiling) } else { threshold };
             ClassRule { threshold, merged: merged as u32 }
         };
+        let ignored = if settings.ignore_mask.is_some() { IGNORED_BOXES } else { 0 };
         Ok(Self {
             classes: thresholds.iter().zip(merged).map(rule).collect(),
             iou_threshold: settings.iou_threshold as f32,
-            max_detections: settings.max_detections,
+            max_detections: (settings.max_detections + ignored).min(limits::DETECTIONS.max() as usize),
+            max_reported: settings.max_detections,
             class_agnostic: settings.class_agnostic_nms,
             makes_masks: true,
             names,
@@ -63,11 +71,17 @@ impl Rules {
             classes: (0..=classes as u32).map(|merged| ClassRule { threshold, merged }).collect(),
             iou_threshold: f32::INFINITY,
             max_detections: most,
+            max_reported: most,
             class_agnostic: false,
             makes_masks: false,
             names: vec!["".into(); classes],
             publishing: vec![threshold; classes + 1],
         }
+    }
+
+    /// Rules under which nothing is a candidate.
+    pub(crate) fn none() -> Self {
+        Self::above(f32::INFINITY, 0, 0)
     }
 
     /// The index and name of each class that can be reported, after `class_map`.

@@ -42,26 +42,17 @@ impl Impossible {
 
 #[derive(Default)]
 pub(super) struct Watch {
-    /// For each frame of the batch that was collected last.
-    latest: Vec<Option<Impossible>>,
     logged: [bool; 3],
 }
 
 impl Watch {
-    /// Looks at one frame of a batch. Each kind of fault is logged the first time.
-    pub fn look(&mut self, frame: usize, kept: &[Candidate], size: [u32; 2]) {
-        let found = Impossible::among(kept, size);
-        self.latest.truncate(frame);
-        self.latest.push(found);
-        if let Some(found) = found
-            && !std::mem::replace(&mut self.logged[found as usize], true)
-        {
+    /// Looks at the boxes of one picture. Each kind of fault is logged the first time.
+    pub fn look(&mut self, kept: &[Candidate], size: [u32; 2]) -> Option<Impossible> {
+        let found = Impossible::among(kept, size)?;
+        if !std::mem::replace(&mut self.logged[found as usize], true) {
             tracing::warn!("{found}");
         }
-    }
-
-    pub fn latest(&self, frame: usize) -> Option<Impossible> {
-        *self.latest.get(frame)?
+        Some(found)
     }
 }
 

@@ -50,6 +50,8 @@ pub(crate) struct GivenParameter {
 pub(crate) struct Arguments {
     /// What stands outside `--ros-args ... --`, the program's name first.
     pub own: Vec<String>,
+    pub enclave: Option<String>,
+    pub disables_rosout: bool,
     remaps: Vec<NameAndValue>,
     sources: Vec<ParameterSource>,
 }
@@ -79,9 +81,11 @@ impl Arguments {
                     let file = ParameterFile::read(&path)?;
                     parsed.sources.push(ParameterSource::File(path, file));
                 }
-                (true, "-e" | "--enclave" | "--log-level" | "--log-config-file" | "--log-file-name") => {
-                    drop(value()?)
+                (true, "-e" | "--enclave") => parsed.enclave = Some(value()?),
+                (true, "--enable-rosout-logs" | "--disable-rosout-logs") => {
+                    parsed.disables_rosout = word.starts_with("--disable")
                 }
+                (true, "--log-level" | "--log-config-file" | "--log-file-name") => drop(value()?),
                 (true, flag) if flag.starts_with("--enable-") || flag.starts_with("--disable-") => {}
                 (true, _) => {
                     return Err(Error::Usage(format!(

@@ -6,8 +6,9 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use r2r::{NativeMsg, QosProfile, WrappedTypesupport};
-use r2r_rcl::{rcl_serialized_message_t, rosidl_message_type_support_t};
+use r2r_rcl::rosidl_message_type_support_t;
 
+use super::picture_node::serialised;
 use super::ros::failed;
 use super::threads::lock;
 use crate::io::messages::Message;
@@ -75,15 +76,7 @@ impl<const INDEX: usize> Loaded<INDEX> {
         Ok(Some(Arc::new(move |cdr| {
             let mut message = NativeMsg::<Self>::new();
             // SAFETY: rmw only reads the buffer, and `message` was made for the type that `get_ts` describes.
-            let status = unsafe {
-                let serialised = rcl_serialized_message_t {
-                    buffer: cdr.as_ptr().cast_mut(),
-                    buffer_length: cdr.len(),
-                    buffer_capacity: cdr.len(),
-                    allocator: r2r_rcl::rcutils_get_default_allocator(),
-                };
-                r2r_rcl::rmw_deserialize(&serialised, Self::get_ts(), message.msg)
-            };
+            let status = unsafe { r2r_rcl::rmw_deserialize(&serialised(cdr), Self::get_ts(), message.msg) };
             match status {
                 0 => lock(&publisher).publish_native(&mut message),
                 status => Err(r2r::Error::from_rcl_error(status)),

@@ -42,6 +42,14 @@ impl<T: Subscribed> CompanionInbox<T> {
         Some(message)
     }
 
+    pub fn rest(&mut self) {
+        [&mut self.own].into_iter().chain(&mut self.fallback).for_each(Inbox::rest);
+    }
+
+    pub fn resume(&mut self, node: &mut r2r::Node) -> Result<()> {
+        [&mut self.own].into_iter().chain(&mut self.fallback).try_for_each(|inbox| inbox.resume(node))
+    }
+
     /// Follows the publishers, and says why nothing has come for `timeout`, if that is so.
     pub fn watch(&mut self, node: &mut r2r::Node, timeout: Duration) -> Result<Option<String>> {
         self.own.follow(node)?;

@@ -7,7 +7,7 @@ use r2r::std_msgs::msg::Header;
 
 use super::health::{Level, Trouble};
 use super::ros::{Clock, failed, keep_last};
-use super::shared::{Shared, SharedState};
+use super::shared::{ModelChoice, Shared, SharedState};
 use super::state::State;
 use crate::Result;
 
@@ -66,18 +66,22 @@ impl Reporter {
 }
 
 fn detector(locked: &SharedState) -> Report {
-    let model = locked.settings.model.display();
-    let (level, state, detail) = match &locked.state {
-        State::Loading => (Level::Warn, "loading", model.to_string()),
+    let wanted = locked.settings.model.display();
+    let (mut level, state, detail) = match &locked.state {
+        State::Unconfigured => (Level::Ok, "unconfigured", String::new()),
+        State::Loading => (Level::Warn, "loading", wanted.to_string()),
         State::Building(progress) => (Level::Warn, "building", progress.clone()),
         State::Ready => (Level::Warn, "building", "subscribing to the cameras".into()),
+        State::Inactive | State::Pausing | State::Closing => (Level::Ok, "inactive", String::new()),
+        State::Finalized => (Level::Ok, "finalized", String::new()),
         State::Running if !locked.scheduler.enabled() => {
             (Level::Ok, "disabled", "frames are dropped until ~/enable is called".into())
         }
         State::Running | State::Stopping => (Level::Ok, "running", String::new()),
         State::Failed(fault) => (Level::Error, "failed", fault.clone()),
     };
-    let mut values = vec![("state", state.to_owned()), ("model", model.to_string())];
+    let model = locked.detector.as_ref().map_or(&locked.settings.model, |detector| &detector.choice.model);
+    let mut values = vec![("state", state.to_owned()), ("model", model.display().to_string())];
     let mut message = if detail.is_empty() { state.into() } else { format!("{state}: {detail}") };
     if let Some(detector) = &locked.detector {
         values.push(("backend", detector.backend.to_string()));
@@ -87,6 +91,15 @@ fn detector(locked: &SharedState) -> Report {
         if state == "running" {
             message = format!("running on {}", detector.backend);
         }
+        if detector.choice != ModelChoice::of(&locked.settings) {
+            values.push(("next_model", wanted.to_string()));
+            message +=
+                &format!(" | changing to {wanted}: {}", locked.opening.as_deref().unwrap_or("starting"));
+        }
+    }
+    if let Some(failure) = &locked.failure {
+        level = level.max(if locked.detector.is_some() { Level::Warn } else { Level::Error });
+        message += &format!(" | {failure}");
     }
     (level, message, values)
 }
@@ -110,6 +123,7 @@ fn camera(shared: &Shared, locked: &SharedState, index: usize) -> Report {
     values.extend(health.latest(Trouble::Rejected).map(|text| ("last_rejection", text.to_owned())));
     let (level, troubles) = health.verdict(Instant::now());
     let message = match level {
+        Level::Ok if !locked.throttles[index].is_enabled() => "not enabled".into(),
         Level::Ok if !matches!(locked.state, State::Running | State::Failed(_)) => {
             "waiting for the detector".into()
         }

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use r2r::qos::{DurabilityPolicy, ReliabilityPolicy};
 
+use super::picture_node::PictureNode;
 use super::ros::keep_last;
 use super::silence::PublisherInfo;
 
@@ -63,8 +64,10 @@ pub(super) fn published_topics(node: &mut r2r::Node) -> Option<Vec<(String, Stri
     // Only a topic's first type is reported truly.
     let sensors =
         topics.filter(|(_, types)| !matches!(&types[..], [only] if !only.starts_with("sensor_msgs/")));
+    let (namespace, name) = own_name.rsplit_once('/')?;
+    let own_names = [format!("{namespace}/{}", PictureNode::name(name)), own_name.clone()];
     let published = |(topic, _): (String, _)| {
-        let source = sources(node, &topic).into_iter().find(|source| source.node != own_name)?;
+        let source = sources(node, &topic).into_iter().find(|source| !own_names.contains(&source.node))?;
         Some((topic, source.message_type))
     };
     Some(sensors.filter_map(published).collect())

@@ -25,10 +25,10 @@ struct Qos {
     transient_local: bool,
 }
 
-/// One rcl subscription. Dropping it makes r2r remove it, at its next message.
+/// One rcl subscription. Dropping its messages makes r2r remove it, but only when the next one comes.
 struct Subscription<T: Subscribed> {
     qos: Qos,
-    messages: Box<dyn Stream<Item = NativeMsg<T>> + Unpin>,
+    messages: Option<Box<dyn Stream<Item = NativeMsg<T>> + Unpin>>,
 }
 
 impl<T: Subscribed> Subscription<T> {
@@ -36,14 +36,12 @@ impl<T: Subscribed> Subscription<T> {
         let profile = if qos.best_effort { keep_last(depth).best_effort() } else { keep_last(depth) };
         let profile = if qos.transient_local { profile.transient_local() } else { profile };
         let messages = node.subscribe_native::<T>(&topic.given, profile);
-        Ok(Self {
-            qos,
-            messages: Box::new(messages.map_err(failed(format_args!("subscribe to {}", topic.resolved)))?),
-        })
+        let messages = messages.map_err(failed(format_args!("subscribe to {}", topic.resolved)))?;
+        Ok(Self { qos, messages: Some(Box::new(messages)) })
     }
 
     fn take(&mut self) -> Option<Received<T>> {
-        self.messages.next().now_or_never().flatten().map(Received)
+        self.messages.as_mut()?.next().now_or_never().flatten().map(Received)
     }
 }
 
@@ -70,6 +68,8 @@ pub(super) struct Inbox<T: Subscribed> {
     /// When the last message came, or else when we subscribed.
     heard: Instant,
     has_had_a_message: bool,
+    /// When the latest publisher appeared, if that was after we subscribed.
+    appeared: Option<Instant>,
     explanation: Option<(Instant, String)>,
 }
 
@@ -96,6 +96,7 @@ impl<T: Subscribed> Inbox<T> {
             gaps: Gaps::default(),
             heard: Instant::now(),
             has_had_a_message: false,
+            appeared: None,
             explanation: None,
         })
     }
@@ -143,15 +144,33 @@ impl<T: Subscribed> Inbox<T> {
         }
     }
 
+    /// Takes the place of [`take`](Self::take) while the node is inactive, and ends the subscription.
+    ///
+    /// One on a silent topic cannot be removed. It is kept for `resume`, or each activation would add another.
+    pub fn rest(&mut self) {
+        self.previous = None;
+        // A calibration that was latched comes again to a new subscription.
+        if self.current.take().is_some() {
+            self.current.messages = None;
+        }
+    }
+
+    pub fn resume(&mut self, node: &mut r2r::Node) -> Result<()> {
+        if self.current.messages.is_none() {
+            self.current = Subscription::open(node, &self.topic, self.depth, self.current.qos)?;
+        }
+        (self.heard, self.gaps, self.explanation) = (Instant::now(), Gaps::default(), None);
+        Ok(())
+    }
+
     /// Looks at the publishers, and subscribes anew if they need another QoS.
     pub fn follow(&mut self, node: &mut r2r::Node) -> Result<()> {
         let sources = sources(node, &self.topic.resolved);
         if sources == self.sources {
             return Ok(());
         }
-        // A new publisher gets the whole timeout to send its first message.
         if sources.len() > self.sources.len() {
-            self.heard = Instant::now();
+            self.appeared = Some(Instant::now());
         }
         (self.sources, self.gaps, self.explanation) = (sources, Gaps::default(), None);
         let wanted = Self::wanted(&self.sources, self.content, self.reliability);
@@ -200,7 +219,8 @@ impl<T: Subscribed> Inbox<T> {
             return None;
         }
         if self.explanation.as_ref().is_none_or(|(when, _)| when.elapsed() > EXPLAINED_FOR) {
-            let text = silence::explain(self.subscriber(), &self.sources, || published_topics(node));
+            let is_new = self.appeared.is_some_and(|when| when.elapsed() < timeout);
+            let text = silence::explain(self.subscriber(), &self.sources, is_new, || published_topics(node));
             self.explanation = Some((Instant::now(), text));
         }
         self.explanation.as_ref().map(|(_, text)| text.clone())

@@ -1,97 +1,42 @@
-//! The thread that opens the detector and feeds the pipeline, and those that decode for it.
+//! The thread that feeds the pipeline, and those that decode for it.
 
 use std::time::Instant;
 
 use super::scheduler::FrameOutcome;
-use super::shared::{CompressedFrame, Event, OpenDetector, ReadyFrame, Shared, SharedState};
+use super::shared::{CompressedFrame, ReadyFrame, Shared, SharedState};
 use super::state::State;
-use crate::detector::build_engine;
-use crate::gpu::tensorrt::{Listener, Progress};
 use crate::io::picture::Picture;
 use crate::perception::pipeline::Pipeline;
 use crate::perception::positions::Boxes;
 use crate::perception::sink::{Input, Rejected, Sink};
 use crate::perception::track::TrackIds;
-use crate::settings::Backend;
-use crate::{Detector, Error, Model, Result, Settings};
+use crate::{Error, Result, Settings};
 
-/// Opens the detector each time that the state becomes `Loading`, and serves frames until the node stops.
-/// `locate` takes the boxes that need positions.
+/// Serves frames with each detector that it is handed, until the node stops. `locate` takes the boxes that need
+/// positions.
 pub(super) fn run(
     shared: &Shared,
     mut sink: impl Sink<Tag = Instant>,
     locate: impl Fn(Boxes<Instant>),
 ) -> Result<()> {
     let ids = TrackIds::default();
-    let to_open =
-        |locked: &mut SharedState| (locked.state == State::Loading).then(|| locked.settings.clone());
-    while let Some(settings) = shared.wait_for(&shared.work, to_open) {
-        let model = Model::from_settings(&settings)?;
-        shared.lock().labels = Some(model.labels().to_vec());
-        shared.enter(State::Building("opening the back end".into()));
-        let progress = |progress: &Progress| shared.enter(State::Building(progress.to_string()));
-        if settings.build_only {
-            return build_only(model, &settings, &progress).map(|()| shared.tell(Event::Built));
-        }
-        let detector = Detector::with_progress(model, &settings, &progress)?;
-        keep_freed_frames();
+    while let Some((detector, settings)) = shared.wait_for(&shared.work, |locked| locked.handed_over.take()) {
         let mut pipeline = Pipeline::new(detector, &shared.rig, &settings, &ids);
         sink.describe(pipeline.description())?;
-        share(shared, pipeline.detector());
         if let Err(fault) = serve(shared, &mut pipeline, &mut sink, &locate) {
             // Freeing an engine on a GPU that has failed can hang or abort, and the fault is yet to be reported.
             std::mem::forget(pipeline);
             return Err(fault);
         }
-        let closed = shared.lock().detector.take();
-        drop((closed, pipeline));
-    }
-    Ok(())
-}
-
-/// Builds as `trt_detector build` does, which some TensorRTs can with no GPU. Where the node would need no
-/// engine, it only checks that the node would start.
-fn build_only(model: Model, settings: &Settings, progress: Listener<'_>) -> Result<()> {
-    if settings.backends.starts_with(&[Backend::TensorRt]) {
-        match build_engine(&model, settings, progress) {
-            Ok(Some(built)) => {
-                return built.path.map(|path| tracing::info!("the engine is {}", path.display()));
-            }
-            Ok(None) => {}
-            // The detector says what is missing, and tries the next back end.
-            Err(Error::Missing { .. }) if settings.backends.len() > 1 => {}
-            Err(error) => return Err(error),
+        let mut locked = shared.lock();
+        if locked.state == State::Stopping {
+            break;
         }
+        let closed = if locked.handed_over.is_none() { locked.detector.take() } else { None };
+        locked.retired.push(Box::new((closed, pipeline)));
+        shared.loading.notify_one();
     }
-    let backend = Detector::with_progress(model, settings, progress)?.backend();
-    tracing::info!("the model loads on {backend}, and there is no engine to build");
     Ok(())
-}
-
-/// The middleware allocates each frame anew. Left alone, glibc returns that memory to the system each
-/// time, and every page of the next frame then faults.
-fn keep_freed_frames() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: `mallopt` takes the allocator's own lock, and only sets two thresholds.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-    }
-}
-
-/// Tells the other threads that `detector` is open.
-fn share(shared: &Shared, detector: &Detector) {
-    let mut locked = shared.lock();
-    locked.scheduler.set_max_batch(detector.max_batch());
-    locked.detector = Some(OpenDetector {
-        backend: detector.backend(),
-        description: detector.description(),
-        max_batch: detector.max_batch(),
-        fallbacks: detector.fallbacks().to_vec(),
-        decoder: detector.decoder(),
-    });
-    drop(locked);
-    shared.enter(State::Ready);
 }
 
 /// What the inference thread does next.
@@ -99,12 +44,13 @@ enum Step {
     Configure(Box<Settings>),
     Submit(Vec<ReadyFrame>),
     Collect,
-    Close,
+    Retire,
 }
 
 fn next_step(locked: &mut SharedState, is_idle: bool, must_collect: bool) -> Option<Step> {
-    if locked.state == State::Loading {
-        return Some(if is_idle { Step::Close } else { Step::Collect });
+    // From now on the settings are checked against the new model's classes, and so are not for this one.
+    if locked.handed_over.is_some() || locked.state == State::Closing {
+        return Some(if is_idle { Step::Retire } else { Step::Collect });
     }
     if std::mem::take(&mut locked.settings_changed) {
         return Some(Step::Configure(Box::new(locked.settings.clone())));
@@ -120,7 +66,7 @@ fn next_step(locked: &mut SharedState, is_idle: bool, must_collect: bool) -> Opt
     Some(Step::Submit(batch.into_iter().map(|(_, frame)| frame).collect()))
 }
 
-/// Runs batches until the node stops, or wants its detector opened again.
+/// Runs batches until the node stops, or has no more use for this detector.
 fn serve<S: Sink<Tag = Instant>>(
     shared: &Shared,
     pipeline: &mut Pipeline<Instant>,
@@ -130,7 +76,7 @@ fn serve<S: Sink<Tag = Instant>>(
     loop {
         let (is_idle, must_collect) = (pipeline.is_idle(), pipeline.must_collect());
         match shared.wait_for(&shared.work, |locked| next_step(locked, is_idle, must_collect)) {
-            None | Some(Step::Close) => return Ok(()),
+            None | Some(Step::Retire) => return Ok(()),
             Some(Step::Configure(settings)) => {
                 pipeline.configure(&settings)?;
                 sink.describe(pipeline.description())?;
@@ -157,12 +103,12 @@ fn submit(
     let rejected = pipeline.submit(batch, sink)?;
     // With `queue: all`, a decoder waits for room.
     sensors.iter().for_each(|&sensor| shared.decoding[sensor].notify_one());
-    if let Some(Rejected { frames, reason }) = rejected {
-        for Input { sensor, .. } in frames {
-            shared.note_rejection(sensor, &reason);
-            shared.lock().scheduler.finish(sensor, FrameOutcome::Rejected);
-        }
+    if rejected.len() == sensors.len() {
         shared.lock().batches.ended += 1;
+    }
+    for Rejected { input: Input { sensor, .. }, reason } in rejected {
+        shared.note_rejection(sensor, &reason);
+        shared.lock().scheduler.finish(sensor, FrameOutcome::Rejected);
     }
     Ok(())
 }
@@ -200,9 +146,10 @@ mod needs_onnxruntime {
 
     #[test]
     #[ignore = "needs ONNX Runtime"]
-    fn detector_is_dropped_and_opened_again_and_uses_no_track_id_twice() -> Result<()> {
+    fn detector_is_replaced_and_uses_no_track_id_twice() -> Result<()> {
         let (events, _) = tokio::sync::mpsc::unbounded_channel();
-        let shared = Shared::new(rig(), Settings { queue: Queue::All, ..settings() }, false, events);
+        let shared = Shared::new(rig(), Settings { queue: Queue::All, ..settings() }, false, events)?;
+        shared.spawn("load", super::super::load::run)?;
         let results = Collector::default();
         let sink = results.clone();
         shared.spawn("infer", move |shared| run(shared, sink, drop))?;
@@ -219,13 +166,15 @@ mod needs_onnxruntime {
         (0..2).for_each(detect);
         // The open detector is not told of this, so only a new one can have it.
         shared.lock().settings.max_detections = 1;
-        shared.enter(State::Loading);
+        let other = settings().model.with_file_name("../0.1.0/manifest.yaml");
+        shared.lock().settings.model.clone_from(&other);
+        shared.announce();
+        wait_until(&|| shared.lock().detector.as_ref().is_some_and(|open| open.choice.model == other));
         detect(2);
         assert_eq!(results.track_ids(), [vec![1, 2], vec![1, 2], vec![3]]);
 
         shared.enter(State::Stopping);
         wait_until(&|| shared.running_threads().is_empty());
-        assert!(shared.lock().detector.is_none());
         Ok(())
     }
 }

@@ -9,13 +9,15 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::arguments::{Arguments, GivenParameter};
 use super::diagnostics::Reporter;
+use super::log::{self, Logger, Warnings};
+use super::picture_node::PictureNode;
 use super::positions::{LocatorQueue, Queued};
 use super::publishers::{NodeSink, SensorTopics};
-use super::ros::create_node;
-use super::shared::{Batches, Event, Shared};
+use super::ros::{create_node, failed};
+use super::shared::{Batches, Event, ModelChoice, Shared};
 use super::state::State;
-use super::{infer, parameters, receive};
-use crate::base::terminal::{self, Outcome};
+use super::{infer, load, managed, parameters, receive};
+use crate::base::terminal;
 use crate::perception::names::Names;
 use crate::perception::rig::Rig;
 use crate::settings::Transport;
@@ -43,44 +45,58 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// Runs `detector_node`.
 pub fn main() -> ExitCode {
-    terminal::start_logging();
+    let (logger, warnings) = match Logger::start() {
+        Ok(started) => started,
+        Err(error) => return terminal::exit_code(Err(error)),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let mut started = None;
     let result = runtime
         .map_err(|error| Error::Invalid(format!("cannot start the event loop: {error}")))
-        .and_then(|runtime| runtime.block_on(run(&mut started)));
-    let code = terminal::exit_code(result.map(|()| Outcome::Done));
-    if started.is_some_and(|shared| !stop(&shared)) {
-        let status = (0..=u8::MAX).find(|&status| ExitCode::from(status) == code).unwrap_or(1);
+        .and_then(|runtime| runtime.block_on(run(&mut started, warnings)));
+    let code = match result {
+        Ok(code) => code,
+        Err(Error::OutputClosed) => 0,
+        Err(error) => report(&error),
+    };
+    let has_stopped = started.is_none_or(|shared| stop(&shared));
+    logger.flush();
+    if !has_stopped {
         // SAFETY: it ends the process. A library's exit handlers must not run under a thread that is
         // still inside that library.
-        unsafe { libc::_exit(status.into()) }
+        unsafe { libc::_exit(code.into()) }
     }
-    code
+    ExitCode::from(code)
+}
+
+/// Logs the error that ends the node, and gives its exit code.
+fn report(error: &Error) -> u8 {
+    tracing::error!("{error}");
+    terminal::failure_code(error)
 }
 
 /// Whether every thread has ended. A download or an engine build cannot be interrupted, and is not waited for.
 fn stop(shared: &Shared) -> bool {
-    let (deadline, is_ready) = (Instant::now() + GRACE, shared.lock().detector.is_some());
+    let deadline = Instant::now() + GRACE;
     shared.enter(State::Stopping);
-    while Instant::now() < deadline
-        && shared.running_threads().iter().any(|name| is_ready || name == "receive")
-    {
+    let is_awaited = |name: &String| name != "load" || shared.lock().opening.is_none();
+    while Instant::now() < deadline && shared.running_threads().iter().any(is_awaited) {
         std::thread::sleep(Duration::from_millis(5));
     }
     shared.running_threads().is_empty()
 }
 
-async fn run(started: &mut Option<Arc<Shared>>) -> Result<()> {
+/// Gives the exit code, or an error that has not been reported.
+async fn run(started: &mut Option<Arc<Shared>>, warnings: Warnings) -> Result<u8> {
     let listen =
         |kind| signal(kind).map_err(|error| Error::Invalid(format!("cannot handle signals: {error}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let arguments = Arguments::from_environment()?;
     match arguments.own.get(1).map(String::as_str) {
         None => {}
-        Some("-h" | "--help") => return terminal::print(HELP),
+        Some("-h" | "--help") => return terminal::print(HELP).map(|()| 0),
         Some("-V" | "--version") => {
-            return terminal::print(concat!("detector_node ", env!("CARGO_PKG_VERSION")));
+            return terminal::print(concat!("detector_node ", env!("CARGO_PKG_VERSION"))).map(|()| 0);
         }
         Some(word) => return Err(Error::Usage(format!("unexpected argument `{word}`\n\n{HELP}"))),
     }
@@ -88,7 +104,7 @@ async fn run(started: &mut Option<Arc<Shared>>) -> Result<()> {
     let (mut node, names) = create_node(NODE_NAME, &arguments)?;
     let (settings, use_sim_time) = settings(arguments.parameters(&names)?)?;
     let (sender, mut events) = mpsc::unbounded_channel();
-    let shared = Shared::new(Rig::of_node(&settings, &names)?, settings, use_sim_time, sender);
+    let shared = Shared::new(Rig::of_node(&settings, &names)?, settings, use_sim_time, sender)?;
     let shared = &*started.insert(shared);
 
     if shared.rig.placings().next().is_none() {
@@ -99,27 +115,37 @@ async fn run(started: &mut Option<Arc<Shared>>) -> Result<()> {
         }
     }
 
-    let reporter = Reporter::new(&mut node)?;
-    let locator = start_workers(shared, &mut node, &names)?;
-    let services = futures::future::join_all(parameters::serve(shared, &mut node)?);
+    let picture_node = node
+        .namespace()
+        .and_then(|namespace| PictureNode::new(&names.node, &namespace, arguments.enclave.as_deref()));
+    let picture_node = picture_node.map_err(failed("create the node for the pictures"))?;
+    let (reporter, parameters) = (Reporter::new(&mut node)?, parameters::Server::new(shared, &mut node)?);
+    let mut services = parameters::serve(&parameters, &mut node)?;
+    if shared.lock().state == State::Unconfigured {
+        services.extend(managed::serve(shared, &mut node)?);
+    }
+    if !arguments.disables_rosout {
+        tokio::spawn(log::publish(&mut node, warnings)?);
+    }
+    let locator = start_workers(shared, (&mut node, &picture_node), &names)?;
     shared.spawn("receive", move |shared| receive::run(shared, node, &locator))?;
 
     let ended = tokio::select! {
         biased;
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
-        ended = supervise(shared, &reporter, &mut events) => ended,
+        ended = supervise(shared, &reporter, &parameters, &mut events) => ended,
         // The services end only if the receiving thread has failed, and `supervise` then reports that.
-        () = async { drop(services.await); std::future::pending().await } => Ok(()),
+        () = async { drop(futures::future::join_all(services).await); std::future::pending().await } => Ok(()),
     };
-    if let Err(fault) = &ended {
-        shared.enter(State::Failed(fault.to_string()));
-        for _ in 0..2 {
-            reporter.publish(shared);
-            tokio::time::sleep(FAULT_REPORT_TIME / 2).await;
-        }
+    let Err(fault) = ended else { return Ok(0) };
+    let code = report(&fault);
+    shared.enter(State::Failed(fault.to_string()));
+    for _ in 0..2 {
+        reporter.publish(shared);
+        tokio::time::sleep(FAULT_REPORT_TIME / 2).await;
     }
-    ended
+    Ok(code)
 }
 
 fn settings(given: Vec<GivenParameter>) -> Result<(Settings, bool)> {
@@ -134,12 +160,17 @@ fn settings(given: Vec<GivenParameter>) -> Result<(Settings, bool)> {
 }
 
 /// Starts the threads that turn frames into results, and returns the way to the one that locates.
-fn start_workers(shared: &Arc<Shared>, node: &mut r2r::Node, names: &Names) -> Result<LocatorQueue> {
+fn start_workers(
+    shared: &Arc<Shared>,
+    (node, picture_node): (&mut r2r::Node, &PictureNode),
+    names: &Names,
+) -> Result<LocatorQueue> {
     let history = shared.lock().settings.queue_size.clamp(10, 1000);
-    let topics = SensorTopics::advertise(node, shared, history)?;
+    let topics = SensorTopics::advertise((node, picture_node), names, shared, history)?;
     let sink = NodeSink::new(shared, node, names, topics.clone())?;
     let locator = LocatorQueue::start(shared, topics)?;
     let queue = locator.clone();
+    shared.spawn("load", load::run)?;
     shared.spawn("infer", move |shared| {
         infer::run(shared, sink, |boxes| queue.send(shared, boxes.sensor, Queued::Boxes(boxes)))
     })?;
@@ -155,6 +186,7 @@ fn start_workers(shared: &Arc<Shared>, node: &mut r2r::Node, names: &Names) -> R
 async fn supervise(
     shared: &Shared,
     reporter: &Reporter,
+    parameters: &parameters::Server,
     events: &mut UnboundedReceiver<Event>,
 ) -> Result<()> {
     let mut timer = tokio::time::interval(TICK);
@@ -164,17 +196,18 @@ async fn supervise(
         tokio::select! {
             event = events.recv() => match event {
                 Some(Event::Changed) => reporter.publish(shared),
+                Some(Event::ModelKept) => parameters.publish_event(ModelChoice::NAMES),
                 Some(Event::Fault(error)) => return Err(error),
                 Some(Event::Built) | None => return Ok(()),
             },
             _ = timer.tick() => {
-                let (batches, is_running) = { let locked = shared.lock(); (locked.batches, locked.state == State::Running) };
+                let (batches, is_passing) = { let locked = shared.lock(); (locked.batches, locked.state.is_passing()) };
                 stalled_ticks = if batches.started > batches.ended && batches == last_batches { stalled_ticks + 1 } else { 0 };
                 (ticks, last_batches) = (ticks + 1, batches);
                 if stalled_ticks > STALL_SECONDS * TICKS_A_SECOND {
                     return Err(Error::Invalid(format!("the back end has not finished a batch in {STALL_SECONDS} s")));
                 }
-                if !is_running || ticks % TICKS_A_SECOND == 0 {
+                if is_passing || ticks % TICKS_A_SECOND == 0 {
                     reporter.publish(shared);
                 }
             }

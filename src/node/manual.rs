@@ -18,6 +18,7 @@ fn row(definition: &Definition) -> String {
     let scope = match definition.scope {
         Scope::Start => "",
         Scope::Live => "live",
+        Scope::Tuning => "live, camera",
         Scope::Mounting => "camera",
         Scope::Node => "node",
         Scope::Camera => "node, camera",

@@ -1,9 +1,9 @@
 //! The ROS 2 node and the camera player: the transport and the queues around the pipeline.
 //!
 //! A frame changes threads once: `receive` takes it from the middleware and gives it to the `scheduler`, and
-//! `infer` runs it and publishes the result. Decoding, drawing, masks and 3D positions have threads of their own,
-//! and the main thread answers services and reports. The first group of modules below has no I/O, and is
-//! tested without ROS.
+//! `infer` runs it and publishes the result. Loading, decoding, drawing, masks, 3D positions and the log have threads
+//! of their own, and the main thread answers services and reports. The first group of modules below has no I/O, and
+//! is tested without ROS.
 
 #![cfg_attr(not(feature = "ros"), allow(dead_code))]
 
@@ -30,7 +30,15 @@ mod infer;
 #[cfg(feature = "ros")]
 pub mod lifecycle;
 #[cfg(feature = "ros")]
+mod load;
+#[cfg(feature = "ros")]
+mod log;
+#[cfg(feature = "ros")]
+mod managed;
+#[cfg(feature = "ros")]
 mod parameters;
+#[cfg(feature = "ros")]
+mod picture_node;
 #[cfg(feature = "ros")]
 mod pictures;
 #[cfg(feature = "ros")]

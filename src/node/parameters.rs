@@ -2,10 +2,11 @@
 //!
 //! r2r's own handler gives no ranges, no read-only flags and no reasons for a refusal.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use futures::StreamExt;
-use futures::future::{LocalBoxFuture, ready};
+use futures::future::LocalBoxFuture;
+use r2r::QosProfile;
 use r2r::rcl_interfaces::msg::{
     FloatingPointRange, IntegerRange, ListParametersResult, Parameter, ParameterDescriptor, ParameterEvent,
     ParameterValue, SetParametersResult,
@@ -15,13 +16,15 @@ use r2r::rcl_interfaces::srv::{
     SetParametersAtomically,
 };
 use r2r::std_srvs::srv::SetBool;
-use r2r::{QosProfile, WrappedServiceTypeSupport};
 
-use super::ros::{Clock, failed};
-use super::shared::{Event, Shared, SharedState};
+use super::ros::{Clock, failed, offer};
+use super::shared::{Event, ModelChoice, Shared, SharedState};
+use super::state::State;
+use crate::detector::all_rules;
+use crate::perception::rig;
 use crate::settings::file::USE_SIM_TIME;
-use crate::settings::{DEFINITIONS, Definition, Kind, Scope, Value};
-use crate::{Error, Result, Rules, Settings};
+use crate::settings::{DEFINITIONS, Definition, Kind, Value};
+use crate::{Error, Result, Settings};
 
 /// The values of `rcl_interfaces/ParameterType`.
 mod code {
@@ -53,8 +56,7 @@ pub(super) fn assign(
     Ok(())
 }
 
-#[derive(Clone)]
-struct Server {
+pub(super) struct Server {
     shared: Arc<Shared>,
     node_name: String,
     events: r2r::Publisher<ParameterEvent>,
@@ -62,45 +64,39 @@ struct Server {
 }
 
 /// Creates the services. Each future answers one of them for ever.
-pub(super) fn serve(shared: &Arc<Shared>, node: &mut r2r::Node) -> Result<Vec<LocalBoxFuture<'static, ()>>> {
-    let events = node.create_publisher("/parameter_events", QosProfile::parameter_events());
-    let server = Server {
-        shared: Arc::clone(shared),
-        node_name: node.fully_qualified_name().map_err(failed("name the node"))?,
-        events: events.map_err(failed("advertise /parameter_events"))?,
-        clock: Clock::of(node),
-    };
+pub(super) fn serve(server: &Rc<Server>, node: &mut r2r::Node) -> Result<Vec<LocalBoxFuture<'static, ()>>> {
     Ok(vec![
-        server.offer::<ListParameters::Service>(node, "~/list_parameters", |server, request| {
+        offer::<ListParameters::Service, _>(node, "~/list_parameters", server, |server, request| {
             ListParameters::Response {
                 result: list(&server.shared.lock().settings, &request.prefixes, request.depth),
             }
         })?,
-        server.offer::<DescribeParameters::Service>(node, "~/describe_parameters", |_, request| {
+        offer::<DescribeParameters::Service, _>(node, "~/describe_parameters", server, |_, request| {
             DescribeParameters::Response {
                 descriptors: request.names.iter().map(|name| describe(name)).collect(),
             }
         })?,
-        server.offer::<GetParameters::Service>(node, "~/get_parameters", |server, request| {
+        offer::<GetParameters::Service, _>(node, "~/get_parameters", server, |server, request| {
             GetParameters::Response {
                 values: request.names.iter().map(|name| get(&server.shared.lock(), name)).collect(),
             }
         })?,
-        server.offer::<GetParameterTypes::Service>(node, "~/get_parameter_types", |server, request| {
+        offer::<GetParameterTypes::Service, _>(node, "~/get_parameter_types", server, |server, request| {
             let types = request.names.iter().map(|name| get(&server.shared.lock(), name).type_);
             GetParameterTypes::Response { types: types.collect() }
         })?,
-        server.offer::<SetParameters::Service>(node, "~/set_parameters", |server, request| {
+        offer::<SetParameters::Service, _>(node, "~/set_parameters", server, |server, request| {
             SetParameters::Response {
                 results: request.parameters.chunks(1).map(|one| server.set(one)).collect(),
             }
         })?,
-        server.offer::<SetParametersAtomically::Service>(
+        offer::<SetParametersAtomically::Service, _>(
             node,
             "~/set_parameters_atomically",
+            server,
             |server, request| SetParametersAtomically::Response { result: server.set(&request.parameters) },
         )?,
-        server.offer::<SetBool::Service>(node, "~/enable", |server, request| {
+        offer::<SetBool::Service, _>(node, "~/enable", server, |server, request| {
             server.shared.lock().scheduler.set_enabled(request.data);
             server.shared.tell(Event::Changed);
             let message = if request.data { "enabled" } else { "disabled" };
@@ -111,21 +107,14 @@ pub(super) fn serve(shared: &Arc<Shared>, node: &mut r2r::Node) -> Result<Vec<Lo
 }
 
 impl Server {
-    fn offer<S: WrappedServiceTypeSupport + 'static>(
-        &self,
-        node: &mut r2r::Node,
-        name: &'static str,
-        answer: fn(&Self, &S::Request) -> S::Response,
-    ) -> Result<LocalBoxFuture<'static, ()>> {
-        let requests = node.create_service::<S>(name, QosProfile::services_default());
-        let server = self.clone();
-        Ok(Box::pin(requests.map_err(failed(format_args!("offer {name}")))?.for_each(move |request| {
-            let response = answer(&server, &request.message);
-            if let Err(error) = request.respond(response) {
-                tracing::warn!("cannot answer a call of {name}: {error}");
-            }
-            ready(())
-        })))
+    pub fn new(shared: &Arc<Shared>, node: &mut r2r::Node) -> Result<Rc<Self>> {
+        let events = node.create_publisher("/parameter_events", QosProfile::parameter_events());
+        Ok(Rc::new(Self {
+            shared: Arc::clone(shared),
+            node_name: node.fully_qualified_name().map_err(failed("name the node"))?,
+            events: events.map_err(failed("advertise /parameter_events"))?,
+            clock: Clock::of(node),
+        }))
     }
 
     fn set(&self, parameters: &[Parameter]) -> SetParametersResult {
@@ -140,42 +129,56 @@ impl Server {
 
     /// Makes all the changes, or none.
     fn change(&self, parameters: &[Parameter]) -> Result<()> {
-        let locked = self.shared.lock();
-        let (before, mut use_sim_time, labels) =
-            (locked.settings.clone(), locked.use_sim_time, locked.labels.clone());
-        drop(locked);
-        let mut settings = before.clone();
+        // The lock is held throughout, so that the model cannot change after the classes have been checked.
+        let mut locked = self.shared.lock();
+        let (mut settings, mut use_sim_time) = (locked.settings.clone(), locked.use_sim_time);
         for Parameter { name, value } in parameters {
             let value = from_ros(value)
                 .ok_or_else(|| Error::Usage(format!("{name}: a parameter cannot be deleted")))?;
             assign(&mut settings, &mut use_sim_time, name, &value)?;
             settings.validate()?;
             // Setting what is already in force succeeds, so that a dump of the parameters can be loaded.
-            let is_fixed =
-                Definition::find(name).is_ok_and(|(definition, _)| definition.scope != Scope::Live);
-            if is_fixed && settings.get(name)? != before.get(name)? {
+            let Ok((definition, _)) = Definition::find(name) else { continue };
+            if settings.get(name)? == locked.settings.get(name)? {
+                continue;
+            }
+            if !definition.is_live() {
                 return Err(Error::Usage(format!(
                     "{name}: it is read only at start-up; restart the node to change it"
                 )));
             }
-        }
-        match labels {
-            Some(labels) => drop(Rules::new(&labels, &settings)?),
-            None if (&settings.classes, &settings.class_thresholds)
-                == (&before.classes, &before.class_thresholds) => {}
-            None => {
+            // A node that is not configured checks them when it is.
+            let names_classes = matches!(definition.name, "classes" | "class_thresholds");
+            if names_classes && locked.labels.is_none() && locked.state != State::Unconfigured {
                 return Err(Error::Usage("the model's classes are not known yet: try again shortly".into()));
             }
         }
+        if let Some(labels) = &locked.labels {
+            all_rules(labels, &settings, &settings.cameras)?;
+        }
 
-        let mut locked = self.shared.lock();
+        let own = rig::cameras(&settings)?;
+        for (sensor, (_, own)) in own.iter().enumerate() {
+            locked.throttles[sensor].configure(own);
+            if !own.enabled {
+                locked.scheduler.drop_waiting(sensor);
+            }
+        }
+        let names = parameters.iter().map(|parameter| parameter.name.as_str());
+        if names.clone().any(|name| ModelChoice::NAMES.contains(&name)) {
+            locked.failure = None;
+        }
         (locked.settings, locked.settings_changed, locked.use_sim_time) = (settings, true, use_sim_time);
-        let changed = parameters
-            .iter()
-            .map(|Parameter { name, .. }| Parameter { name: name.clone(), value: get(&locked, name) });
-        let changed_parameters = changed.collect();
         drop(locked);
-        self.shared.work.notify_one();
+        self.shared.announce();
+        self.publish_event(names);
+        Ok(())
+    }
+
+    /// Tells other nodes the present values of these parameters.
+    pub fn publish_event<'a>(&self, names: impl IntoIterator<Item = &'a str>) {
+        let present = |name: &str| Parameter { name: name.into(), value: get(&self.shared.lock(), name) };
+        let changed_parameters = names.into_iter().map(present).collect();
         let event = ParameterEvent {
             stamp: self.clock.now(),
             node: self.node_name.clone(),
@@ -185,7 +188,6 @@ impl Server {
         if let Err(error) = self.events.publish(&event) {
             tracing::warn!("cannot publish on /parameter_events: {error}");
         }
-        Ok(())
     }
 }
 
@@ -229,7 +231,7 @@ fn describe(name: &str) -> ParameterDescriptor {
     } else if let Ok((definition, _)) = Definition::find(name) {
         descriptor.type_ = type_code(definition.kind);
         descriptor.description = definition.meaning();
-        descriptor.read_only = definition.scope != Scope::Live;
+        descriptor.read_only = !definition.is_live();
         match (definition.kind, definition.range) {
             (Kind::Float, Some((from_value, to_value))) => {
                 descriptor.floating_point_range.push(FloatingPointRange { from_value, to_value, step: 0.0 });

@@ -6,13 +6,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use r2r::sensor_msgs;
+
 use super::autoware;
 use super::health::Trouble;
+use super::picture_node::PictureNode;
 use super::pictures::{self, PictureQueue};
 use super::ros::{Clock, Publisher, failed, keep_last};
 use super::scheduler::FrameOutcome;
 use super::shared::Shared;
-use crate::io::messages::{self, Image, Message};
+use crate::data::frame::jpeg;
+use crate::io::messages::{self, CompressedImage, Image, Message};
 use crate::perception::names::Names;
 use crate::perception::sink::{Description, Detected, Output, Sink};
 use crate::perception::{draw, masks};
@@ -21,10 +25,15 @@ use crate::{Result, Task};
 /// How long a picture waits for its ranges. After a wait in vain, none waits for some time.
 const RANGES_WAIT: Duration = Duration::from_millis(300);
 const RANGES_PAUSE: Duration = Duration::from_secs(3);
+const JPEG_QUALITY: u8 = 80;
+
+const ANNOTATED: [Output; 2] = [Output::Annotated, Output::AnnotatedCompressed];
+const MASKS: [Output; 2] = [Output::Masks, Output::MasksCompressed];
 
 /// A publisher for each output of each sensor. Any thread may have a clone.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct SensorTopics {
+    shared: Arc<Shared>,
     publishers: HashMap<(usize, Output), Publisher>,
     /// It lacks those whose packages are not installed.
     autoware: HashMap<(usize, Output), autoware::Publish>,
@@ -32,12 +41,28 @@ pub(super) struct SensorTopics {
 
 impl SensorTopics {
     /// Each topic but those of pictures keeps its last `depth` messages.
-    pub fn advertise(node: &mut r2r::Node, shared: &Shared, depth: usize) -> Result<Self> {
-        let (sensors, mut topics) = (&shared.rig.sensors, Self::default());
+    pub fn advertise(
+        (node, picture_node): (&mut r2r::Node, &PictureNode),
+        names: &Names,
+        shared: &Arc<Shared>,
+        depth: usize,
+    ) -> Result<Self> {
+        let mut topics =
+            Self { shared: Arc::clone(shared), publishers: HashMap::new(), autoware: HashMap::new() };
+        let sensors = &shared.rig.sensors;
         for (index, sensor) in sensors.iter().enumerate() {
             for output in sensor.outputs().chain(Output::ON_DEMAND) {
-                let depth = if output.is_picture() { pictures::depth(shared.policy) } else { depth };
-                topics.add(node, index..index + 1, &sensor.topic(output), output, depth)?;
+                let apart = match output.message_type() {
+                    Image::TYPE => Publisher::apart::<sensor_msgs::msg::Image>,
+                    CompressedImage::TYPE => Publisher::apart::<sensor_msgs::msg::CompressedImage>,
+                    _ => {
+                        topics.add(node, index..index + 1, &sensor.topic(output), output, depth)?;
+                        continue;
+                    }
+                };
+                let (topic, qos) =
+                    (names.resolve(&sensor.topic(output)), keep_last(pictures::depth(shared.policy)));
+                topics.publishers.insert((index, output), apart(picture_node, &topic, qos)?);
             }
         }
         for output in shared.rig.shared_outputs() {
@@ -81,6 +106,15 @@ impl SensorTopics {
         draw::annotate(&mut picture, &frame.detections, &ranges.unwrap_or_default());
         self.publish(input.sensor, Output::Annotated, &input.tag, || {
             Image::rgb8(input.header.clone(), &picture)
+        })?;
+        if !self.has_subscribers(input.sensor, &[Output::AnnotatedCompressed]) {
+            return Ok(());
+        }
+        let jpeg = jpeg::encode(&picture, JPEG_QUALITY)?;
+        self.publish(input.sensor, Output::AnnotatedCompressed, &input.tag, || CompressedImage {
+            header: input.header.clone(),
+            format: "rgb8; jpeg compressed bgr8".into(),
+            data: &jpeg,
         })
     }
 }
@@ -101,6 +135,7 @@ impl Sink for SensorTopics {
         message: impl FnOnce() -> M,
     ) -> Result<()> {
         match (self.publishers.get(&(sensor, output)), self.autoware.get(&(sensor, output))) {
+            _ if self.shared.is_muted() => Ok(()),
             (Some(publisher), _) if !output.is_on_demand() || publisher.has_subscribers() => {
                 publisher.publish(&message())
             }
@@ -165,7 +200,7 @@ impl Sink for NodeSink {
     }
 
     fn wants_masks(&self, sensor: usize) -> bool {
-        self.topics.has_subscribers(sensor, &[Output::Masks, Output::MasksCompressed, Output::Annotated])
+        self.topics.has_subscribers(sensor, [MASKS, ANNOTATED].as_flattened())
     }
 
     fn publish<M: Message>(
@@ -189,12 +224,10 @@ impl Sink for NodeSink {
         }
         drop(locked);
         let frame = Arc::new(frame);
-        if frame.task == Task::Segment
-            && self.topics.has_subscribers(sensor, &[Output::Masks, Output::MasksCompressed])
-        {
+        if frame.task == Task::Segment && self.topics.has_subscribers(sensor, &MASKS) {
             self.masks.offer(&frame);
         }
-        if self.topics.has_subscribers(sensor, &[Output::Annotated]) {
+        if self.topics.has_subscribers(sensor, &ANNOTATED) {
             self.annotated.offer(&frame);
         }
         Ok(())

@@ -21,8 +21,8 @@ use crate::settings::{Reliability, Transport};
 
 /// How often the publishers are looked at. A message ends the wait at once.
 const WATCH_PERIOD: Duration = Duration::from_millis(50);
-/// How soon it is noticed that the detector is ready.
-const START_PERIOD: Duration = Duration::from_millis(5);
+/// How soon it is noticed that the detector is ready, or that its last frame is done.
+const PASSING_PERIOD: Duration = Duration::from_millis(5);
 /// The least history of a subscription. It only bridges the moments when this thread is busy.
 const DEPTH: usize = 10;
 
@@ -40,7 +40,7 @@ struct Subscriptions {
     points: Option<CompanionInbox<PointCloud2>>,
 }
 
-/// Serves `node` until the node stops. It subscribes once the detector is ready.
+/// Serves `node` until the node stops. It subscribes once the detector is ready, or is activated.
 pub(super) fn run(shared: &Shared, mut node: r2r::Node, locator: &LocatorQueue) -> Result<()> {
     if let Err(error) = serve(shared, &mut node, locator) {
         // The report of the fault needs the node.
@@ -56,12 +56,14 @@ fn serve(shared: &Shared, node: &mut r2r::Node, locator: &LocatorQueue) -> Resul
     let mut sensors: Vec<Subscriptions> = Vec::new();
     // Transforms are taken from the start, so that the first frame finds its own.
     let mut transforms = shared.rig.uses_tf().then(|| TfInbox::open(node)).transpose()?;
-    let (mut watched, mut sim_time) = (Instant::now(), false);
+    let (mut watched, mut sim_time, mut is_listening, mut is_passing) = (Instant::now(), false, false, true);
     loop {
-        node.spin_once(if sensors.is_empty() { START_PERIOD } else { WATCH_PERIOD });
+        node.spin_once(if is_passing { PASSING_PERIOD } else { WATCH_PERIOD });
         transforms.iter_mut().for_each(|inbox| inbox.hand_on(locator));
-        sensors.iter_mut().for_each(|sensor| sensor.hand_on(shared, locator));
-        if !sensors.is_empty() && watched.elapsed() < WATCH_PERIOD {
+        for sensor in &mut sensors {
+            if is_listening { sensor.hand_on(shared, locator) } else { sensor.rest() }
+        }
+        if is_listening && watched.elapsed() < WATCH_PERIOD {
             continue;
         }
         watched = Instant::now();
@@ -79,17 +81,42 @@ fn serve(shared: &Shared, node: &mut r2r::Node, locator: &LocatorQueue) -> Resul
                 false => node.get_time_source().disable_sim_time(),
             }
         }
-        if state == State::Ready {
-            // The subscriptions outlive a detector that is opened again.
-            for sensor in sensors.len()..shared.rig.sensors.len() {
-                sensors.push(Subscriptions::open(shared, node, sensor)?);
-            }
-            shared.enter(State::Running);
-            let topics: Vec<_> =
-                shared.rig.sensors.iter().map(|sensor| sensor.input.resolved.as_str()).collect();
-            tracing::info!("running: subscribed to {}", topics.join(", "));
+        is_passing = state.is_passing();
+        is_listening = matches!(state, State::Ready | State::Running)
+            || (is_listening && matches!(state, State::Failed(_)));
+        match state {
+            State::Ready => subscribe(shared, node, &mut sensors)?,
+            State::Pausing => pause(shared),
+            _ => {}
         }
-        sensors.iter_mut().try_for_each(|sensor| sensor.watch(shared, node))?;
+        if is_listening {
+            sensors.iter_mut().try_for_each(|sensor| sensor.watch(shared, node))?;
+        }
+    }
+}
+
+fn subscribe(shared: &Shared, node: &mut r2r::Node, sensors: &mut Vec<Subscriptions>) -> Result<()> {
+    sensors.iter_mut().try_for_each(|sensor| sensor.resume(node))?;
+    for sensor in sensors.len()..shared.rig.sensors.len() {
+        sensors.push(Subscriptions::open(shared, node, sensor)?);
+    }
+    shared.enter(State::Running);
+    let topics: Vec<_> = shared.rig.sensors.iter().map(|sensor| sensor.input.resolved.as_str()).collect();
+    tracing::info!("running: subscribed to {}", topics.join(", "));
+    Ok(())
+}
+
+/// Drops the frames that wait. The node is inactive once those that have started are done.
+fn pause(shared: &Shared) {
+    let (mut locked, mut pending) = (shared.lock(), 0);
+    for sensor in 0..shared.rig.sensors.len() {
+        locked.scheduler.drop_waiting(sensor);
+        (locked.health[sensor].silence, locked.health[sensor].shortfall) = (None, None);
+        pending += locked.scheduler.pending(sensor);
+    }
+    drop(locked);
+    if pending == 0 {
+        shared.enter(State::Inactive);
     }
 }
 
@@ -120,29 +147,47 @@ impl Subscriptions {
         Ok(Self { sensor: index, images, camera_info, depth, points })
     }
 
-    /// The next frame, or the reason why it is of no use.
-    fn take_frame(&mut self) -> Option<Result<Arrival<CompressedFrame, ReadyFrame>>> {
+    fn rest(&mut self) {
+        match &mut self.images {
+            Images::Raw(inbox) => inbox.rest(),
+            Images::Compressed(inbox) => inbox.rest(),
+        }
+        self.camera_info.iter_mut().for_each(CompanionInbox::rest);
+        self.depth.iter_mut().for_each(CompanionInbox::rest);
+        self.points.iter_mut().for_each(CompanionInbox::rest);
+    }
+
+    fn resume(&mut self, node: &mut r2r::Node) -> Result<()> {
+        match &mut self.images {
+            Images::Raw(inbox) => inbox.resume(node)?,
+            Images::Compressed(inbox) => inbox.resume(node)?,
+        }
+        self.camera_info.iter_mut().try_for_each(|inbox| inbox.resume(node))?;
+        self.depth.iter_mut().try_for_each(|inbox| inbox.resume(node))?;
+        self.points.iter_mut().try_for_each(|inbox| inbox.resume(node))
+    }
+
+    /// The next frame's stamp, and the frame or the reason why it is of no use.
+    fn take_frame(&mut self) -> Option<(i64, Result<Arrival<CompressedFrame, ReadyFrame>>)> {
         Some(match &mut self.images {
             Images::Raw(inbox) => {
                 let message = inbox.take()?;
-                let (header, arrived) = (message.header(), Instant::now());
-                Picture::raw(message)
-                    .map(|picture| Arrival::Ready(Input::stamped(self.sensor, header, picture, arrived)))
+                let (stamp, header, arrived) = (message.stamp(), message.header(), Instant::now());
+                let ready = |picture| Arrival::Ready(Input::stamped(self.sensor, header, picture, arrived));
+                (stamp.ns(), Picture::raw(message).map(ready))
             }
             Images::Compressed(inbox) => {
                 let message = Box::new(inbox.take()?);
-                Ok(Arrival::Encoded(CompressedFrame {
-                    header: message.header(),
-                    arrived: Instant::now(),
-                    message,
-                }))
+                let frame = CompressedFrame { header: message.header(), arrived: Instant::now(), message };
+                (frame.header.stamp.ns(), Ok(Arrival::Encoded(frame)))
             }
         })
     }
 
     fn hand_on(&mut self, shared: &Shared, locator: &LocatorQueue) {
-        while let Some(frame) = self.take_frame() {
+        while let Some((stamp_ns, frame)) = self.take_frame() {
             match frame {
+                _ if is_skipped(shared, self.sensor, stamp_ns) => {}
                 Ok(frame) => admit(shared, self.sensor, frame),
                 Err(error) => {
                     shared.note_rejection(self.sensor, &error);
@@ -180,6 +225,9 @@ impl Subscriptions {
             .or(lacks("point cloud", no_points))
             .filter(|_| silence.is_none());
         let mut locked = shared.lock();
+        // A camera that is not enabled may well be switched off.
+        let is_enabled = locked.throttles[self.sensor].is_enabled();
+        let (silence, shortfall) = if is_enabled { (silence, shortfall) } else { (None, None) };
         let health = &mut locked.health[self.sensor];
         let news = [(&silence, &health.silence), (&shortfall, &health.shortfall)];
         let news: Vec<_> =
@@ -202,6 +250,16 @@ fn watch_images<T: Subscribed>(
 ) -> Result<(Option<String>, Option<String>, Reliability)> {
     inbox.follow(node)?;
     Ok((inbox.silence(node, timeout), inbox.losses(), inbox.reliability()))
+}
+
+/// Counts the frame with this stamp as dropped, if `enabled` or `max_rate_hz` leaves it out.
+fn is_skipped(shared: &Shared, sensor: usize, stamp_ns: i64) -> bool {
+    let mut locked = shared.lock();
+    let runs = locked.throttles[sensor].admits(stamp_ns, &shared.rig.sensors[sensor].input.resolved);
+    if !runs {
+        locked.scheduler.skip(sensor);
+    }
+    !runs
 }
 
 /// Gives a frame to the scheduler, and wakes the thread that takes it next.

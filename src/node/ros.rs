@@ -1,11 +1,15 @@
 //! The few r2r calls that the node and the player share, with our errors and messages.
 
 use std::panic;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
-use r2r::QosProfile;
+use futures::future::{LocalBoxFuture, ready};
+use futures::{Stream, StreamExt};
+use r2r::{QosProfile, ServiceRequest, WrappedServiceTypeSupport, WrappedTypesupport};
 
 use super::arguments::Arguments;
+use super::picture_node::{PictureNode, PicturePublisher};
 use super::threads::{lock, panic_text};
 use crate::io::messages::{self, Header, Message, Time};
 use crate::perception::names::Names;
@@ -36,29 +40,81 @@ pub(super) fn keep_last(depth: usize) -> QosProfile {
     QosProfile::default().keep_last(depth)
 }
 
+/// Creates a service, and gives its calls.
+pub(super) fn requests<S: WrappedServiceTypeSupport + 'static>(
+    node: &mut r2r::Node,
+    name: &'static str,
+) -> Result<impl Stream<Item = ServiceRequest<S>> + use<S>> {
+    node.create_service::<S>(name, QosProfile::services_default()).map_err(failed(format!("offer {name}")))
+}
+
+pub(super) fn answer<S: WrappedServiceTypeSupport + 'static>(
+    request: ServiceRequest<S>,
+    name: &str,
+    response: S::Response,
+) {
+    if let Err(error) = request.respond(response) {
+        tracing::warn!("cannot answer a call of {name}: {error}");
+    }
+}
+
+/// Creates a service. The future answers each call at once, for ever.
+pub(super) fn offer<S: WrappedServiceTypeSupport + 'static, T: 'static>(
+    node: &mut r2r::Node,
+    name: &'static str,
+    server: &Rc<T>,
+    respond: fn(&T, &S::Request) -> S::Response,
+) -> Result<LocalBoxFuture<'static, ()>> {
+    let server = Rc::clone(server);
+    Ok(Box::pin(requests::<S>(node, name)?.for_each(move |request| {
+        let response = respond(&server, &request.message);
+        answer(request, name, response);
+        ready(())
+    })))
+}
+
 /// A publisher of the layouts in [`crate::messages`].
 #[derive(Clone)]
 pub(super) struct Publisher {
-    publisher: r2r::PublisherUntyped,
+    writer: Writer,
     topic: String,
+}
+
+#[derive(Clone)]
+enum Writer {
+    Own(r2r::PublisherUntyped),
+    Apart(PicturePublisher),
 }
 
 impl Publisher {
     pub fn new(node: &mut r2r::Node, topic: &str, message_type: &str, qos: QosProfile) -> Result<Self> {
         let publisher = node.create_publisher_untyped(topic, message_type, qos);
         let publisher = publisher.map_err(failed(format_args!("advertise {topic}")))?;
-        Ok(Self { publisher, topic: topic.into() })
+        Ok(Self { writer: Writer::Own(publisher), topic: topic.into() })
+    }
+
+    /// The same for pictures. `topic` is a full name.
+    pub fn apart<T: WrappedTypesupport>(node: &PictureNode, topic: &str, qos: QosProfile) -> Result<Self> {
+        let publisher = node.advertise::<T>(topic, qos).map_err(failed(format_args!("advertise {topic}")))?;
+        Ok(Self { writer: Writer::Apart(publisher), topic: topic.into() })
     }
 
     /// `message` must be of the type that the publisher was made for.
     pub fn publish(&self, message: &impl Message) -> Result<()> {
-        self.publisher
-            .publish_raw(&messages::encode(message))
-            .map_err(failed(format_args!("publish on {}", self.topic)))
+        let cdr = messages::encode(message);
+        let published = match &self.writer {
+            Writer::Own(publisher) => publisher.publish_raw(&cdr),
+            Writer::Apart(publisher) => publisher.publish(&cdr),
+        };
+        published.map_err(failed(format_args!("publish on {}", self.topic)))
     }
 
     pub fn has_subscribers(&self) -> bool {
-        self.publisher.get_inter_process_subscription_count().is_ok_and(|count| count > 0)
+        let count = match &self.writer {
+            Writer::Own(publisher) => publisher.get_inter_process_subscription_count(),
+            Writer::Apart(publisher) => publisher.subscribers(),
+        };
+        count.is_ok_and(|count| count > 0)
     }
 }
 

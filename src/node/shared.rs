@@ -1,6 +1,8 @@
 //! What the node's threads share, under one lock that is never held for long.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -15,8 +17,9 @@ use crate::io::messages::Header;
 use crate::io::picture::CompressedMessage;
 use crate::perception::rig::Rig;
 use crate::perception::sink::Input;
+use crate::perception::throttle::Throttle;
 use crate::settings::{Backend, Queue};
-use crate::{Decoder, Error, Result, Settings};
+use crate::{Decoder, Detector, Error, Result, Settings};
 
 /// A frame that can run, tagged with the time at which it arrived.
 pub(super) type ReadyFrame = Input<Instant>;
@@ -28,8 +31,28 @@ pub(super) struct CompressedFrame {
     pub message: Box<dyn CompressedMessage>,
 }
 
+/// The settings that say which model runs. A change to them loads another.
+#[derive(Clone, PartialEq)]
+pub(super) struct ModelChoice {
+    pub model: PathBuf,
+    pub labels: Option<PathBuf>,
+}
+
+impl ModelChoice {
+    pub const NAMES: [&str; 2] = ["model", "labels"];
+
+    pub fn of(settings: &Settings) -> Self {
+        Self { model: settings.model.clone(), labels: settings.labels.clone() }
+    }
+
+    pub fn apply_to(self, settings: &mut Settings) {
+        (settings.model, settings.labels) = (self.model, self.labels);
+    }
+}
+
 /// What the other threads need of the detector, which only the inference thread holds.
 pub(super) struct OpenDetector {
+    pub choice: ModelChoice,
     pub backend: Backend,
     pub description: String,
     pub max_batch: usize,
@@ -41,6 +64,8 @@ pub(super) struct OpenDetector {
 pub(super) enum Event {
     /// The diagnostics have news.
     Changed,
+    /// Another model could not be loaded, and the parameters name the running one again.
+    ModelKept,
     /// `build_only` is done.
     Built,
     Fault(Error),
@@ -55,11 +80,20 @@ pub(super) struct Batches {
 pub(super) struct SharedState {
     pub state: State,
     pub detector: Option<OpenDetector>,
+    /// That detector and its settings, until the inference thread takes them.
+    pub handed_over: Option<(Detector, Settings)>,
+    /// What is left of old detectors. Freeing it takes time, and so is left to the loading thread.
+    pub retired: Vec<Box<dyn Send>>,
+    /// What the loading thread is busy with, while it opens a detector.
+    pub opening: Option<String>,
+    /// Why the latest configuring, or change of model, failed.
+    pub failure: Option<String>,
     /// The model's classes, once it has been read.
     pub labels: Option<Vec<String>>,
     pub scheduler: Scheduler<CompressedFrame, ReadyFrame>,
     /// For each sensor.
     pub health: Vec<Health>,
+    pub throttles: Vec<Throttle>,
     pub batches: Batches,
     /// The settings in force, and whether the pipeline has yet to take them.
     pub settings: Settings,
@@ -75,8 +109,12 @@ pub(super) struct Shared {
     locked: Mutex<SharedState>,
     /// Wakes the inference thread.
     pub work: Condvar,
+    /// Wakes the loading thread.
+    pub loading: Condvar,
     /// Wakes a sensor's decoding thread.
     pub decoding: Vec<Condvar>,
+    /// Set while a managed node is not active.
+    is_muted: AtomicBool,
     events: UnboundedSender<Event>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -87,31 +125,42 @@ impl Shared {
         settings: Settings,
         use_sim_time: bool,
         events: UnboundedSender<Event>,
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>> {
         let policy = match settings.queue {
             Queue::Latest => Policy::Latest,
             Queue::All => Policy::All { capacity: settings.queue_size },
         };
-        Arc::new(Self {
+        Ok(Arc::new(Self {
             policy,
             timeout: Duration::from_secs_f64(settings.camera_timeout_s),
             locked: Mutex::new(SharedState {
-                state: State::Loading,
+                state: if settings.managed && !settings.build_only {
+                    State::Unconfigured
+                } else {
+                    State::Loading
+                },
                 detector: None,
+                handed_over: None,
+                retired: Vec::new(),
+                opening: None,
+                failure: None,
                 labels: None,
                 scheduler: Scheduler::new(rig.sensors.len(), policy),
                 health: rig.sensors.iter().map(|_| Health::default()).collect(),
+                throttles: rig.throttles(&settings)?,
                 batches: Batches::default(),
                 settings,
                 settings_changed: false,
                 use_sim_time,
             }),
             work: Condvar::new(),
+            loading: Condvar::new(),
+            is_muted: AtomicBool::new(false),
             decoding: rig.sensors.iter().map(|_| Condvar::new()).collect(),
             rig,
             events,
             threads: Mutex::default(),
-        })
+        }))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, SharedState> {
@@ -120,10 +169,27 @@ impl Shared {
 
     /// Moves to `next` if the present state allows it, and tells every thread.
     pub fn enter(&self, next: State) {
-        if self.lock().state.advance(next) {
-            self.decoding.iter().chain([&self.work]).for_each(Condvar::notify_all);
-            self.tell(Event::Changed);
+        let mut locked = self.lock();
+        if locked.state.advance(next) {
+            match locked.state {
+                State::Inactive => self.is_muted.store(true, Ordering::Relaxed),
+                State::Ready => self.is_muted.store(false, Ordering::Relaxed),
+                _ => {}
+            }
+            drop(locked);
+            self.announce();
         }
+    }
+
+    /// Has every thread look at the shared state again.
+    pub fn announce(&self) {
+        self.decoding.iter().chain([&self.work, &self.loading]).for_each(Condvar::notify_all);
+        self.tell(Event::Changed);
+    }
+
+    /// Whether results that are still on their way must be held back.
+    pub fn is_muted(&self) -> bool {
+        self.is_muted.load(Ordering::Relaxed)
     }
 
     /// Sleeps on `signal` until `found` gives something. `None` once the node stops.

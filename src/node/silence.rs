@@ -35,9 +35,11 @@ pub(crate) fn wants_best_effort(sources: &[PublisherInfo], message_type: &str) -
 }
 
 /// Why nothing arrives, and what to do. `published` lists the names and types of other nodes' topics.
+/// `is_new` says that a publisher has only just appeared.
 pub(crate) fn explain(
     subscriber: SubscriberInfo<'_>,
     sources: &[PublisherInfo],
+    is_new: bool,
     published: impl FnOnce() -> Option<Vec<(String, String)>>,
 ) -> String {
     let SubscriberInfo { topic, message_type, .. } = subscriber;
@@ -60,6 +62,7 @@ pub(crate) fn explain(
                 first.node
             )
         }
+        _ if is_new => format!("no message yet on {topic}, where a publisher has just appeared"),
         (_, Some(first)) if subscriber.best_effort => {
             format!("{}; unless {} has stopped sending", losses(subscriber, sources), first.node)
         }
@@ -159,7 +162,7 @@ mod tests {
 
     #[test]
     fn topics_that_cannot_be_listed_are_not_said_to_be_absent() {
-        let text = explain(RELIABLE, &[], || None);
+        let text = explain(RELIABLE, &[], false, || None);
         assert!(text.contains("ros2 topic list") && !text.contains("no similar topic"), "{text}");
     }
 
@@ -167,7 +170,9 @@ mod tests {
     fn nearest_image_topic_is_listed_first() {
         let topics = [("/rear/left", COMPRESSED_IMAGE), ("/front/image_raw", IMAGE), ("/front/imu", "Imu")];
         assert_eq!(
-            explain(RELIABLE, &[], || Some(topics.map(|(name, kind)| (name.into(), kind.into())).to_vec())),
+            explain(RELIABLE, &[], false, || Some(
+                topics.map(|(name, kind)| (name.into(), kind.into())).to_vec()
+            )),
             "no publisher on /front/image; similar topics: /front/image_raw, \
              /rear/left (with transport: compressed)"
         );
@@ -175,7 +180,7 @@ mod tests {
 
     #[test]
     fn reliable_publisher_that_is_idle_is_not_blamed_on_qos() {
-        let text = explain(RELIABLE, &[source(IMAGE, true), source(IMAGE, false)], || None);
+        let text = explain(RELIABLE, &[source(IMAGE, true), source(IMAGE, false)], false, || None);
         assert!(text.ends_with("sends nothing"), "{text}");
     }
 

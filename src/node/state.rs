@@ -2,13 +2,23 @@
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum State {
-    /// The model is being read. Entering this state drops any detector, and opens it again.
+    /// A managed node has no detector, and waits to be configured.
+    Unconfigured,
+    /// There is no detector, and the model is being read.
     Loading,
     /// The back end is being opened. The text says what it is busy with.
     Building(String),
+    /// A managed node has its detector, and waits to be activated.
+    Inactive,
     /// The detector is open, and the sensors are about to be subscribed to.
     Ready,
     Running,
+    /// No more frames are taken, and those that have started are being finished.
+    Pausing,
+    /// The detector is being freed.
+    Closing,
+    /// A managed node has been shut down, and waits for a signal.
+    Finalized,
     /// The node is about to exit, for this reason.
     Failed(String),
     /// Every thread must end.
@@ -25,8 +35,11 @@ impl State {
             (Stopping, _) => false,
             (_, Stopping) => true,
             (Failed(_), _) => false,
-            (_, Failed(_) | Loading) => true,
-            (Loading | Building(_), Building(_)) | (Building(_), Ready) | (Ready, Running) => true,
+            (_, Failed(_)) => true,
+            (Unconfigured, Loading | Finalized) => true,
+            (Loading | Building(_), Building(_) | Ready | Inactive | Unconfigured) => true,
+            (Inactive, Ready | Closing) | (Closing, Unconfigured) => true,
+            (Ready, Running) | (Running, Pausing) | (Pausing, Inactive) => true,
             _ => false,
         };
         let is_news = is_allowed && std::mem::discriminant(self) != std::mem::discriminant(&next);
@@ -35,6 +48,11 @@ impl State {
         }
         is_news
     }
+
+    /// Whether it is on the way to another state, with nothing more to be asked for.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Loading | Self::Building(_) | Self::Ready | Self::Pausing | Self::Closing)
+    }
 }
 
 #[cfg(test)]
@@ -42,8 +60,8 @@ mod tests {
     use super::State::*;
 
     #[test]
-    fn late_moves_undo_no_failure_stop_or_reload() {
-        for (mut state, late) in [(Failed("why".into()), Ready), (Stopping, Loading), (Loading, Running)] {
+    fn late_moves_undo_no_failure_stop_or_pause() {
+        for (mut state, late) in [(Failed("why".into()), Ready), (Stopping, Loading), (Pausing, Running)] {
             let before = state.clone();
             assert!(!state.advance(late) && state == before);
         }

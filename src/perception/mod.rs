@@ -21,5 +21,6 @@ pub(crate) mod rig;
 pub(crate) mod sink;
 #[cfg(test)]
 pub(crate) mod testing;
+pub(crate) mod throttle;
 pub mod track;
 pub(crate) mod transforms;

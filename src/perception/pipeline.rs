@@ -1,6 +1,7 @@
 //! Detects and tracks in batches of frames, and publishes their `detections`.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -11,10 +12,12 @@ use super::rig::Rig;
 use super::sink::{Description, Detected, Input, Output, Rejected, Sink};
 use super::track::{TrackIds, Tracker};
 use crate::base::choice::hint;
+use crate::data::crop::Crop;
+use crate::detector::CameraId;
 use crate::detector::backend::IN_FLIGHT;
 use crate::io::messages;
 use crate::settings::ClassId;
-use crate::{Detection, Detector, Error, Result, Rules, Settings, Task};
+use crate::{Detection, Detector, Result, Rules, Settings, Task};
 
 /// The caller chooses the frames of each batch, and when to [`submit`](Self::submit) and
 /// [`collect`](Self::collect). `T` is the tag of an [`Input`].
@@ -23,30 +26,38 @@ pub(crate) struct Pipeline<T> {
     detector: Detector,
     in_flight: VecDeque<Batch<T>>,
     sensors: Vec<SensorState>,
-    /// The rules for the batches that are submitted from now on.
-    rules: Arc<Rules>,
     class_id: ClassId,
     description: Description,
+    /// No other pipeline has it.
+    serial: u64,
 }
 
 struct SensorState {
+    camera: CameraId,
     tracker: Option<Tracker>,
     locates: Option<Method>,
     has_rois: bool,
 }
 
 struct Batch<T> {
-    frames: Vec<Input<T>>,
-    sizes: Vec<(u32, u32)>,
-    rules: Arc<Rules>,
+    frames: Vec<Submitted<T>>,
     task: Task,
     submitting: Duration,
 }
 
+struct Submitted<T> {
+    input: Input<T>,
+    /// The part of it that is looked at.
+    region: Crop,
+    rules: Arc<Rules>,
+}
+
 impl<T: Clone> Pipeline<T> {
-    /// Pipelines that share `ids` never give the same track id.
+    /// `settings` are those that `detector` was opened with. Pipelines that share `ids` never give the same track id.
     pub fn new(detector: Detector, rig: &Rig, settings: &Settings, ids: &TrackIds) -> Self {
+        static PIPELINES: AtomicU64 = AtomicU64::new(0);
         let sensors = rig.sensors.iter().map(|sensor| SensorState {
+            camera: detector.camera(&sensor.name),
             tracker: settings.tracking.then(|| Tracker::new(ids)),
             locates: sensor.locating.as_ref().map(|locating| locating.placing.method),
             has_rois: sensor.autoware,
@@ -55,9 +66,12 @@ impl<T: Clone> Pipeline<T> {
         Self {
             in_flight: VecDeque::with_capacity(IN_FLIGHT),
             sensors: sensors.collect(),
-            rules: Arc::new(detector.rules().clone()),
             class_id: settings.class_id,
-            description: describe(&detector, settings),
+            description: Description {
+                method: format!("trt_detector: {} on {}", settings.model.display(), detector.backend()),
+                labels: labels(&detector, settings),
+            },
+            serial: PIPELINES.fetch_add(1, Ordering::Relaxed),
             detector,
         }
     }
@@ -73,8 +87,7 @@ impl<T: Clone> Pipeline<T> {
     /// Takes the live settings for the batches that are submitted from now on.
     pub fn configure(&mut self, settings: &Settings) -> Result<()> {
         self.detector.configure(settings)?;
-        self.rules = Arc::new(self.detector.rules().clone());
-        self.description = describe(&self.detector, settings);
+        self.description.labels = labels(&self.detector, settings);
         Ok(())
     }
 
@@ -87,8 +100,8 @@ impl<T: Clone> Pipeline<T> {
         self.in_flight.len() == IN_FLIGHT || self.detector.is_done()
     }
 
-    /// Starts 1 to `max_batch` frames, or hands them back. After an error, the pipeline cannot go on.
-    pub fn submit(&mut self, frames: Vec<Input<T>>, sink: &impl Sink) -> Result<Option<Rejected<T>>> {
+    /// Starts 1 to `max_batch` frames, and hands back those that cannot run. After an error, the pipeline cannot go on.
+    pub fn submit(&mut self, frames: Vec<Input<T>>, sink: &impl Sink) -> Result<Vec<Rejected<T>>> {
         let started = Instant::now();
         let wants_masks = |&Input { sensor, .. }: &Input<T>| {
             self.sensors[sensor].locates.is_some_and(Method::uses_masks) || sink.wants_masks(sensor)
@@ -98,20 +111,22 @@ impl<T: Clone> Pipeline<T> {
             task => task,
         };
         self.detector.make_masks(task == Task::Segment);
-        let pixels: Result<Vec<_>> = frames.iter().map(|input| input.picture.frame()).collect();
-        let sizes = pixels.and_then(|pixels| {
-            self.detector.submit(&pixels)?;
-            Ok(pixels.iter().map(|frame| (frame.width(), frame.height())).collect())
-        });
-        match sizes {
-            Ok(sizes) => {
-                let (rules, submitting) = (Arc::clone(&self.rules), started.elapsed());
-                self.in_flight.push_back(Batch { frames, sizes, rules, task, submitting });
-                Ok(None)
+        let (mut accepted, mut rejected) = (Vec::with_capacity(frames.len()), Vec::new());
+        for input in frames {
+            let camera = self.sensors[input.sensor].camera;
+            match input.picture.frame().and_then(|frame| self.detector.region(&frame, camera)) {
+                Ok(region) => {
+                    accepted.push(Submitted { input, region, rules: self.detector.rules_of(camera) })
+                }
+                Err(reason) => rejected.push(Rejected { input, reason }),
             }
-            Err(reason @ (Error::Frame(_) | Error::Limit { .. })) => Ok(Some(Rejected { frames, reason })),
-            Err(error) => Err(error),
         }
+        if !accepted.is_empty() {
+            let pixels = accepted.iter().map(|one| one.input.picture.frame()).collect::<Result<Vec<_>>>()?;
+            self.detector.submit_from(&pixels, |index| self.sensors[accepted[index].input.sensor].camera)?;
+            self.in_flight.push_back(Batch { frames: accepted, task, submitting: started.elapsed() });
+        }
+        Ok(rejected)
     }
 
     /// Waits for the oldest batch, gives `sink` its results, and returns its number of frames.
@@ -127,12 +142,12 @@ impl<T: Clone> Pipeline<T> {
         }
         let (started, mut found) = (Instant::now(), Vec::<Vec<Detection>>::new());
         self.detector.collect(&mut found)?;
-        let Some(Batch { frames, sizes, rules, task, submitting }) = self.in_flight.pop_front() else {
+        let Some(Batch { frames, task, submitting }) = self.in_flight.pop_front() else {
             return Ok(0);
         };
         let (count, latency) = (frames.len(), (submitting + started.elapsed()) / frames.len() as u32);
 
-        for (input, detections) in frames.iter().zip(&mut found) {
+        for (Submitted { input, rules, .. }, detections) in frames.iter().zip(&mut found) {
             if let Some(tracker) = &mut self.sensors[input.sensor].tracker {
                 tracker.update(input.time_ns, detections, |detection| rules.publishes(detection));
             }
@@ -140,8 +155,10 @@ impl<T: Clone> Pipeline<T> {
             sink.publish(input.sensor, Output::Detections, &input.tag, message)?;
         }
         // Every sensor's 2D result is out before any of the slower outputs is begun.
-        for (index, ((input, size), detections)) in frames.into_iter().zip(sizes).zip(found).enumerate() {
-            let locates = self.sensors[input.sensor].locates;
+        for (index, (Submitted { input, region, .. }, detections)) in
+            frames.into_iter().zip(found).enumerate()
+        {
+            let (locates, size) = (self.sensors[input.sensor].locates, region.frame.into());
             // With depth, the keypoints wait for their metres.
             if locates != Some(Method::Depth) {
                 let poses = Poses { header: &input.header, task, detections: &detections, metres: &[] };
@@ -154,10 +171,8 @@ impl<T: Clone> Pipeline<T> {
             let (sender, ranges) = locates.map(|_| mpsc::channel()).unzip();
             if let Some(ranges) = sender {
                 let (sensor, header, tag) = (input.sensor, input.header.clone(), input.tag.clone());
-                locate(
-                    sink,
-                    Boxes { sensor, header, size, detections: detections.clone(), task, tag, ranges },
-                )?;
+                let (detections, pipeline) = (detections.clone(), self.serial);
+                locate(sink, Boxes { sensor, header, region, detections, task, pipeline, tag, ranges })?;
             }
             sink.detected(Detected {
                 input,
@@ -182,12 +197,8 @@ fn warn_of_unknown_sizes(rig: &Rig, rules: &Rules) {
     }
 }
 
-fn describe(detector: &Detector, settings: &Settings) -> Description {
-    let threshold = settings.score_threshold as f32;
-    Description {
-        method: format!("trt_detector: {} on {}", settings.model.display(), detector.backend()),
-        labels: messages::label_info(&Default::default(), detector.rules().labels(), threshold),
-    }
+fn labels(detector: &Detector, settings: &Settings) -> messages::LabelInfo {
+    messages::label_info(&Default::default(), detector.rules().labels(), settings.score_threshold as f32)
 }
 
 #[cfg(test)]
@@ -202,7 +213,7 @@ mod needs_onnxruntime {
         let (mut settings, mut sink) = (settings(), Collector::default());
         let detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
         let mut pipeline = Pipeline::new(detector, &rig(), &settings, &TrackIds::default());
-        assert!(pipeline.submit(vec![input(0, ())], &sink)?.is_none());
+        assert!(pipeline.submit(vec![input(0, ())], &sink)?.is_empty());
         settings.score_threshold = 0.8;
         pipeline.configure(&settings)?;
         assert_eq!(pipeline.collect(&mut sink, |_, _| Ok(()))?, 1);
@@ -256,7 +267,7 @@ mod needs_testdata {
             for wants_masks in [false, true, false] {
                 let mut sink = Viewer { wants_masks, has_masks: Vec::new() };
                 let frame = Input { picture: Picture::Pixels(Image::open(photo)?), ..input(0, ()) };
-                assert!(pipeline.submit(vec![frame], &sink)?.is_none());
+                assert!(pipeline.submit(vec![frame], &sink)?.is_empty());
                 pipeline.collect(&mut sink, |_, _| Ok(()))?;
                 let expected = vec![wants_masks || positions_use_masks; sink.has_masks.len().max(1)];
                 assert_eq!(sink.has_masks, expected, "with {locate:?}");

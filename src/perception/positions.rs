@@ -10,6 +10,7 @@ use super::palette;
 use super::rig::Rig;
 use super::sink::{Output, Sink};
 use super::transforms::{TfTopic, TransformTree};
+use crate::data::crop::Crop;
 use crate::io::messages::{self, CameraInfo, Header, Image, TFMessage, Time, autoware, markers};
 use crate::settings::{ClassId, ClassSizes};
 use crate::{Detection, Result, Task};
@@ -18,10 +19,12 @@ use crate::{Detection, Result, Task};
 pub(crate) struct Boxes<T> {
     pub sensor: usize,
     pub header: Header,
-    /// The frame's width and height.
-    pub size: (u32, u32),
+    /// The part of the frame that was looked at.
+    pub region: Crop,
     pub detections: Vec<Detection>,
     pub task: Task,
+    /// It changes with the model, and the classes' indices then mean other things.
+    pub pipeline: u64,
     pub tag: T,
     /// Takes the detections' ranges to the frame's picture.
     pub ranges: Sender<Vec<Option<f64>>>,
@@ -51,8 +54,9 @@ pub(crate) struct Positions<T> {
     outputs: Vec<Output>,
     has_target: bool,
     class_id: ClassId,
-    /// That of the latest boxes.
+    /// Those of the latest boxes.
     task: Task,
+    pipeline: Option<u64>,
 }
 
 impl<T: Clone> Positions<T> {
@@ -69,6 +73,7 @@ impl<T: Clone> Positions<T> {
             has_target: rig.has_target_frame(),
             class_id,
             task: Task::Detect,
+            pipeline: None,
         }
     }
 
@@ -85,13 +90,32 @@ impl<T: Clone> Positions<T> {
         input: LocatorInput<'_, T>,
         sink: &mut impl Sink<Tag = T>,
     ) -> Result<Settled<T>> {
+        let mut settled = Vec::new();
+        if let LocatorInput::Boxes(Boxes { pipeline, .. }) = input
+            && self.pipeline.replace(pipeline).is_some_and(|before| before != pipeline)
+        {
+            for sensor in 0..self.locators.len() {
+                settled.extend(self.settle(sensor, LocatorInput::End, sink)?);
+            }
+            self.objects.restart();
+        }
+        settled.extend(self.settle(sensor, input, sink)?);
+        Ok(settled)
+    }
+
+    fn settle(
+        &mut self,
+        sensor: usize,
+        input: LocatorInput<'_, T>,
+        sink: &mut impl Sink<Tag = T>,
+    ) -> Result<Settled<T>> {
         let (Some(locator), tree) = (&mut self.locators[sensor], &mut self.tree) else {
             return Ok(Vec::new());
         };
         let settled = match input {
-            LocatorInput::Boxes(Boxes { header, size, detections, task, tag, ranges, .. }) => {
+            LocatorInput::Boxes(Boxes { header, region, detections, task, tag, ranges, .. }) => {
                 self.task = task;
-                locator.detections(Unplaced { tag, header, size, detections, ranges: Some(ranges) }, tree)
+                locator.detections(Unplaced { tag, header, region, detections, ranges: Some(ranges) }, tree)
             }
             LocatorInput::Calibration(info) => locator.camera_info(info, tree),
             LocatorInput::Depth(image) => locator.depth(image, tree),
@@ -138,7 +162,8 @@ impl<T: Clone> Positions<T> {
         sink: &mut impl Sink<Tag = T>,
     ) -> Result<()> {
         if let (Some(placed), Ok(CameraPose { header, pose })) = (frame.placed(), &frame.in_target) {
-            let message = || messages::detections_3d(header, pose, &placed, self.class_id);
+            let message =
+                || messages::detections_3d(header, (pose, frame.region.rotation), &placed, self.class_id);
             sink.publish(sensor, Output::Detections3d, &frame.tag, message)?;
         }
         if self.locators[sensor].as_ref().is_some_and(|locator| locator.placing().method == Method::Depth) {

@@ -3,6 +3,7 @@
 use super::locate::{Method, Mounting, Placing, View};
 use super::names::{self, Names, TopicName};
 use super::sink::Output;
+use super::throttle::Throttle;
 use crate::settings::{ClassSizes, Locate, Reliability, Transport};
 use crate::{Error, Result, Settings};
 
@@ -63,6 +64,11 @@ impl Rig {
             Sensor::new(&name, &own, names)
         };
         Ok(Self { sensors: cameras(settings)?.into_iter().map(sensor).collect::<Result<_>>()? })
+    }
+
+    /// One for each sensor.
+    pub fn throttles(&self, settings: &Settings) -> Result<Vec<Throttle>> {
+        self.sensors.iter().map(|sensor| Ok(Throttle::new(&settings.for_camera(&sensor.name)?))).collect()
     }
 
     /// How each sensor that locates places its boxes. They all have the same frames and sizes.

@@ -66,6 +66,7 @@ pub(crate) enum Output {
     Detections,
     Detections3d,
     Annotated,
+    AnnotatedCompressed,
     Masks,
     MasksCompressed,
     Keypoints,
@@ -81,7 +82,8 @@ pub(crate) enum Output {
 
 impl Output {
     /// Each camera's outputs that the node makes only while they have a subscriber.
-    pub const ON_DEMAND: [Self; 4] = [Self::Annotated, Self::Masks, Self::MasksCompressed, Self::Keypoints];
+    pub const ON_DEMAND: [Self; 5] =
+        [Self::Annotated, Self::AnnotatedCompressed, Self::Masks, Self::MasksCompressed, Self::Keypoints];
 
     pub fn name(self) -> &'static str {
         self.name_and_type().0
@@ -96,6 +98,7 @@ impl Output {
             Self::Detections => ("detections", messages::Detection2DArray::TYPE),
             Self::Detections3d => ("detections_3d", messages::Detection3DArray::TYPE),
             Self::Annotated => ("annotated", messages::Image::TYPE),
+            Self::AnnotatedCompressed => ("annotated/compressed", messages::CompressedImage::TYPE),
             Self::Masks => ("masks", messages::Image::TYPE),
             Self::MasksCompressed => ("masks/compressed", messages::CompressedImage::TYPE),
             Self::Keypoints => ("keypoints", messages::PointCloud2::TYPE),
@@ -118,11 +121,6 @@ impl Output {
     /// Whether its type is in one of Autoware's packages.
     pub fn is_autoware(self) -> bool {
         matches!(self, Self::Rois | Self::AutowareDetected | Self::AutowareTracked)
-    }
-
-    /// Whether each message is as large as a frame.
-    pub fn is_picture(self) -> bool {
-        matches!(self, Self::Annotated | Self::Masks | Self::MasksCompressed)
     }
 
     /// Whether a subscriber that comes later still gets the last message.
@@ -188,8 +186,8 @@ pub(crate) trait Sink {
     }
 }
 
-/// The frames of a batch that the detector cannot take. It can go on with the next batch.
+/// A frame that the detector cannot take. It goes on with the others.
 pub(crate) struct Rejected<T> {
-    pub frames: Vec<Input<T>>,
+    pub input: Input<T>,
     pub reason: Error,
 }

@@ -7,16 +7,18 @@ use std::thread::{self, JoinHandle};
 
 use crate::io::media::{Media, Origin, StoredFrame};
 use crate::io::picture::Picture;
+use crate::perception::throttle::Throttle;
 use crate::settings::Backend;
 use crate::{Decoder, Detector, Error, Result};
 
 /// More threads than this only hold more frames in memory.
 const MAX_THREADS: usize = 24;
 
-type Item = Result<(Origin, Picture)>;
+/// `None` for a frame that its camera's settings leave out.
+type Item = Result<Option<(Origin, Picture)>>;
 /// Where one frame's result will arrive.
 type PendingResult = Receiver<thread::Result<Item>>;
-type DecodeJob = (Result<StoredFrame>, mpsc::SyncSender<thread::Result<Item>>);
+type DecodeJob = (Result<Option<StoredFrame>>, mpsc::SyncSender<thread::Result<Item>>);
 
 pub(super) struct Decoded {
     results: Option<Receiver<PendingResult>>,
@@ -32,14 +34,23 @@ fn decoding_threads(backend: Backend) -> usize {
     }
 }
 
-pub(super) fn in_parallel(media: Media, detector: &Detector) -> Result<Decoded> {
+/// `throttles` has one for each of the sequences.
+pub(super) fn in_parallel(
+    media: Media,
+    mut throttles: Vec<Throttle>,
+    detector: &Detector,
+) -> Result<Decoded> {
     let workers = decoding_threads(detector.backend());
     let (results_in, results) = mpsc::sync_channel(workers + detector.max_batch());
     let (jobs_in, jobs) = mpsc::channel::<DecodeJob>();
     let jobs = Arc::new(Mutex::new(jobs));
     let mut decoded = Decoded { results: Some(results), threads: Vec::new() };
     decoded.spawn("read", move || {
-        for input in media {
+        let mut runs = |StoredFrame { origin, .. }: &StoredFrame| {
+            throttles[origin.sequence]
+                .admits(origin.time_ns, origin.key.topic.as_ref().unwrap_or(&origin.key.source))
+        };
+        for input in media.map(|input| input.map(|frame| Some(frame).filter(&mut runs))) {
             let (result, pending) = mpsc::sync_channel(1);
             if results_in.send(pending).is_err() || jobs_in.send((input, result)).is_err() {
                 return;
@@ -56,8 +67,9 @@ pub(super) fn in_parallel(media: Media, detector: &Detector) -> Result<Decoded> 
 fn work(jobs: &Mutex<Receiver<DecodeJob>>, decoder: &Decoder) {
     let next = || jobs.lock().ok()?.recv().ok();
     while let Some((input, result)) = next() {
+        let decode = || input?.map(|frame| frame.decode(|bytes| decoder.decode(bytes))).transpose();
         // Nobody waits for it once the run has ended.
-        let _ = result.send(catch_unwind(AssertUnwindSafe(|| input?.decode(|bytes| decoder.decode(bytes)))));
+        let _ = result.send(catch_unwind(AssertUnwindSafe(decode)));
     }
 }
 

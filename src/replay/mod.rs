@@ -93,7 +93,8 @@ impl<'a> Replay<'a> {
             sink,
         };
         feeder.sink.describe(feeder.pipeline.description())?;
-        let frames = decode::in_parallel(media, feeder.pipeline.detector())?;
+        let throttles = rig.throttles(settings)?;
+        let frames = decode::in_parallel(media, throttles, feeder.pipeline.detector())?;
         let interrupted = feeder.feed(frames, &options.stop)?;
         let mut tally = feeder.progress.finish(interrupted);
         tally.rejected += feeder.positions.finish(interrupted, feeder.sink)?;
@@ -116,7 +117,8 @@ impl<S: Sink<Tag = Origin>> Feeder<'_, S> {
             interrupted = stop.load(Ordering::Relaxed);
             match frame {
                 _ if interrupted => break,
-                Ok((origin, picture)) => {
+                Ok(None) => self.progress.skip(),
+                Ok(Some((origin, picture))) => {
                     let (sensor, header, time_ns) = (origin.sequence, origin.header(), origin.time_ns);
                     batch.push(Input { sensor, header, time_ns, picture, tag: origin });
                 }
@@ -140,10 +142,8 @@ impl<S: Sink<Tag = Origin>> Feeder<'_, S> {
     }
 
     fn submit(&mut self, batch: Vec<Input<Origin>>) -> Result<()> {
-        if let Some(Rejected { frames, reason }) = self.pipeline.submit(batch, self.sink)? {
-            for frame in frames {
-                self.progress.reject(&frame.tag.key.blame(Error::Frame(reason.to_string())));
-            }
+        for Rejected { input, reason } in self.pipeline.submit(batch, self.sink)? {
+            self.progress.reject(&input.tag.key.blame(reason));
         }
         Ok(())
     }

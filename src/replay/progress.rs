@@ -40,6 +40,8 @@ pub(super) fn warn_of_rejection(number: u64, error: &Error) {
 
 pub(super) struct FrameCounter {
     tally: Tally,
+    /// The frames that `enabled` and `max_rate_hz` left out.
+    skipped: u64,
     bar: ProgressBar,
     last_line: Instant,
 }
@@ -55,7 +57,7 @@ impl FrameCounter {
         let bar = ProgressBar::with_draw_target(total, target)
             .with_style(style)
             .with_finish(ProgressFinish::AndClear);
-        Self { tally: Tally::default(), bar, last_line: Instant::now() }
+        Self { tally: Tally::default(), skipped: 0, bar, last_line: Instant::now() }
     }
 
     pub fn advance(&mut self, frames: u64) {
@@ -68,6 +70,11 @@ impl FrameCounter {
         }
     }
 
+    pub fn skip(&mut self) {
+        self.skipped += 1;
+        self.bar.inc(1);
+    }
+
     pub fn reject(&mut self, error: &Error) {
         self.tally.rejected += 1;
         self.bar.suspend(|| warn_of_rejection(self.tally.rejected, error));
@@ -76,6 +83,9 @@ impl FrameCounter {
     pub fn finish(self, interrupted: bool) -> Tally {
         let (Tally { processed, rejected, .. }, seconds) = (self.tally, self.bar.elapsed().as_secs_f64());
         self.bar.finish_and_clear();
+        if self.skipped > 0 {
+            tracing::info!("{} frames were left out by enabled or max_rate_hz", self.skipped);
+        }
         tracing::info!(
             "{processed} processed, {rejected} rejected, in {seconds:.3} s ({:.1} frames/s){}",
             processed as f64 / seconds,

@@ -87,7 +87,7 @@ impl From<&Detected<Origin>> for Record {
 
 impl From<&Located<Origin>> for Record {
     fn from(frame: &Located<Origin>) -> Self {
-        let mut record = Self::new(&frame.tag, frame.size, &frame.detections);
+        let mut record = Self::new(&frame.tag, frame.region.frame.into(), &frame.detections);
         for (found, position) in record.detections.iter_mut().zip(frame.positions.iter().flatten()) {
             let placed = position.as_ref().ok().zip(frame.in_target.as_ref().ok());
             found.position = placed.map(|(position, camera)| position.seen_from(&camera.pose).0.into());

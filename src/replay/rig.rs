@@ -60,6 +60,7 @@ pub(super) fn of_sequences(
             },
         };
         sensors.push(Sensor {
+            name: camera.entry.into(),
             namespace,
             input: TopicName { given: topic.into(), resolved: topic.into() },
             ..sensor
@@ -79,6 +80,9 @@ fn unmatched(topic: &str, outcome: &str, cameras: &[(String, Settings)]) -> Stri
 
 /// The camera that a recorded topic belongs to, in a node that would have read that topic.
 struct Match<'a> {
+    /// Its entry in `cameras`, or nothing.
+    entry: &'a str,
+    /// What its topics are under in that node.
     name: &'a str,
     own: Settings,
     names: Names,
@@ -94,17 +98,20 @@ impl<'a> Match<'a> {
                 transport_base(&rig::image_topic(name, own, &names).resolved) == transport_base(&full)
             };
             if let Some((name, own)) = cameras.iter().find(reads_it) {
-                return Some(Self { name, own: reading(own, topic), names });
+                return Some(Self { entry: name, name, own: reading(own, topic), names });
             }
         }
         let is_part = |name: &str| !name.is_empty() && format!("{full}/").contains(&format!("/{name}/"));
-        cameras.iter().find(|(name, _)| is_part(name)).map(|(_, own)| Self::in_own_namespace(own, topic))
+        cameras
+            .iter()
+            .find(|(name, _)| is_part(name))
+            .map(|(entry, own)| Self { entry, ..Self::in_own_namespace(own, topic) })
     }
 
     /// The only camera of a node in the topic's own namespace.
     fn in_own_namespace(own: &Settings, topic: &str) -> Self {
         let own = reading(own, topic);
-        Self { name: "", names: Names::new(NODE_NAME, beside(&own.image_topic), Vec::new()), own }
+        Self { entry: "", name: "", names: Names::new(NODE_NAME, beside(&own.image_topic), Vec::new()), own }
     }
 
     fn without_positions(&self) -> Result<Sensor> {

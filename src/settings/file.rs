@@ -131,7 +131,16 @@ impl Section {
     }
 }
 
-/// Whether `name` is a setting, a small misspelling of one, or one whose last word is cut short.
+/// The settings of release 0.1.0. A file may hold another node's `enable` or `max_rate` from before we had a name
+/// like it, and must go on working. So only a misspelling of one of these is refused where other nodes read too.
+const FIRST_NAMES: &str = "model labels backends precision device engine_cache workspace_mb input_size max_batch \
+    allow_build plugins plugin_libraries score_threshold iou_threshold max_detections \
+    multi_label classes class_thresholds class_agnostic_nms class_map class_id tracking \
+    track_low_threshold locate camera_height camera_pitch rectified cameras image_topic \
+    camera_info_topic depth_topic transport reliability queue queue_size time_budget_ms \
+    camera_timeout_s build_only";
+
+/// Whether `name` is a setting, or is one of the [`FIRST_NAMES`] with a small misspelling or its last word cut short.
 fn resembles_a_setting(name: &str) -> bool {
     let short = name.rsplit('.').next().unwrap_or(name).to_lowercase();
     let near = |known: &str| {
@@ -140,7 +149,8 @@ fn resembles_a_setting(name: &str) -> bool {
         cut_short || (short.len() < 64 && strsim::osa_distance(&short, known) <= (known.len() / 5).max(1))
     };
     !name.starts_with("qos_overrides.")
-        && DEFINITIONS.iter().map(|definition| definition.name).chain([USE_SIM_TIME]).any(near)
+        && (DEFINITIONS.iter().any(|definition| definition.name == short)
+            || FIRST_NAMES.split(' ').chain([USE_SIM_TIME]).any(near))
 }
 
 /// A parsed ROS parameter file.

@@ -7,6 +7,8 @@ mod table;
 mod value;
 
 use crate::base::choice::hint;
+use crate::base::limits;
+pub use crate::data::crop::Rotation;
 pub use crate::onnx::tensor::Precision;
 use crate::{Error, Result};
 pub use choices::*;
@@ -94,6 +96,10 @@ impl Settings {
             return Err(Error::Usage("input_size: neither the width nor the height may be 0".into()));
         }
         ClassSizes::new(&self.class_sizes)?;
+        self.check_framing("")?;
+        self.overrides
+            .keys()
+            .try_for_each(|name| self.for_camera(name)?.check_framing(&format!("{name}.")))?;
         if let Some(camera) = self.overrides.keys().find(|camera| !self.cameras.contains(camera)) {
             let hint = hint(camera, self.cameras.iter().map(String::as_str));
             return Err(Error::Usage(format!(
@@ -107,9 +113,41 @@ impl Settings {
         }
     }
 
-    /// The largest batch that the engine is asked for.
+    /// `prefix` begins the settings' names in an error.
+    fn check_framing(&self, prefix: &str) -> Result<()> {
+        let problem = match (self.roi, self.tiles) {
+            (Some([.., 0, _] | [.., 0]), _) => "roi: neither the width nor the height may be 0".into(),
+            (_, Some([0, _] | [_, 0])) => "tiles: neither the columns nor the rows may be 0".into(),
+            _ => match limits::TILES.check(self.crops() - 1) {
+                Ok(()) => return Ok(()),
+                Err(error) => format!("tiles: {error}"),
+            },
+        };
+        Err(Error::Usage(format!("{prefix}{problem}")))
+    }
+
+    /// The pictures that the network sees of one frame: the whole, and each tile.
+    pub(crate) fn crops(&self) -> usize {
+        match self.tiles {
+            None | Some([1, 1]) => 1,
+            Some([columns, rows]) => 1 + columns as usize * rows as usize,
+        }
+    }
+
+    /// The most frames that run as one batch.
     pub(crate) fn batch_limit(&self) -> usize {
-        self.max_batch.unwrap_or(self.cameras.len()).clamp(1, crate::base::limits::BATCH.max() as usize)
+        self.max_batch.unwrap_or(self.cameras.len()).clamp(1, limits::BATCH.max() as usize)
+    }
+
+    /// The largest batch that an engine is asked for, in which each tile counts.
+    pub(crate) fn engine_batch(&self) -> usize {
+        let crops: Vec<_> =
+            self.cameras.iter().flat_map(|name| self.for_camera(name)).map(|own| own.crops()).collect();
+        let wanted = match (self.max_batch, crops.iter().copied().max()) {
+            (None, Some(_)) => crops.iter().sum(),
+            (_, most) => self.batch_limit() * most.unwrap_or(self.crops()),
+        };
+        wanted.min(limits::BATCH.max() as usize)
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::value::{Kind, Typed, Value};
 use super::{Backend, ClassId, Locate, PluginPlacement, Precision, Queue, Reliability, Transport};
 use crate::base::limits;
+use crate::data::crop::Rotation;
 
 /// Who reads a setting, and when.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub(crate) enum Scope {
     Start,
     /// Everything; the node takes changes while it runs.
     Live,
+    /// Everything; the node takes changes while it runs, and a camera may have its own.
+    Tuning,
     /// Everything, at start-up; a camera may have its own.
     Mounting,
     /// The node, at start-up.
@@ -27,6 +30,10 @@ pub(crate) enum Scope {
 pub(crate) enum Subject {
     Model,
     Engine,
+    /// Which frames run.
+    Frames,
+    /// What is looked at in a frame.
+    Framing,
     Boxes,
     Messages,
     Tracks,
@@ -53,7 +60,12 @@ impl Definition {
     }
 
     pub fn is_per_camera(&self) -> bool {
-        matches!(self.scope, Scope::Mounting | Scope::Camera)
+        matches!(self.scope, Scope::Tuning | Scope::Mounting | Scope::Camera)
+    }
+
+    #[cfg(feature = "ros")]
+    pub fn is_live(&self) -> bool {
+        matches!(self.scope, Scope::Live | Scope::Tuning)
     }
 }
 
@@ -92,10 +104,10 @@ macro_rules! settings {
 settings! {
     /// A `.cfg`, `.weights`, `.onnx`, `.tflite`, `.engine` or `.yaml` file, a Hugging Face folder, or
     /// `hf://owner/name`.
-    Start Model model: PathBuf = "hf://facebook/detr-resnet-50".into();
+    Live Model model: PathBuf = "hf://facebook/detr-resnet-50".into();
     /// A file of class names: one a line, or YAML `names`. Empty: the model's own, else COCO's where the
     /// count fits, else numbers.
-    Start Model labels: Option<PathBuf> = None;
+    Live Model labels: Option<PathBuf> = None;
     /// The back ends to try, in order: `tensorrt`, `cpu`.
     Start Engine backends: Vec<Backend> = vec![Backend::TensorRt, Backend::Cpu];
     /// `fp16` or `fp32`, on the GPU. The CPU always computes in fp32.
@@ -117,8 +129,20 @@ settings! {
     Start Engine plugins: PluginPlacement = PluginPlacement::Auto;
     /// Shared libraries with TensorRT plugins of your own.
     Start Engine plugin_libraries: Vec<PathBuf> = Vec::new();
+    /// Whether the camera's frames run.
+    Tuning Frames enabled: bool = true;
+    /// The most frames of the camera that run in a second, by their stamps. 0: no limit.
+    Tuning Frames max_rate_hz: Option<f64> = None, 0 => 100_000;
+    /// The clockwise turn that makes the picture upright: 0, 90, 180 or 270 degrees.
+    Mounting Framing rotation: Rotation = Rotation::None, 0 => 270;
+    /// The only part that is looked at: x, y, width and height in the frame as it is sent. Zeros: all of it.
+    Mounting Framing roi: Option<[u32; 4]> = None, 0 => limits::IMAGE_SIDE.max();
+    /// Columns and rows of overlapping tiles, which run together with the whole frame. Zeros: none.
+    Mounting Framing tiles: Option<[u32; 2]> = None, 0 => limits::TILES.max();
+    /// A picture of the frame's shape. A box that is mostly on black is dropped.
+    Mounting Framing ignore_mask: Option<PathBuf> = None;
     /// A box is reported when its score is above this.
-    Live Boxes score_threshold: f64 = 0.25, 0 => 1;
+    Tuning Boxes score_threshold: f64 = 0.25, 0 => 1;
     /// NMS drops a box that overlaps a better one by more than this.
     Live Boxes iou_threshold: f64 = 0.45, 0 => 1;
     /// The most boxes for one frame.
@@ -127,9 +151,9 @@ settings! {
     /// heads without NMS.
     Start Engine multi_label: bool = false;
     /// The classes to report, by name or index. Empty: all.
-    Live Boxes classes: Vec<String> = Vec::new();
+    Tuning Boxes classes: Vec<String> = Vec::new();
     /// Thresholds for single classes, such as `person=0.4`.
-    Live Boxes class_thresholds: Vec<String> = Vec::new();
+    Tuning Boxes class_thresholds: Vec<String> = Vec::new();
     /// Lets boxes of different classes suppress each other.
     Live Boxes class_agnostic_nms: bool = false;
     /// Renames and merges classes before NMS, such as `truck=vehicle` and `car=vehicle`.
@@ -183,6 +207,8 @@ settings! {
     Node Node time_budget_ms: Option<f64> = None, 0 => 3_600_000;
     /// Diagnostics report a camera that sends nothing for this many seconds.
     Node Node camera_timeout_s: f64 = 2.0, 0.01 => 86_400;
+    /// Makes it a lifecycle node, which waits for a manager to configure and activate it.
+    Node Node managed: bool = false;
     /// Builds the engine into the cache, and exits.
     Node Node build_only: bool = false;
 }

@@ -45,6 +45,20 @@ fn every_number_takes_the_ends_of_its_range_and_nothing_beyond() {
 }
 
 #[test]
+fn an_engine_has_a_place_for_each_tile_of_each_frame() {
+    let batch = |changes: &[(&str, Value)]| {
+        let mut settings = Settings::default();
+        changes.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
+        settings.engine_batch()
+    };
+    let (cameras, own) = (("cameras", text("a,b,c")), ("b.tiles", text("3x2")));
+    assert_eq!([batch(&[("tiles", text("1,1"))]), batch(&[("tiles", text("2,2"))])], [1, 5]);
+    assert_eq!(batch(&[cameras.clone(), own.clone()]), 9);
+    assert_eq!(batch(&[cameras.clone(), own, ("max_batch", Value::Int(2))]), 14);
+    assert_eq!(batch(&[cameras, ("tiles", text("6,4"))]), 64);
+}
+
+#[test]
 fn each_setting_is_the_hint_for_its_own_misspellings() {
     for Definition { name, .. } in DEFINITIONS {
         let middle = name.len() / 2;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::base::choice::Choice;
 use crate::base::{files, size};
+use crate::data::crop::Rotation;
 
 /// A setting's value before its type is checked.
 #[derive(Debug, Clone, PartialEq)]
@@ -99,6 +100,19 @@ typed!(PathBuf, Text, "a path", {
     Value::Text(text) => Ok(files::expand_home(text))
 }, |path| Value::Text(path.to_string_lossy().into_owned()));
 
+impl Typed for Rotation {
+    const KIND: Kind = Kind::Int;
+
+    fn from_value(value: &Value) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|rotation| rotation.to_value() == *value);
+        found.map_or_else(|| expected("0, 90, 180 or 270", value), Ok)
+    }
+
+    fn to_value(&self) -> Value {
+        Value::Int(self.degrees().into())
+    }
+}
+
 impl<T: Choice> Typed for T {
     const KIND: Kind = Kind::Text;
 
@@ -143,18 +157,22 @@ impl<T: Typed> Typed for Vec<T> {
     }
 }
 
-/// Width and height: `[640, 384]`, `640x384`, or one number for a square.
-impl Typed for [u32; 2] {
+/// Whole numbers, as `[640, 384]` or `640x384`. One number serves for both of a pair.
+impl<const N: usize> Typed for [u32; N] {
     const KIND: Kind = Kind::IntList;
 
     fn from_value(value: &Value) -> Result<Self, String> {
-        let text = value.to_string();
-        // An empty text or list leaves the setting unset.
-        let unset = || size::numbers::<u32>(&text).filter(Vec::is_empty).map(|_| [0, 0]);
-        size::parse(&text).or_else(unset).map_or_else(|| expected("a width and a height", value), Ok)
+        let numbers = size::numbers::<u32>(&value.to_string()).and_then(|numbers| match numbers[..] {
+            // An empty text or list leaves the setting unset.
+            [] => Some([0; N]),
+            [side] if N == 2 => Some([side; N]),
+            _ => numbers.try_into().ok(),
+        });
+        let what = if N == 2 { "a width and a height" } else { "x, y, a width and a height" };
+        numbers.map_or_else(|| expected(&format!("{what} as whole numbers"), value), Ok)
     }
 
     fn to_value(&self) -> Value {
-        Value::List(self.iter().map(|&side| Value::Int(side.into())).collect())
+        Value::List(self.iter().map(|&number| Value::Int(number.into())).collect())
     }
 }

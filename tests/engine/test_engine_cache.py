@@ -70,6 +70,13 @@ def test_engine_is_built_once_and_then_reused(build, engine_cache):
     assert entry.stat().st_mtime_ns == before.st_mtime_ns
 
 
+def test_tiles_take_places_in_the_engines_batch_and_rotation_takes_none(build):
+    plain, (tiled, log) = build()[0], build("--tiles=2,2")
+    assert tiled != plain and "does nothing" not in log
+    assert build("--max-batch=5", expect=REUSED)[0] == tiled
+    assert build("--rotation=90", "--roi=1,2,3,4", expect=REUSED)[0] == plain
+
+
 def flip_a_bit(data):
     return data[:-100] + bytes([data[-100] ^ 4]) + data[-99:]
 

@@ -54,8 +54,21 @@ def frames():
     yield "nv24", False, [padded(luma), padded(chroma, 2 * PADDING)], doubled[::2, ::2]
 
 
-@pytest.mark.parametrize("size", [(WIDTH, HEIGHT), (17, 9)], ids=["as it is", "resized"])
-def test_every_encoding_gives_opencvs_pixels(network_inputs, tmp_path, size):
+WHOLE, ODD_PART = (0, 0, WIDTH, HEIGHT), (3, 1, 18, 11)
+TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+@pytest.mark.parametrize(
+    ("size", "rotation", "roi"),
+    [
+        ((WIDTH, HEIGHT), 0, WHOLE),
+        ((17, 9), 0, WHOLE),
+        ((17, 9), 0, ODD_PART),
+        *(((17, 9), rotation, roi) for rotation in TURNS for roi in (WHOLE, ODD_PART)),
+    ],
+    ids=str,
+)
+def test_every_encoding_gives_opencvs_pixels(network_inputs, tmp_path, size, rotation, roi):
     cases = list(frames())
     entries = [
         bags.entry(
@@ -71,11 +84,14 @@ def test_every_encoding_gives_opencvs_pixels(network_inputs, tmp_path, size):
         )
         for at, (encoding, big_endian, planes, _) in enumerate(cases)
     ]
-    inputs = network_inputs(size, bags.write_mcap(tmp_path / "frames.mcap", entries))
+    flags = f"--rotation={rotation}", f"--roi={'' if roi == WHOLE else list(roi)}"
+    inputs = network_inputs(size, bags.write_mcap(tmp_path / "frames.mcap", entries), *flags)
+    left, top, width, height = roi
     for got, (encoding, big_endian, _, rgb) in zip(inputs, cases, strict=True):
         # OpenCV's YUV coefficients have more digits than BT.601's usual three.
         tolerance = 1.01 if encoding.startswith(("yu", "uy", "nv")) else 0.01
-        expected = cv2.resize(rgb.astype("f4"), size)
+        part = rgb[top : top + height, left : left + width].astype("f4")
+        expected = cv2.resize(cv2.rotate(part, TURNS[rotation]) if rotation else part, size)
         np.testing.assert_allclose(
             got, expected, atol=tolerance, err_msg=f"{encoding} {big_endian=}"
         )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import bags, rectangles
 from support.oracles import cv2, np
 
 Image = pytest.importorskip("PIL.Image")
@@ -88,3 +89,37 @@ def test_a_file_is_told_by_its_bytes_and_not_by_its_name(
     for kind in ("PNG", "BMP", "TIFF", "PPM", "WEBP"):
         photo.save(tmp_path / f"{kind}.JPG", kind, lossless=True)
     assert_read_as_opencv_does("*.JPG", 0.01)
+
+
+def test_jpeg_with_stray_bytes_between_its_headers_is_read(
+    assert_read_as_opencv_does, photo, tmp_path
+):
+    content = cv2.imencode(".jpg", np.array(photo))[1].tobytes()
+    (tmp_path / "stray.jpg").write_bytes(content.replace(b"\xff\xc0", b"\1" * 9 + b"\xff\xc0", 1))
+    assert_read_as_opencv_does("*.jpg", JPEG)
+
+
+def assert_rejected_as_files_and_as_frames(cli, model, files, folder):
+    bag = bags.write_mcap(folder / "frames.mcap", bags.camera(files))
+    for inputs in (files, [bag]):
+        run = cli("detect", "--model", model, "--backends=cpu", *inputs, check=3)
+        assert not run.lines and run.stderr.count("it is damaged") == len(files), run.stderr
+
+
+def test_jpegs_that_lost_data_before_their_end_marker_are_rejected(cli, small_model, tmp_path):
+    kinds = [[], [cv2.IMWRITE_JPEG_PROGRESSIVE, 1], [cv2.IMWRITE_JPEG_RST_INTERVAL, 4]]
+    picture, files = rectangles.still(0).picture(), []
+    for options in kinds:
+        content = cv2.imencode(".jpg", picture, options)[1].tobytes()
+        third = len(content) // 3
+        for damaged in (content[:third] + b"\xff\xd9", content[:third] + content[2 * third :]):
+            files.append(tmp_path / f"{len(files)}.jpg")
+            files[-1].write_bytes(damaged)
+    # A progressive JPEG that ends early is the whole picture in less detail, which JPEG allows.
+    del files[2]
+    assert_rejected_as_files_and_as_frames(cli, small_model, files, tmp_path)
+
+
+def test_damaged_photos_are_rejected(cli, small_model, testdata, tmp_path):
+    files = [testdata(f"faults/{name}.jpg") for name in ("short_with_eoi", "lost_middle")]
+    assert_rejected_as_files_and_as_frames(cli, small_model, files, tmp_path)

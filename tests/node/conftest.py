@@ -1,5 +1,7 @@
 """The fixtures of the node's tests."""
 
+import os
+
 import pytest
 
 
@@ -20,6 +22,13 @@ def rig(ros_context, tmp_path, binary, small_model):
     made = Rig(ros_context, tmp_path, binary("detector_node"), small_model)
     yield made
     made.close()
+
+
+@pytest.fixture
+def endless_model(tmp_path, small_model):
+    """A model whose loading waits for its labels, which come from a pipe."""
+    os.mkfifo(tmp_path / "labels.txt")
+    return {"model": small_model, "labels": tmp_path / "labels.txt"}
 
 
 @pytest.fixture(scope="session")

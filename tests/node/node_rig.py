@@ -2,9 +2,11 @@
 
 import contextlib
 import itertools
+import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -115,6 +117,11 @@ class Process:
     @property
     def log(self):
         return self.path.read_text(errors="replace")
+
+    @property
+    def resident_bytes(self):
+        pages = Path(f"/proc/{self.popen.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGESIZE")
 
     def exit_code(self):
         """Waits for the end."""

@@ -1,6 +1,5 @@
 """The node starts, stops and fails cleanly, and no peer can hold it up."""
 
-import os
 import signal
 import sys
 from pathlib import Path
@@ -11,13 +10,6 @@ from node_rig import ERROR, OK, WARN, Process, blank, boxes, image, np
 from support import REPO, puppet, rectangles
 from support.cli import run
 from support.waiting import wait_for
-
-
-@pytest.fixture
-def endless_model(tmp_path, small_model):
-    """A model whose loading never ends, since its labels come from a pipe that nobody writes to."""
-    os.mkfifo(tmp_path / "labels.txt")
-    return {"model": small_model, "labels": tmp_path / "labels.txt"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -194,9 +186,7 @@ def test_newest_frame_wins_and_memory_stays_flat(rig, slow_model, crowd):
         for message in messages:
             camera.publisher.publish(message)
         camera.result(messages[-1])
-        return int(Path(f"/proc/{detector.popen.pid}/statm").read_text().split()[1]) * os.sysconf(
-            "SC_PAGESIZE"
-        )
+        return detector.resident_bytes
 
     resident = [burst() for _ in range(30)]
     status = detector.counts(240)

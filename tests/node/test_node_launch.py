@@ -68,6 +68,21 @@ def test_one_camera(rig, launch):
     assert camera.insist().header.frame_id == "lens"
 
 
+def test_managed_node_is_brought_up(rig, launch):
+    camera = rig.camera()
+    launch("detector.launch.py", autostart="true")
+    assert camera.insist().header.frame_id == "lens"
+    assert rig.node.count_publishers(f"{rig.namespace}/detector/transition_event") == 1
+
+
+def test_managed_node_waits_for_a_manager(rig, launch):
+    rig.watch_diagnostics()
+    launch("detector.launch.py", managed="true")
+    name = f"{rig.namespace[1:]}/detector: state"
+    rig.wait(lambda: len(rig.statuses.get(name, [])) > 2, "three reports")
+    assert {status["state"] for status in rig.statuses[name]} == {"unconfigured"}
+
+
 def test_several_cameras(rig, launch):
     cameras = [
         rig.camera(f"eye{n}", f"{name}/detections") for n, name in enumerate(("left", "right"))

@@ -4,32 +4,17 @@ import re
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
+from node_parameters import as_messages, get, put
 from node_rig import LATCHED, blank, boxes, image
 from rcl_interfaces import srv
 from rcl_interfaces.msg import Parameter as ParameterMessage
 from rcl_interfaces.msg import ParameterEvent, ParameterType
-from rclpy.parameter import Parameter, parameter_value_to_python
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 from std_srvs.srv import SetBool
 from vision_msgs.msg import LabelInfo
 
 from support import REPO, rectangles
-
-
-def get(detector, *names):
-    reply = detector.call(srv.GetParameters, "get_parameters", names=names)
-    return [parameter_value_to_python(value) for value in reply.values]
-
-
-def as_messages(values):
-    return [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
-
-
-def put(detector, **values):
-    """The reason for each refusal, or None."""
-    reply = detector.call(srv.SetParameters, "set_parameters", parameters=as_messages(values))
-    return [None if result.successful else result.reason for result in reply.results]
 
 
 def test_parameters_are_listed_described_and_can_be_loaded_back(rig):
@@ -47,8 +32,8 @@ def test_parameters_are_listed_described_and_can_be_loaded_back(rig):
     types = detector.call(srv.GetParameterTypes, "get_parameter_types", names=names).types
     assert [entry.type for entry in described] == [value.type for value in values] == list(types)
     assert all(entry.description and entry.type for entry in described)
-    score, model = (described[names.index(name)] for name in ("score_threshold", "model"))
-    assert (score.type, score.read_only, model.read_only) == (
+    score, device = (described[names.index(name)] for name in ("score_threshold", "device"))
+    assert (score.type, score.read_only, device.read_only) == (
         ParameterType.PARAMETER_DOUBLE,
         False,
         True,
@@ -111,7 +96,8 @@ def test_wrong_parameters_are_refused_and_change_nothing(rig):
         ({"score_threshold": None}, "cannot be deleted"),
         ({"max_detections": 2.5}, "whole number"),
         ({"classes": ["persn"]}, "did you mean `person`?"),
-        ({"model": "other.onnx"}, "restart"),
+        ({"precision": "fp32"}, "restart"),
+        ({"rotation": 90}, "restart"),
         ({"side.transport": "raw"}, "not in `cameras`"),
         ({"use_sim_time": 1}, "true or false"),
     ]:

@@ -148,3 +148,23 @@ def test_time_budget_warns_and_then_errs(rig):
         status.level for status in detector.history("camera") if "time budget" in status.message
     ]
     assert (levels[0], levels[-1]) == (WARN, ERROR)
+
+
+def test_publisher_that_keeps_reappearing_and_never_sends_is_an_error(rig):
+    camera = rig.camera()
+    detector = rig.start(camera_timeout_s=2.0)
+    camera.ask(blank())
+    publishers = [camera.publisher]
+
+    def flicker():
+        if publishers:
+            rig.node.destroy_publisher(publishers.pop())
+        else:
+            publishers.append(rig.node.create_publisher(Image, "image", 1))
+
+    complaint(detector, "has just appeared", every=(0.5, flicker), timeout=60)
+    seen = len(detector.history("camera"))
+    rig.wait(
+        lambda: len(detector.history("camera")) > seen + 6, "more reports", every=(0.5, flicker)
+    )
+    assert {status.level for status in detector.history("camera")[seen:]} == {ERROR}

@@ -3,11 +3,11 @@
 SciPy gives its poses and OpenCV its projections. Its pictures are those of `support.puppet`.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
-from support import bags, puppet
+from support import bags, puppet, turns
 
 cv2, np = puppet.cv2, puppet.np
 Rotation = pytest.importorskip("scipy.spatial.transform").Rotation
@@ -149,6 +149,14 @@ class Camera:
     d: tuple = (0, 0, 0, 0, 0)
     size: tuple = (640, 480)
     focal: float = 400.0
+    # The turn that makes its pictures upright. `mount` and `size` are those of the real sensor.
+    rotation: int = 0
+
+    def on_its_side(self, rotation):
+        """The same camera, rolled about its axis so that its pictures need this `rotation`."""
+        roll = pose(turn=Rotation.from_euler("z", rotation, degrees=True))
+        size = self.size if rotation == 180 else self.size[::-1]
+        return replace(self, mount=self.mount @ roll, size=size, rotation=rotation)
 
     @property
     def k(self):
@@ -181,8 +189,11 @@ class Camera:
             for at, (box, label) in enumerate(boxes)
             if box is not None
         ]
-        topic = f"/{self.name}/image/compressed"
-        return bags.compressed(topic, stamp_ns, puppet.png(found, self.size), **options)
+        for one in found:
+            one[:4] = turns.box_as_sent(one[:4], self.size, -self.rotation % 360)
+        upright = puppet.picture(found, self.size[::-1] if self.rotation % 180 else self.size)
+        png = cv2.imencode(".png", turns.as_sent(upright, self.rotation))[1].tobytes()
+        return bags.compressed(f"/{self.name}/image/compressed", stamp_ns, png, **options)
 
 
 LIDAR = pose((0, 0, 1.6))

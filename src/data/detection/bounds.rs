@@ -1,5 +1,8 @@
 //! Upright boxes.
 
+/// A detector ends the box of a cut-off object short of the edge, by up to this share of the picture's shorter side.
+const EDGE_MARGIN: f32 = 0.02;
+
 /// A box in the pixels of the source image, by its corners.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub struct SourceBox {
@@ -37,6 +40,30 @@ impl SourceBox {
     /// Intersection over union, or 0 where the boxes do not overlap.
     pub fn iou(&self, other: &Self) -> f32 {
         iou(self.corners(), other.corners())
+    }
+
+    /// The part that is also in `other`. Where they do not meet, its width or height is negative.
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
+        let (left, top) = (self.left.max(other.left), self.top.max(other.top));
+        Self { left, top, right: self.right.min(other.right), bottom: self.bottom.min(other.bottom) }
+    }
+
+    /// The box around both.
+    pub(crate) fn union(&self, other: &Self) -> Self {
+        let (left, top) = (self.left.min(other.left), self.top.min(other.top));
+        Self { left, top, right: self.right.max(other.right), bottom: self.bottom.max(other.bottom) }
+    }
+
+    /// Whether the object may go on beyond the left, top, right and bottom of the `picture` that it was seen in.
+    pub(crate) fn cut_edges(&self, picture: &Self) -> [bool; 4] {
+        let margin = (EDGE_MARGIN * picture.width().min(picture.height())).max(1.0);
+        [
+            self.left - picture.left,
+            self.top - picture.top,
+            picture.right - self.right,
+            picture.bottom - self.bottom,
+        ]
+        .map(|gap| gap <= margin)
     }
 }
 

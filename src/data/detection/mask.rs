@@ -22,6 +22,10 @@ impl Window {
         Self { left, top, width: right.saturating_sub(left), height: bottom.saturating_sub(top) }
     }
 
+    pub fn bounds(&self) -> SourceBox {
+        [self.left, self.top, self.left + self.width, self.top + self.height].map(|edge| edge as f32).into()
+    }
+
     /// Each row of bits starts a new word.
     pub fn row_words(&self) -> usize {
         self.width.div_ceil(u32::BITS) as usize
@@ -38,6 +42,20 @@ impl Window {
             let bit = |bit: u32| u32::from(is_set(self.left + first + bit, self.top + row)) << bit;
             (0..u32::BITS.min(self.width - first)).map(bit).sum()
         })
+    }
+
+    /// The pixels that are set in its packed `words`, as x and y, row by row.
+    pub fn set_pixels(self, words: &[u32]) -> impl Iterator<Item = [u32; 2]> {
+        let rows = words.chunks(self.row_words().max(1)).zip(self.top..);
+        rows.flat_map(move |(row, y)| {
+            set_bits(row.iter().copied()).map(move |column| [self.left + column, y])
+        })
+    }
+
+    /// Sets one of its pixels in its packed `words`.
+    pub fn set(&self, words: &mut [u32], x: u32, y: u32) {
+        let (column, row) = (x - self.left, (y - self.top) as usize);
+        words[row * self.row_words() + (column / u32::BITS) as usize] |= 1 << (column % u32::BITS);
     }
 }
 
@@ -59,6 +77,14 @@ impl Mask {
     /// `words` are those of [`Window::pack`].
     pub(crate) fn packed(size: [u32; 2], window: Window, words: Vec<u32>) -> Self {
         Self { size, window, words }
+    }
+
+    /// The pixels of either.
+    pub(crate) fn union(a: &Self, b: &Self) -> Self {
+        let window = Window::inside(&a.window.bounds().union(&b.window.bounds()), a.size);
+        let mut words = vec![0; window.words()];
+        a.pixels().chain(b.pixels()).for_each(|[x, y]| window.set(&mut words, x, y));
+        Self::packed(a.size, window, words)
     }
 
     /// Its memory, to be used again.
@@ -86,10 +112,7 @@ impl Mask {
 
     /// Its pixels as x and y, row by row.
     pub fn pixels(&self) -> impl Iterator<Item = [u32; 2]> {
-        let Window { left, top, height, .. } = self.window;
-        (0..height).flat_map(move |row| {
-            set_bits(self.row(row).iter().copied()).map(move |column| [left + column, top + row])
-        })
+        self.window.set_pixels(&self.words)
     }
 
     /// Each pixel that differs from the one above it, as x and y. All around the image is background, so y may

@@ -7,7 +7,7 @@ use std::path::Path;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
-use super::{Encoding, Frame, Memory, check_size};
+use super::{Encoding, Frame, Memory, check_size, jpeg};
 use crate::base::{files, limits};
 use crate::{Error, Result};
 
@@ -42,25 +42,11 @@ impl Codec {
                 files::failed_download(bytes).unwrap_or("this is not a JPEG, PNG or other known picture");
             return Err(Error::Frame(cause.into()));
         };
-        if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
+        if format == ImageFormat::Jpeg && !jpeg::has_its_end(bytes) {
             return Err(Error::Frame(format!("the JPEG is truncated: it ends after {} bytes", bytes.len())));
         }
         Ok(Self(format))
     }
-}
-
-/// Whether an end-of-image marker follows the first scan. Segments before that scan may hold a
-/// thumbnail with a marker of its own, and cameras and phones append padding and other data.
-fn jpeg_is_whole(bytes: &[u8]) -> bool {
-    let mut at = 2;
-    while let Some(&[first, marker, high, low]) = bytes.get(at..at + 4) {
-        match (first, marker) {
-            (0xff, 0xda) => return bytes[at..].windows(2).rev().any(|pair| pair == [0xff, 0xd9]),
-            (0xff, 0xc0..=0xfe) => at += 2 + usize::from(u16::from_be_bytes([high, low])),
-            _ => at += 1,
-        }
-    }
-    false
 }
 
 impl Image {
@@ -119,8 +105,12 @@ impl Image {
         if let (ImageFormat::Png, [_, _, _, _, width, height, ..]) = (format, bytes.as_chunks().0) {
             check_size(u32::from_be_bytes(*width), u32::from_be_bytes(*height)).map_err(|e| refuse(&e))?;
         }
-        let mut decoder =
-            ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(failed)?;
+        let mut decoder: Box<dyn ImageDecoder> = match format {
+            ImageFormat::Jpeg => Box::new(jpeg::StrictDecoder::new(bytes).map_err(failed)?),
+            _ => {
+                Box::new(ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(failed)?)
+            }
+        };
         let (width, height) = decoder.dimensions();
         check_size(width, height)
             .and(limits::MESSAGE_BYTES.check(decoder.total_bytes()))

@@ -2,6 +2,7 @@
 
 mod encoding;
 mod image;
+pub(crate) mod jpeg;
 mod pixels;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -134,6 +135,10 @@ impl<'a> Frame<'a> {
     /// The height in pixels.
     pub fn height(&self) -> u32 {
         self.height
+    }
+
+    pub(crate) fn size(&self) -> [u32; 2] {
+        [self.width, self.height]
     }
 
     /// The pixel encoding.

@@ -12,7 +12,7 @@ use ort::session::{Session, SessionInputValue};
 use ort::value::{DynTensor, DynTensorValueType, DynValue, TensorElementType, TensorRef};
 
 use super::request::{Request, frame_by_frame};
-use super::runner::{Lifetime, RawOutputs, Runner, Stages, median_time};
+use super::runner::{BatchItem, Lifetime, RawOutputs, Runner, Stages, median_time};
 use crate::detector::reference::{self, Kept, Labelling, Placement, Results};
 use crate::gpu::runtime::{self, Library};
 use crate::model::Network;
@@ -127,16 +127,17 @@ impl CpuRunner {
         }
     }
 
-    /// Runs the network, and shows `each` every frame's place in the input and its share of the outputs.
+    /// Runs the network, and shows `each` every item's place in the input and its share of the outputs.
     fn run(
         &mut self,
         frames: &[Frame<'_>],
-        mut each: impl FnMut(&Head, &Placement, &reference::Outputs<'_>) -> Result<()>,
+        items: &[BatchItem],
+        mut each: impl FnMut(&Head, &Rules, &Placement, &reference::Outputs<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (recipe, batch) = (&self.recipe, self.fixed_batch.unwrap_or(frames.len()));
+        let (recipe, batch) = (&self.recipe, self.fixed_batch.unwrap_or(items.len()));
         self.input.resize(batch * recipe.elements(), 0.0);
-        for (frame, input) in frames.iter().zip(self.input.chunks_mut(recipe.elements())) {
-            reference::preprocess(frame, recipe, input)?;
+        for (item, input) in items.iter().zip(self.input.chunks_mut(recipe.elements())) {
+            reference::preprocess(&frames[item.frame], item.crop, recipe, input)?;
         }
         let sizes = [recipe.width as f32, recipe.height as f32].repeat(batch);
         let mut inputs = vec![tensor(&self.session, &recipe.input, &recipe.shape(batch), &self.input)?];
@@ -147,16 +148,11 @@ impl CpuRunner {
         let outputs = self.session.run(inputs).map_err(failed("run the model"))?;
         let names = self.head.outputs();
         let values = names.iter().map(|&name| values(name, outputs.get(name))).collect::<Result<Vec<_>>>()?;
-        (0..frames.len()).try_for_each(|frame| {
-            let share =
-                |values: &'_ [f32]| frame * (values.len() / batch)..(frame + 1) * (values.len() / batch);
+        items.iter().enumerate().try_for_each(|(at, item)| {
+            let share = |values: &'_ [f32]| at * (values.len() / batch)..(at + 1) * (values.len() / batch);
             let shares: Vec<_> =
                 names.iter().zip(&values).map(|(&name, values)| (name, &values[share(values)])).collect();
-            each(
-                &self.head,
-                &Placement::new(recipe, [frames[frame].width(), frames[frame].height()]),
-                &shares,
-            )
+            each(&self.head, &item.rules, &Placement::new(recipe, item.crop), &shares)
         })
     }
 }
@@ -207,16 +203,16 @@ impl Runner for CpuRunner {
         self.max_batch
     }
 
-    fn submit(&mut self, frames: &[Frame<'_>], rules: &Rules, _: Lifetime) -> Result<()> {
-        let (mut batch, labelling) = (Vec::with_capacity(frames.len()), self.labelling);
-        self.run(frames, |head, placement, outputs| {
+    fn submit(&mut self, frames: &[Frame<'_>], items: &[BatchItem], _: Lifetime) -> Result<()> {
+        let (mut batch, labelling) = (Vec::with_capacity(items.len()), self.labelling);
+        self.run(frames, items, |head, rules, placement, outputs| {
             Results::of(head, outputs, rules, labelling, placement).map(|results| batch.push(results))
         })?;
         self.finished.push_back(batch);
         Ok(())
     }
 
-    fn is_done(&self) -> bool {
+    fn has_done(&self, _: usize) -> bool {
         true
     }
 
@@ -232,27 +228,31 @@ impl Runner for CpuRunner {
 
     fn raw_outputs(&mut self, frames: &[Frame<'_>]) -> Result<RawOutputs> {
         let mut raw = Vec::new();
-        self.run(frames, |_, _, outputs| {
+        self.run(frames, &BatchItem::wholes(frames, Rules::none()), |_, _, _, outputs| {
             raw.push(outputs.iter().map(|(_, values)| values.to_vec()).collect());
             Ok(())
         })?;
         Ok(raw)
     }
 
-    fn stages(&mut self, frame: &Frame<'_>, rules: &Rules) -> Result<Stages> {
+    fn stages(&mut self, frame: &Frame<'_>, item: &BatchItem) -> Result<Stages> {
         let mut input = vec![0.0; self.recipe.elements()];
         let preprocess = median_time(|| {
             let start = Instant::now();
-            reference::preprocess(frame, &self.recipe, &mut input).map(|()| start.elapsed())
+            reference::preprocess(frame, item.crop, &self.recipe, &mut input).map(|()| start.elapsed())
         })?;
         let (labelling, mut postprocess) = (self.labelling, Default::default());
         let until_outputs = median_time(|| {
             let (start, mut time) = (Instant::now(), Default::default());
-            self.run(std::slice::from_ref(frame), |head, placement, outputs| {
-                time = start.elapsed();
-                Results::of(head, outputs, rules, labelling, placement)
-                    .map(|_| postprocess = start.elapsed() - time)
-            })?;
+            self.run(
+                std::slice::from_ref(frame),
+                std::slice::from_ref(item),
+                |head, rules, placement, outputs| {
+                    time = start.elapsed();
+                    Results::of(head, outputs, rules, labelling, placement)
+                        .map(|_| postprocess = start.elapsed() - time)
+                },
+            )?;
             Ok(time)
         })?;
         let network = until_outputs.saturating_sub(preprocess);

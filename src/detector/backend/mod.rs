@@ -11,7 +11,7 @@ pub(crate) use crate::gpu::cuda::gpus;
 use gpu::{GpuOptions, JpegDecoder};
 use request::frame_by_frame;
 pub(crate) use request::{BatchSizes, Refusal, Request};
-pub(crate) use runner::{IN_FLIGHT, Lifetime, Runner, Stages, median_time};
+pub(crate) use runner::{BatchItem, IN_FLIGHT, Lifetime, Runner, Stages, median_time};
 
 /// A runner that is ready for its first frame.
 pub(crate) struct Opened {

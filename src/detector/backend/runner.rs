@@ -1,8 +1,10 @@
 //! What every back end does once it is open.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::statistics::percentile;
+use crate::data::crop::Crop;
 use crate::detector::reference::Kept;
 use crate::{Frame, Result, Rules};
 
@@ -14,6 +16,29 @@ pub(crate) const IN_FLIGHT: usize = 2;
 pub(crate) enum Lifetime {
     UntilSubmitted,
     UntilCollected,
+}
+
+/// One picture of a network's batch: a frame, or a tile of it.
+#[derive(Clone)]
+pub(crate) struct BatchItem {
+    /// The index of its frame. The items of one frame follow each other, and share its upload.
+    pub frame: usize,
+    pub crop: Crop,
+    /// Within a batch, they differ only in their thresholds and in `max_detections`.
+    pub rules: Arc<Rules>,
+}
+
+impl BatchItem {
+    /// One for each of `frames`, as it is.
+    pub fn wholes(frames: &[Frame<'_>], rules: Rules) -> Vec<Self> {
+        let rules = Arc::new(rules);
+        let whole = |(frame, pixels): (usize, &Frame<'_>)| Self {
+            frame,
+            crop: Crop::whole(pixels.size()),
+            rules: rules.clone(),
+        };
+        frames.iter().enumerate().map(whole).collect()
+    }
 }
 
 /// For each frame of a batch, the values of each output that the head reads.
@@ -29,20 +54,21 @@ pub(crate) trait Runner: Send {
 
     fn max_batch(&self) -> usize;
 
-    /// Starts 1 to `max_batch` frames. Fewer than [`IN_FLIGHT`] batches must be in flight.
-    fn submit(&mut self, frames: &[Frame<'_>], rules: &Rules, lifetime: Lifetime) -> Result<()>;
+    /// Starts 1 to `max_batch` items. Fewer than [`IN_FLIGHT`] batches must be in flight.
+    fn submit(&mut self, frames: &[Frame<'_>], items: &[BatchItem], lifetime: Lifetime) -> Result<()>;
 
-    /// Whether `collect` would return at once.
-    fn is_done(&self) -> bool;
+    /// Whether so many calls of `collect` would all return at once.
+    fn has_done(&self, batches: usize) -> bool;
 
-    /// Waits for the oldest batch, and hands over what is left of each of its frames after NMS.
+    /// Waits for the oldest batch, and hands over what is left of each of its items after NMS. An item may get
+    /// as many boxes as any in the batch asks for.
     fn collect(&mut self, each: &mut dyn FnMut(usize, Kept<'_>)) -> Result<()>;
 
     /// Runs one batch, with none in flight, for a self-check.
     fn raw_outputs(&mut self, frames: &[Frame<'_>]) -> Result<RawOutputs>;
 
-    /// Times each stage of one frame, with none in flight.
-    fn stages(&mut self, frame: &Frame<'_>, rules: &Rules) -> Result<Stages>;
+    /// Times each stage of one item, with none in flight.
+    fn stages(&mut self, frame: &Frame<'_>, item: &BatchItem) -> Result<Stages>;
 }
 
 /// The median of the times that `run` reports within about a quarter of a second, and at least five runs.

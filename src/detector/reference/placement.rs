@@ -1,12 +1,17 @@
 //! Where a picture lies in the network's input, and the way back.
 
 use super::NetworkBox;
+use crate::data::crop::Crop;
 use crate::model::preprocess::{Preprocess, Resize};
 use crate::{OrientedBox, SourceBox};
 
 /// A picture's place in the network's input. Each pair is x, then y.
+///
+/// The picture is a crop of a frame, and is called the source here. Only [`Self::frame_tap`] gives the frame's pixels.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Placement {
+    pub crop: Crop,
+    /// The crop's upright size.
     pub source: [u32; 2],
     /// The picture's size after resizing.
     pub size: [u32; 2],
@@ -27,8 +32,8 @@ pub(crate) struct Tap {
 }
 
 impl Placement {
-    pub fn new(recipe: &Preprocess, source: [u32; 2]) -> Self {
-        let network = [recipe.width, recipe.height];
+    pub fn new(recipe: &Preprocess, crop: Crop) -> Self {
+        let (network, source) = ([recipe.width, recipe.height], crop.size());
         let ratios = [0, 1].map(|axis| f64::from(network[axis]) / f64::from(source[axis]));
         let (tight, ratio) = if ratios[0] < ratios[1] { (0, ratios[0]) } else { (1, ratios[1]) };
         let size = [0, 1].map(|axis| {
@@ -44,6 +49,7 @@ impl Placement {
         let centred = recipe.resize != Resize::LetterboxTopLeft;
         let offset = [0, 1].map(|axis| if centred { (network[axis] - size[axis]) / 2 } else { 0 });
         Self {
+            crop,
             source,
             size,
             offset,
@@ -53,11 +59,24 @@ impl Placement {
 
     /// The tap of resized pixel `at` along `axis`. It is worked out in whole numbers, so that the host,
     /// which stages only the rows that are read, and the kernel that reads them always agree.
-    pub fn tap(&self, axis: usize, at: u32) -> Tap {
+    fn tap(&self, axis: usize, at: u32) -> Tap {
         let (source, size) = (self.source[axis], self.size[axis]);
         let position = ((2 * at + 1) * source).saturating_sub(size).min((source - 1) * 2 * size);
         let (first, rest) = ((position / (2 * size)) as usize, position % (2 * size));
         Tap { first, second: first + usize::from(rest > 0), weight: rest as f32 / (2 * size) as f32 }
+    }
+
+    /// The resized picture's lengths along the frame's x and y.
+    pub fn frame_lengths(&self) -> [u32; 2] {
+        self.crop.rotation.swap(self.size)
+    }
+
+    /// The frame's two columns (`axis` 0) or rows (1) under the resized pixel `at` along that axis of the frame.
+    pub fn frame_tap(&self, axis: usize, at: u32) -> Tap {
+        let (rotation, start) = (self.crop.rotation, self.crop.first_pixel()[axis] as usize);
+        let Tap { first, second, weight } = self.tap(rotation.swap([0, 1])[axis], at);
+        let in_frame = |index: usize| if rotation.reverses()[axis] { start - index } else { start + index };
+        Tap { first: in_frame(first), second: in_frame(second), weight }
     }
 
     /// The box in source pixels, clipped to the picture.

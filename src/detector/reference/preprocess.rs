@@ -1,6 +1,7 @@
-//! Resizes, reorders and normalises a frame. `kernels/preprocess.cu` is its twin.
+//! Crops, turns, resizes, reorders and normalises a frame. `kernels/preprocess.cu` is its twin.
 
 use super::{Placement, Tap};
+use crate::data::crop::Crop;
 use crate::model::preprocess::{Layout, Order, Preprocess};
 use crate::{Frame, Result};
 
@@ -11,16 +12,30 @@ fn planes(width: usize) -> Planes {
     [(); 3].map(|()| vec![0.0; width])
 }
 
-/// Fills `input`, which has `recipe.elements()` elements.
-pub(crate) fn preprocess(frame: &Frame<'_>, recipe: &Preprocess, input: &mut [f32]) -> Result<()> {
-    let placement = Placement::new(recipe, [frame.width(), frame.height()]);
+/// Fills `input`, which has `recipe.elements()` elements, with one `crop` of `frame`.
+pub(crate) fn preprocess(
+    frame: &Frame<'_>,
+    crop: Crop,
+    recipe: &Preprocess,
+    input: &mut [f32],
+) -> Result<()> {
+    let placement = Placement::new(recipe, crop);
     let mut rows = Rows::new(frame, &placement)?;
     let (width, height, channels) = (recipe.width as usize, recipe.height as usize, recipe.channels());
-    let mut line = planes(width);
-    for y in 0..height {
+    let (steps, channel_step) = match recipe.layout {
+        Layout::Nchw => ([1, width], width * height),
+        Layout::Nhwc => ([channels, width * channels], 1),
+    };
+    // The input is filled in lines that lie along the frame's rows. For a camera on its side, those are its columns.
+    let ([length, lines], [step, line_step]) =
+        (crop.rotation.swap([width, height]), crop.rotation.swap(steps));
+    let ([start, first_line], mut line) = (crop.rotation.swap(placement.offset), planes(length));
+    for index in 0..lines {
         line.iter_mut().for_each(|plane| plane.fill(recipe.pad));
-        if let Some(at) = (y as u32).checked_sub(placement.offset[1]).filter(|&at| at < placement.size[1]) {
-            rows.blend(placement.tap(1, at), &mut line, placement.offset[0] as usize);
+        if let Some(at) =
+            (index as u32).checked_sub(first_line).filter(|&at| at < placement.frame_lengths()[1])
+        {
+            rows.blend(placement.frame_tap(1, at), &mut line, start as usize);
         }
         let [red, green, blue] = &line;
         for channel in 0..channels {
@@ -28,16 +43,12 @@ pub(crate) fn preprocess(frame: &Frame<'_>, recipe: &Preprocess, input: &mut [f3
             let (mean, gain) = (recipe.mean[channel], 1.0 / recipe.std[channel]);
             let values = (red.iter().zip(green).zip(blue))
                 .map(|((r, g), b)| (r * weights[0] + g * weights[1] + b * weights[2] - mean) * gain);
+            let elements = input[channel * channel_step + index * line_step..].iter_mut();
             let store = |(element, value): (&mut f32, f32)| *element = value;
-            match recipe.layout {
-                Layout::Nchw => {
-                    input[(channel * height + y) * width..].iter_mut().zip(values).for_each(store)
-                }
-                Layout::Nhwc => input[y * width * channels + channel..]
-                    .iter_mut()
-                    .step_by(channels)
-                    .zip(values)
-                    .for_each(store),
+            match step {
+                // This one can be vectorised.
+                1 => elements.zip(values).for_each(store),
+                _ => elements.step_by(step).zip(values).for_each(store),
             }
         }
     }
@@ -67,7 +78,7 @@ struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     fn new(frame: &'a Frame<'a>, placement: &Placement) -> Result<Self> {
-        let taps: Vec<_> = (0..placement.size[0]).map(|at| placement.tap(0, at)).collect();
+        let taps: Vec<_> = (0..placement.frame_lengths()[0]).map(|at| placement.frame_tap(0, at)).collect();
         let resized = [(); 2].map(|()| (None, planes(taps.len())));
         Ok(Self {
             frame,

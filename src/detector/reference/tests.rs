@@ -1,15 +1,17 @@
 //! Properties of the resize, its inverse, decoding and NMS.
 
+use image::imageops;
 use proptest::prelude::*;
 
 use super::nms::suppress;
-use super::testing::{preprocessed, recipe, rules};
+use super::testing::{cropped, preprocessed, recipe, rules, seeded_crop};
 use super::*;
 use crate::base::choice::Choice;
+use crate::data::crop::Crop;
 use crate::data::detection::iou;
-use crate::data::frame::testing::config;
+use crate::data::frame::testing::{Seeded, config};
 use crate::model::head::{Activation, Axes, Coding, Head, Part, Scores, View};
-use crate::model::preprocess::Resize;
+use crate::model::preprocess::{Layout, Preprocess, Resize};
 use crate::settings::Value;
 use crate::{Encoding, Frame};
 
@@ -34,7 +36,7 @@ proptest! {
         let pixels: Vec<u8> = (0..height).flat_map(|y| (0..width).flat_map(move |x| [x as u8, y as u8, 255])).collect();
         let recipe = recipe(network.0, network.1, resize);
         let input = preprocessed(&Frame::new(&pixels, width, height, width as usize * 3, Encoding::Rgb8)?, &recipe);
-        let (placement, plane) = (Placement::new(&recipe, [width, height]), input.len() / 3);
+        let (placement, plane) = (Placement::new(&recipe, Crop::whole([width, height])), input.len() / 3);
         let inside = (0..plane).filter(|at| input[2 * plane + at] > 0.99);
         prop_assert_eq!(inside.clone().count() as u32, placement.size[0] * placement.size[1]);
         for at in inside {
@@ -49,14 +51,32 @@ proptest! {
     }
 
     #[test]
+    fn a_crop_gives_the_input_of_the_picture_that_was_cut_and_turned_first(
+        encoding in prop::sample::select(Encoding::ALL), resize in prop::sample::select(Resize::ALL),
+        size in [3..70u32, 3..70u32], network in (4..50u32, 4..50u32), channels_last: bool, seed: u64,
+    ) {
+        let (seeded, crop) = (Seeded::new(encoding, size[0], size[1], 3, seed), seeded_crop(size, seed));
+        let layout = if channels_last { Layout::Nhwc } else { Layout::Nchw };
+        let (recipe, window) = (Preprocess { layout, ..recipe(network.0, network.1, resize) }, crop.window);
+        let mut upright =
+            imageops::crop_imm(&seeded.frame().to_rgb()?, window.left, window.top, window.width, window.height).to_image();
+        (0..crop.rotation.degrees() / 90).for_each(|_| upright = imageops::rotate90(&upright));
+        let (width, height) = upright.dimensions();
+        let expected = preprocessed(&Frame::new(&upright, width, height, width as usize * 3, Encoding::Rgb8)?, &recipe);
+        for (found, expected) in cropped(&seeded.frame(), crop, &recipe).into_iter().zip(expected) {
+            prop_assert!((found - expected).abs() < 1e-6, "{} is not {} for {:?}", found, expected, crop);
+        }
+    }
+
+    #[test]
     fn boxes_come_back_inside_any_picture(
         resize in prop::sample::select(Resize::ALL), source in [1..=32_768u32, 1..=32_768u32], side in 1..=8_192u32,
         corners in [-1e30..1e30f32, -9e3..9e3f32, -9e3..9e3f32, -9e3..9e3f32],
     ) {
-        let placement = Placement::new(&recipe(side, side, resize), source);
+        let placement = Placement::new(&recipe(side, side, resize), Crop::whole(source));
         for (at, edge) in placement.to_source(NetworkBox(corners)).corners().into_iter().enumerate() {
             prop_assert!((0.0..=source[at % 2] as f32).contains(&edge));
-            prop_assert!(placement.tap(at % 2, placement.size[at % 2] - 1).second < source[at % 2] as usize);
+            prop_assert!(placement.frame_tap(at % 2, placement.size[at % 2] - 1).second < source[at % 2] as usize);
         }
     }
 

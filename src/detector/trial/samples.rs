@@ -6,6 +6,7 @@ use std::time::Duration;
 use ort::session::{RunOptions, Session};
 
 use super::frames;
+use crate::data::crop::Crop;
 use crate::detector::backend::cpu::{self, failed};
 use crate::detector::backend::gpu::{EngineProbe, GpuOptions};
 use crate::detector::reference;
@@ -105,7 +106,7 @@ impl<'a> Sampler<'a> {
         let batch = signature.inputs.iter().find(|input| input.name == recipe.input);
         let batch = batch.map_or(1, |input| input.shape[0].max(1) as usize);
         let run = |frame: &Image| {
-            reference::preprocess(&frame.frame(), recipe, &mut pixels)?;
+            reference::preprocess(&frame.frame(), Crop::whole(frame.frame().size()), recipe, &mut pixels)?;
             let mut inputs =
                 vec![(recipe.input.as_str(), recipe.shape(batch).to_vec(), pixels.repeat(batch))];
             let size = [recipe.width as f32, recipe.height as f32].repeat(batch);

@@ -2,6 +2,7 @@
 
 use ort::session::Session;
 
+use crate::data::crop::Crop;
 use crate::detector::backend::cpu;
 use crate::detector::reference;
 use crate::model::preprocess::Preprocess;
@@ -36,7 +37,7 @@ impl<'a> Calibrator<'a> {
     pub fn add(&mut self, frame: &Frame<'_>) -> Result<()> {
         let (recipe, batch) = (self.recipe, self.batch);
         let mut image = vec![0.0; recipe.elements()];
-        reference::preprocess(frame, recipe, &mut image)?;
+        reference::preprocess(frame, Crop::whole(frame.size()), recipe, &mut image)?;
         let (images, sizes) =
             (image.repeat(batch), [recipe.width as f32, recipe.height as f32].repeat(batch));
         let mut inputs = vec![cpu::tensor(&self.session, &recipe.input, &recipe.shape(batch), &images)?];

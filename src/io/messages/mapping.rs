@@ -6,6 +6,7 @@ use nalgebra::{Isometry3, Matrix3, Matrix6};
 
 use super::layout::*;
 use crate::Detection;
+use crate::data::crop::Rotation;
 use crate::data::object::Label;
 use crate::data::position::Position;
 use crate::settings::ClassId;
@@ -65,20 +66,22 @@ pub(super) fn with_covariance(pose: Pose, covariance: Matrix3<f64>) -> PoseWithC
 
 /// A frame's positions, in the frame of `header`, where the camera is at `camera`.
 ///
-/// A box has the camera's axes. Its size is its width, its height, and 0 along the optical axis.
+/// A box has the camera's axes. Its size is its width, its height, and 0 along the optical axis. For a camera that
+/// `rotation` says is on its side, the first two change places.
 pub(crate) fn detections_3d(
     header: &Header,
-    camera: &Isometry3<f64>,
+    (camera, rotation): (&Isometry3<f64>, Rotation),
     placed: &[(&Detection, Position)],
     class_id: ClassId,
 ) -> Detection3DArray {
     let map = |(found, position): &(&Detection, Position)| {
         let (centre, covariance) = position.seen_from(camera);
         let pose = Pose { position: centre.into(), orientation: camera.rotation.into() };
+        let [x, y] = rotation.swap([position.width, position.height]);
         Detection3D {
             header: header.clone(),
             results: results(&Label::of(found), class_id, with_covariance(pose, covariance)),
-            bbox: BoundingBox3D { center: pose, size: [position.width, position.height, 0.0].into() },
+            bbox: BoundingBox3D { center: pose, size: [x, y, 0.0].into() },
             id: id(found),
         }
     };
@@ -133,8 +136,12 @@ mod tests {
         let covariance = [[1.0, 0.1, 0.2], [0.1, 2.0, 0.3], [0.2, 0.3, 3.0]];
         let position = Position { centre: [1.0, 2.0, 3.0], width: 0.5, height: 1.5, covariance };
         let found = Detection { track_id: Some(7), ..Detection::new(0, "person", 0.5, [0.0; 4].into()) };
-        let array =
-            detections_3d(&Header::default(), &Isometry3::identity(), &[(&found, position)], ClassId::Name);
+        let array = detections_3d(
+            &Header::default(),
+            (&Isometry3::identity(), Rotation::None),
+            &[(&found, position)],
+            ClassId::Name,
+        );
         let Detection3D { results, bbox, id, .. } = &array.detections[0];
         assert_eq!((bbox.center.position.z, bbox.center.orientation.w, &**id), (3.0, 1.0, "7"));
         assert_eq!((bbox.size, results[0].pose.pose), (Vector3 { x: 0.5, y: 1.5, z: 0.0 }, bbox.center));

@@ -85,12 +85,22 @@ impl<E, F> Scheduler<E, F> {
     pub fn set_enabled(&mut self, enabled: bool) {
         self.enabled = enabled;
         if !enabled {
-            for camera in &mut self.cameras {
-                camera.counts.dropped += (camera.encoded.len() + camera.ready.len()) as u64;
-                camera.encoded.clear();
-                camera.ready.clear();
-            }
+            (0..self.cameras.len()).for_each(|camera| self.drop_waiting(camera));
         }
+    }
+
+    pub fn drop_waiting(&mut self, camera: usize) {
+        let camera = &mut self.cameras[camera];
+        camera.counts.dropped += (camera.encoded.len() + camera.ready.len()) as u64;
+        camera.encoded.clear();
+        camera.ready.clear();
+    }
+
+    /// Counts a frame that its camera's settings leave out.
+    pub fn skip(&mut self, camera: usize) {
+        let counts = &mut self.cameras[camera].counts;
+        counts.received += 1;
+        counts.dropped += 1;
     }
 
     /// Takes a frame in. Returns the frame that is dropped for it, to be freed outside any lock.
@@ -120,7 +130,7 @@ impl<E, F> Scheduler<E, F> {
         dropped
     }
 
-    /// FrameCounts a frame that is unusable on arrival. It displaces nothing.
+    /// Counts a frame that is unusable on arrival. It displaces nothing.
     pub fn reject(&mut self, camera: usize) {
         let counts = &mut self.cameras[camera].counts;
         counts.received += 1;

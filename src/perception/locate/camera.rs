@@ -3,13 +3,11 @@
 use nalgebra::{Vector2, Vector3};
 
 use super::{Distortion, Unlocated};
-use crate::SourceBox;
+use crate::data::crop::Crop;
 use crate::io::messages::CameraInfo;
 
 /// How far, as a fraction, an image's shape may be from the calibrated one and still count as resized.
 const SHAPE_TOLERANCE: f64 = 0.01;
-/// A detector ends the box of a cut-off object short of the edge, by up to this share of the image's shorter side.
-const EDGE_MARGIN: f32 = 0.02;
 
 /// What `sensor_msgs/CameraInfo` says of a camera.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +73,8 @@ pub struct Camera {
     /// Where the rays start: not zero for the second camera of a rectified stereo pair.
     pub(super) origin: Vector3<f64>,
     pub(super) image_size: Vector2<f64>,
+    /// The part of the images that is looked at, and which way is up in it.
+    pub(super) region: Crop,
 }
 
 impl Camera {
@@ -101,6 +101,7 @@ impl Camera {
             distortion,
             origin: Vector3::new(-tx / fx, -ty / fy, 0.0),
             image_size: vector(image_size),
+            region: Crop::whole(image_size.into()),
         })
     }
 
@@ -136,16 +137,16 @@ impl Camera {
             .fold(1.0, f64::min)
     }
 
-    pub(super) fn cut_edges(&self, bounds: &SourceBox) -> [bool; 4] {
-        cut_edges(bounds, (self.image_size.x as u32, self.image_size.y as u32))
+    /// The same camera, for boxes that were found in this `region` of its images.
+    pub(super) fn looking_at(self, region: Crop) -> Self {
+        Self { region, ..self }
     }
-}
 
-/// Whether the object may go on beyond the image's left, top, right and bottom.
-pub(crate) fn cut_edges(bounds: &SourceBox, (width, height): (u32, u32)) -> [bool; 4] {
-    let margin = (EDGE_MARGIN * width.min(height) as f32).max(1.0);
-    [bounds.left, bounds.top, width as f32 - bounds.right, height as f32 - bounds.bottom]
-        .map(|gap| gap <= margin)
+    /// The unit ray through a point of the region's upright picture.
+    pub(super) fn upright_ray(&self, x: f64, y: f64) -> Result<Vector3<f64>, Unlocated> {
+        let [x, y] = self.region.point_to_source([x, y]);
+        self.ray(x, y)
+    }
 }
 
 fn vector((x, y): (u32, u32)) -> Vector2<f64> {

@@ -92,7 +92,8 @@ struct Histogram {
 }
 
 impl Histogram {
-    fn count(&mut self, found: &Detection, returns: &Returns) {
+    /// `downward` is the direction in the image that is down in the world.
+    fn count(&mut self, found: &Detection, returns: &Returns, downward: [f32; 2]) {
         self.bins.fill(Tally::default());
         self.ranges.clear();
         let [middle_x, middle_y] = found.bounds.centre();
@@ -112,7 +113,10 @@ impl Histogram {
                 tally.weight += match (&found.mask, &found.oriented) {
                     (Some(mask), _) if mask.contains(x as u32, y as u32) => 1.0,
                     (None, Some(turned)) if turned.contains(x, y) => 1.0,
-                    (None, None) => (1.0 - across * across) * (1.0 - down * down) * (1.0 - TOP_WEIGHT * down),
+                    (None, None) => {
+                        let low = across * downward[0] + down * downward[1];
+                        (1.0 - across * across) * (1.0 - down * down) * (1.0 - TOP_WEIGHT * low)
+                    }
                     _ => continue,
                 };
                 tally.inside += 1;
@@ -162,6 +166,8 @@ impl Histogram {
 /// A box and its best layer.
 struct Measured {
     bounds: SourceBox,
+    /// The same in the upright picture.
+    upright: SourceBox,
     ray: Vector3<f64>,
     range: f32,
     deviation: f32,
@@ -172,9 +178,9 @@ impl Measured {
     /// A lidar may not see past an object that the camera does see past. A box that lies mostly within a nearer one
     /// and has its range may then have no returns of its own. This is how much further away its height then puts it.
     fn doubt_behind(&self, other: &Self) -> f32 {
-        let (own, front) = (&self.bounds, &other.bounds);
-        let covered = (own.right.min(front.right) - own.left.max(front.left)).max(0.0)
-            * (own.bottom.min(front.bottom) - own.top.max(front.top)).max(0.0);
+        let (own, front) = (&self.upright, &other.upright);
+        let shared = own.intersection(front);
+        let covered = shared.width().max(0.0) * shared.height().max(0.0);
         let is_hidden = covered > own.width() * own.height() / 2.0
             && front.bottom > own.bottom
             && (self.range - other.range).abs() < self.expected.layer_depth(self.range);
@@ -197,17 +203,19 @@ impl Camera {
             return Vec::new();
         }
         let returns = sweep.project(self);
+        let downward = self.region.rotation.direction_in_frame([0.0, 1.0]).map(|part| part as f32);
         let mut histogram =
             Histogram { bins: [Tally::default(); BINS], ranges: Vec::new(), layers: Vec::new() };
         let measure = |found: &Detection| {
             let [x, y] = found.bounds.centre().map(f64::from);
-            let (ray, [_, top, _, bottom]) = (self.ray(x, y)?, self.cut_edges(&found.bounds));
+            let (ray, [_, top, _, bottom]) = (self.ray(x, y)?, self.region.cut_edges(&found.bounds));
             let extent = self.extent(&found.bounds, ray)?.map(|side| side as f32);
             let expected = Expected { extent, size: sizes.get(&found.class), is_cut_off: top || bottom };
-            histogram.count(found, &returns);
+            histogram.count(found, &returns, downward);
             histogram.find_layers(&expected);
             let (range, deviation) = histogram.range().ok_or(Unlocated::NoReturns)?;
-            Ok(Measured { bounds: found.bounds, ray, range, deviation, expected })
+            let upright = self.region.box_to_upright(&found.bounds);
+            Ok(Measured { bounds: found.bounds, upright, ray, range, deviation, expected })
         };
         let all: Vec<Result<_, Unlocated>> = detections.iter().map(measure).collect();
         let locate = |one: &Result<Measured, Unlocated>| {

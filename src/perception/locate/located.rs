@@ -4,6 +4,7 @@ use nalgebra::Isometry3;
 
 use super::{Position, Unlocated};
 use crate::Detection;
+use crate::data::crop::Crop;
 use crate::io::messages::Header;
 
 /// Where a camera was in some frame, when it took a picture.
@@ -18,8 +19,8 @@ pub(crate) struct CameraPose {
 pub(crate) struct Located<T> {
     pub tag: T,
     pub header: Header,
-    /// The frame's width and height.
-    pub size: (u32, u32),
+    /// The part of the frame that was looked at.
+    pub region: Crop,
     pub detections: Vec<Detection>,
     /// One for each detection in the camera's optical frame, or the reason why the whole frame has none.
     pub positions: Result<Vec<Result<Position, Unlocated>>, Unlocated>,

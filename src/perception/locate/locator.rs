@@ -127,7 +127,8 @@ impl<T> Locator<T> {
 
     fn camera(&self, frame: &Unplaced<T>) -> Result<Camera, Unlocated> {
         let calibration = self.calibration.as_ref().ok_or(Unlocated::NoCameraInfo)?;
-        Camera::new(calibration.as_ref().map_err(Clone::clone)?, self.view, frame.size)
+        Camera::new(calibration.as_ref().map_err(Clone::clone)?, self.view, frame.region.frame.into())
+            .map(|camera| camera.looking_at(frame.region))
     }
 
     fn no_scan(&self, stamp_ns: i64) -> Unlocated {
@@ -157,6 +158,7 @@ impl<T> Locator<T> {
 pub(crate) fn fuzz_positions(data: &[u8]) {
     use super::Mounting;
     use crate::Detection;
+    use crate::data::crop::Crop;
     use crate::io::messages::{PointCloud2, decode};
 
     let pinhole =
@@ -177,7 +179,13 @@ pub(crate) fn fuzz_positions(data: &[u8]) {
             _ => {}
         }
         let detections = vec![Detection::new(0, "car", 1.0, [8.0, 8.0, 64.0, 40.0].into())];
-        let frame = Unplaced { tag: (), header: header.clone(), size: (64, 48), detections, ranges: None };
+        let frame = Unplaced {
+            tag: (),
+            header: header.clone(),
+            region: Crop::whole([64, 48]),
+            detections,
+            ranges: None,
+        };
         for frame in locator.detections(frame, &mut tree).into_iter().chain(locator.finish(&tree)) {
             for (_, position) in frame.placed().into_iter().flatten() {
                 assert!(position.centre.iter().all(|metres| metres.is_finite()), "{position:?}");

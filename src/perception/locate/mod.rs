@@ -24,7 +24,6 @@ mod sweep;
 mod tests;
 
 pub use crate::data::position::Position;
-pub(crate) use camera::cut_edges;
 pub use camera::{Calibration, Camera, View};
 pub use depth::{DepthEncoding, DepthImage};
 pub use lens::Distortion;

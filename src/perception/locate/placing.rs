@@ -8,6 +8,7 @@ use super::located::{CameraPose, Located};
 use super::scans::{Ranges, Scan};
 use super::{Camera, Mounting, Position, Sweep, Unlocated};
 use crate::Detection;
+use crate::data::crop::Crop;
 use crate::io::messages::Header;
 use crate::perception::transforms::{TransformTree, frame_name};
 use crate::settings::ClassSizes;
@@ -47,8 +48,8 @@ pub(crate) struct Placing {
 pub(crate) struct Unplaced<T> {
     pub tag: T,
     pub header: Header,
-    /// The frame's width and height.
-    pub size: (u32, u32),
+    /// The part of the frame that was looked at.
+    pub region: Crop,
     pub detections: Vec<Detection>,
     /// Gets each detection's distance from the camera, or none at all if the frame has no positions.
     pub ranges: Option<Sender<Vec<Option<f64>>>>,
@@ -101,7 +102,7 @@ impl Placing {
     /// `scan` is an error where the method needs none.
     pub(super) fn place<T>(
         &self,
-        Unplaced { tag, header, size, detections, ranges }: Unplaced<T>,
+        Unplaced { tag, header, region, detections, ranges }: Unplaced<T>,
         camera: Result<Camera, Unlocated>,
         scan: Result<&Scan, Unlocated>,
         tree: &TransformTree,
@@ -115,7 +116,7 @@ impl Placing {
             doubt: None,
             tag,
             header,
-            size,
+            region,
             detections,
         };
         let limit = |position: Result<Position, Unlocated>| match position? {
@@ -151,14 +152,19 @@ impl Placing {
                 let to_camera = self.sweep_to_camera(&scan.header, &frame.header, tree)?;
                 let in_fixed = frame.in_fixed.iter().flatten().next();
                 let up = in_fixed.map(|camera| camera.pose.inverse_transform_vector(&Vector3::z()));
-                Ok(camera.locate_in_sweep(&frame.detections, &Sweep::at(points, &to_camera, up), &self.sizes))
+                Ok(camera.locate_in_sweep(
+                    &frame.detections,
+                    &Sweep::at(points, &to_camera, up, frame.region.rotation),
+                    &self.sizes,
+                ))
             }
             Ranges::Depth(depth) => {
                 let (depth, detections) = (depth.as_ref().map_err(Clone::clone)?, frame.detections.iter());
                 let place = |point| camera.locate_keypoint_in_depth(point, depth).ok();
                 frame.keypoints =
                     detections.clone().map(|found| found.keypoints.iter().map(place).collect()).collect();
-                frame.doubt = misalignment((&frame.header, frame.size), (&scan.header, depth.size()));
+                frame.doubt =
+                    misalignment((&frame.header, frame.region.frame.into()), (&scan.header, depth.size()));
                 Ok(detections.map(|found| camera.locate_object_in_depth(found, depth)).collect())
             }
         }
@@ -171,7 +177,7 @@ fn on_ground<T>(
     mounting: Option<Mounting>,
 ) -> Result<Vec<Result<Position, Unlocated>>, Unlocated> {
     let mounting = match mounting {
-        Some(mounting) => mounting,
+        Some(mounting) => mounting.turned(frame.region.rotation),
         None => {
             let CameraPose { header, pose } = frame.in_target.as_ref().map_err(Clone::clone)?;
             Mounting::over(pose).ok_or_else(|| Unlocated::UnderGround(header.frame_id.clone()))?

@@ -4,6 +4,7 @@ use nalgebra::{Isometry3, Matrix3, Vector3};
 
 use super::depth::Sample;
 use super::{Camera, DepthImage, Position, Unlocated};
+use crate::data::crop::Rotation;
 use crate::{Detection, Error, Keypoint, Result, SourceBox};
 
 /// The standard deviation of a box's edge or centre, as a share of the box's size. At least a pixel.
@@ -43,6 +44,12 @@ impl Mounting {
         Ok(Self { height, down: Vector3::new(0.0, pitch.cos(), pitch.sin()) })
     }
 
+    /// The same for a camera that is rolled so that its picture needs this `rotation`.
+    pub(super) fn turned(self, rotation: Rotation) -> Self {
+        let [x, y] = rotation.direction_in_frame([self.down.x, self.down.y]);
+        Self { down: Vector3::new(x, y, self.down.z), ..self }
+    }
+
     /// A camera that has this `pose` in a frame whose plane z = 0 is the ground, if it is above that.
     pub(super) fn over(pose: &Isometry3<f64>) -> Option<Self> {
         let (height, down) = (pose.translation.z, pose.inverse_transform_vector(&-Vector3::z()));
@@ -50,7 +57,7 @@ impl Mounting {
     }
 }
 
-/// A box in the form that the geometry needs.
+/// A box in the upright picture, in the form that the geometry needs.
 struct Outline {
     left: f64,
     top: f64,
@@ -60,14 +67,12 @@ struct Outline {
     y: f64,
 }
 
-impl Outline {
-    fn new(bounds: &SourceBox) -> Self {
-        let [left, top, right, bottom] = bounds.corners().map(f64::from);
-        Self { left, top, right, bottom, x: (left + right) / 2.0, y: (top + bottom) / 2.0 }
-    }
-}
-
 impl Camera {
+    fn outline(&self, bounds: &SourceBox) -> Outline {
+        let [left, top, right, bottom] = self.region.box_to_upright(bounds).corners().map(f64::from);
+        Outline { left, top, right, bottom, x: (left + right) / 2.0, y: (top + bottom) / 2.0 }
+    }
+
     /// Puts the object on the ray through its box's centre, at the median depth inside the box.
     pub fn locate_in_depth(&self, bounds: &SourceBox, depth: &DepthImage<'_>) -> Result<Position, Unlocated> {
         self.locate_at(bounds, depth.sample(self.fractions(bounds)))
@@ -117,8 +122,9 @@ impl Camera {
     }
 
     fn locate_at(&self, bounds: &SourceBox, sample: Option<Sample>) -> Result<Position, Unlocated> {
-        let (b, sample) = (Outline::new(bounds), sample.ok_or(Unlocated::NoValidDepth)?);
-        let (ray, centre) = self.at_depth(b.x, b.y, sample.depth)?;
+        let ([left, top, right, bottom], sample) =
+            (bounds.corners().map(f64::from), sample.ok_or(Unlocated::NoValidDepth)?);
+        let (ray, centre) = self.at_depth((left + right) / 2.0, (top + bottom) / 2.0, sample.depth)?;
         self.on_ray(bounds, centre, sample.spread.max(DEPTH_NOISE * sample.depth) / ray.z)
     }
 
@@ -129,12 +135,12 @@ impl Camera {
         centre: Vector3<f64>,
         along: f64,
     ) -> Result<Position, Unlocated> {
-        self.position(&Outline::new(bounds), centre, self.extent(bounds, centre)?, centre.normalize(), along)
+        self.position(&self.outline(bounds), centre, self.extent(bounds, centre)?, centre.normalize(), along)
     }
 
     /// The width and height of a box at the depth of `centre`.
     pub(super) fn extent(&self, bounds: &SourceBox, centre: Vector3<f64>) -> Result<[f64; 2], Unlocated> {
-        let b = Outline::new(bounds);
+        let b = self.outline(bounds);
         Ok([
             self.span(centre, (b.left, b.y), (b.right, b.y))?,
             self.span(centre, (b.x, b.top), (b.x, b.bottom))?,
@@ -143,8 +149,8 @@ impl Camera {
 
     /// Stands the object upright where the ray under its box meets the ground.
     pub fn locate_on_ground(&self, bounds: &SourceBox, mounting: &Mounting) -> Result<Position, Unlocated> {
-        let (b, down) = (Outline::new(bounds), mounting.down);
-        let ray = self.ray(b.x, b.bottom)?;
+        let (b, down) = (self.outline(bounds), mounting.down);
+        let ray = self.upright_ray(b.x, b.bottom)?;
         let descent = ray.dot(&down);
         if descent <= 1e-6 {
             return Err(Unlocated::AboveHorizon);
@@ -152,8 +158,8 @@ impl Camera {
         let foot = ray * (mounting.height / descent);
 
         // The object ends where the vertical through its foot meets the plane of the box's top edge.
-        let head = self.ray(b.x, b.top)?;
-        let normal = head.cross(&self.ray(b.x + 1.0, b.top)?);
+        let head = self.upright_ray(b.x, b.top)?;
+        let normal = head.cross(&self.upright_ray(b.x + 1.0, b.top)?);
         let rise = foot.dot(&normal) / down.dot(&normal);
         let height = if rise.is_finite() && rise >= 0.0 && (foot - down * rise).dot(&head) > 0.0 {
             rise
@@ -165,18 +171,19 @@ impl Camera {
         let width = self.span(centre, (b.left, b.y), (b.right, b.y))?;
 
         // An error in the ray's angle moves the foot along the ground by range² / height for each radian.
-        let edge = ray.angle(&self.ray(b.x, b.bottom - 1.0)?) * (BOX_NOISE * (b.bottom - b.top)).max(1.0);
+        let edge =
+            ray.angle(&self.upright_ray(b.x, b.bottom - 1.0)?) * (BOX_NOISE * (b.bottom - b.top)).max(1.0);
         let mut along = foot.norm_squared() / mounting.height * edge.hypot(PITCH_NOISE);
         let level = foot - down * mounting.height;
-        if let [.., true] = self.cut_edges(bounds) {
+        if let [.., true] = self.region.cut_edges(bounds) {
             along = along.max(CUT_OFF_NOISE * level.norm());
         }
         self.position(&b, centre, [width, height], level.try_normalize(1e-9).unwrap_or(ray), along)
     }
 
-    /// The distance between two points of the image, at the depth of `centre`.
+    /// The distance between two points of the upright picture, at the depth of `centre`.
     fn span(&self, centre: Vector3<f64>, from: (f64, f64), to: (f64, f64)) -> Result<f64, Unlocated> {
-        let (from, to) = (self.ray(from.0, from.1)?, self.ray(to.0, to.1)?);
+        let (from, to) = (self.upright_ray(from.0, from.1)?, self.upright_ray(to.0, to.1)?);
         Ok(if from.z.min(to.z).min(centre.z / centre.norm()) > LEAST_FORWARD {
             (from / from.z - to / to.z).norm() * centre.z
         } else {

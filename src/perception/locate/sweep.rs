@@ -3,6 +3,7 @@
 use nalgebra::{Isometry3, Matrix3, Vector3};
 
 use super::Camera;
+use crate::data::crop::Rotation;
 
 /// The nearest and the furthest return that counts, in metres.
 pub(super) const RANGES: std::ops::Range<f32> = 0.125..512.0;
@@ -36,16 +37,28 @@ impl<'a> Sweep<'a> {
     ///
     /// Of the points' three axes, the one that is nearest to upright in the image is taken for the vertical.
     pub fn new(points: &'a [[f32; 3]], to_camera: [[f64; 4]; 3]) -> Self {
+        Self::turned(points, to_camera, Rotation::None)
+    }
+
+    /// The same for a camera whose picture needs this `rotation`.
+    fn turned(points: &'a [[f32; 3]], to_camera: [[f64; 4]; 3], rotation: Rotation) -> Self {
         let turn = Matrix3::from_fn(|row, column| to_camera[row][column] as f32);
-        let vertical = turn.row(1).transpose().iamax();
-        let up = turn.column(vertical) * -turn[(1, vertical)].signum();
+        let [x, y] = rotation.direction_in_frame([0.0, -1.0]);
+        let upward = turn.tr_mul(&Vector3::new(x as f32, y as f32, 0.0));
+        let up = turn.column(upward.iamax()) * upward[upward.iamax()].signum();
         Self { points, turn, shift: Vector3::from_fn(|row, _| to_camera[row][3] as f32), up }
     }
 
     /// The same from a pose, and from the vertical in the optical frame where TF knows it.
-    pub(super) fn at(points: &'a [[f32; 3]], to_camera: &Isometry3<f64>, up: Option<Vector3<f64>>) -> Self {
+    pub(super) fn at(
+        points: &'a [[f32; 3]],
+        to_camera: &Isometry3<f64>,
+        up: Option<Vector3<f64>>,
+        rotation: Rotation,
+    ) -> Self {
         let matrix = to_camera.to_homogeneous();
-        let sweep = Self::new(points, std::array::from_fn(|row| matrix.row(row).transpose().into()));
+        let sweep =
+            Self::turned(points, std::array::from_fn(|row| matrix.row(row).transpose().into()), rotation);
         Self { up: up.map_or(sweep.up, Vector3::cast), ..sweep }
     }
 

@@ -202,7 +202,13 @@ impl Streams {
     fn frame(&mut self, ms: i64) -> Pairs {
         let found = Detection::new(0, "person", 0.9, around([650.0, 625.0]));
         pairs(self.0.detections(
-            Unplaced { tag: ms, header: header(ms), size: SIZE, detections: vec![found], ranges: None },
+            Unplaced {
+                tag: ms,
+                header: header(ms),
+                region: crate::data::crop::Crop::whole(SIZE.into()),
+                detections: vec![found],
+                ranges: None,
+            },
             &mut self.1,
         ))
     }

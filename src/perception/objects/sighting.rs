@@ -5,9 +5,10 @@ use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI};
 use nalgebra::{Isometry3, Matrix3, Vector3};
 
 use crate::Detection;
+use crate::data::crop::Crop;
 use crate::data::object::{Cuboid, Label};
 use crate::data::road_user::RoadUser;
-use crate::perception::locate::{Located, Position, cut_edges};
+use crate::perception::locate::{Located, Position};
 use crate::settings::ClassSizes;
 
 /// How far a centre may be from where its class's size puts it: a standard deviation, as a share of that size.
@@ -60,19 +61,15 @@ impl Sighting {
             })
         };
         let single = placed.iter().filter(|(found, _)| !has_better_twin(found));
-        single.map(|(found, position)| Self::new(found, position, frame.size, camera)).collect()
+        single.map(|(found, position)| Self::new(found, position, frame.region, camera)).collect()
     }
 
-    pub(super) fn new(
-        found: &Detection,
-        position: &Position,
-        image: (u32, u32),
-        camera: &Isometry3<f64>,
-    ) -> Self {
+    pub(super) fn new(found: &Detection, position: &Position, region: Crop, camera: &Isometry3<f64>) -> Self {
         let ((surface, covariance), axis) = (position.seen_from(camera), camera * Vector3::z());
-        let [left, top, right, bottom] = cut_edges(&found.bounds, image);
+        let [left, top, right, bottom] = region.cut_edges(&found.bounds);
         // A position's width is in the plane of its depth, which the line of sight meets at a slant.
-        let [x, _, z] = position.centre;
+        let [x, y, z] = position.centre;
+        let [x, _] = region.rotation.swap([x, y]);
         let slant = Some(z / x.hypot(z)).filter(|cosine| *cosine > 0.1).unwrap_or(1.0);
         Self {
             label: Label::of(found),

@@ -41,6 +41,12 @@ fn nested_namespaces_and_cameras_are_joined() {
 }
 
 #[test]
+fn other_nodes_names_that_resemble_later_settings_are_still_left_to_them() {
+    let text = "/**: {ros__parameters: {device: 1, enable: true, files: a, manager: b, max_ranges: 3, roi: [1, 2, 3, 4]}}";
+    assert_eq!(settings(text).map(|found| (found.device, found.roi)).unwrap(), (1, Some([1, 2, 3, 4])));
+}
+
+#[test]
 fn renamed_detector_is_told_by_its_parameters() {
     let text =
         "lidar: {ros__parameters: {rpm: 600, model: vlp16}}\neyes: {ros__parameters: {max_detections: 7}}";

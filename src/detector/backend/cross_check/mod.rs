@@ -9,7 +9,7 @@ mod needs_testdata;
 
 use serde::{Deserialize, Serialize};
 
-use super::runner::{Lifetime, Runner};
+use super::runner::{BatchItem, Lifetime, Runner};
 use crate::detector::reference::Candidate;
 use crate::detector::shapes;
 use crate::{Image, Model, Result, Rules};
@@ -75,7 +75,8 @@ fn boxes(
     let mut boxes = Vec::new();
     for seed in 0..PICTURES {
         let picture = picture(seed)?;
-        runner.submit(&[picture.frame()], rules, Lifetime::UntilCollected)?;
+        let frames = [picture.frame()];
+        runner.submit(&frames, &BatchItem::wholes(&frames, rules.clone()), Lifetime::UntilCollected)?;
         runner.collect(&mut |_, kept| boxes.push(kept.boxes.to_vec()))?;
     }
     Ok(boxes)

@@ -137,8 +137,11 @@ impl Kernels {
     /// # Safety
     /// The mailbox must be for the same batch and classes, and its frames must point to their pixels.
     pub unsafe fn preprocess(&self, mailbox: &Mailbox, frames: usize) -> Result<()> {
-        let (from, job, words) =
-            (mailbox.job_address(), self.job.address(), (self.job.len() / size_of::<u64>()) as u32);
+        let (from, job, words) = (
+            mailbox.job_address(),
+            self.job.address(),
+            (mailbox.bytes_read(frames) / size_of::<u64>()) as u32,
+        );
         let threads = [self.recipe.width, self.recipe.height, frames as u32];
         // SAFETY: the arguments are those of the kernels. The caller vouches for the mailbox and its frames, and
         // the caller of `new` for the input tensor.

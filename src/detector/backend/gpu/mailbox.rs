@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use super::abi;
 use super::rooms::{self, Rooms};
 use crate::base::limits;
+use crate::detector::backend::runner::BatchItem;
 use crate::detector::reference::{Candidate, Kept};
 use crate::detector::rules::ClassRule;
 use crate::gpu::cuda::{Device, PinnedBuffer};
@@ -13,7 +14,7 @@ use crate::{Error, Result, Rules};
 
 /// Kernels read and write it directly, so while its batch is in flight only `is_answered` may be called.
 pub(super) struct Mailbox {
-    /// An [`abi::Job`], a frame for each of the batch, and the class rules.
+    /// An [`abi::Job`], a frame for each of the batch, and each frame's class rules.
     job: PinnedBuffer,
     /// A count for each frame, and then each frame's boxes.
     results: PinnedBuffer,
@@ -52,7 +53,13 @@ impl Mailbox {
     }
 
     pub fn job_bytes(frames: usize, classes: usize) -> usize {
-        Self::rules_offset(frames) + (classes + 1) * size_of::<ClassRule>()
+        Self::rules_offset(frames) + frames * (classes + 1) * size_of::<ClassRule>()
+    }
+
+    /// How much of the job a batch of `frames` reads.
+    pub fn bytes_read(&self, frames: usize) -> usize {
+        Self::rules_offset(self.frames)
+            + frames.min(self.frames) * (self.classes + 1) * size_of::<ClassRule>()
     }
 
     pub fn job_address(&self) -> u64 {
@@ -64,34 +71,32 @@ impl Mailbox {
         (self.results.address(), self.results.address() + (self.frames * size_of::<u32>()) as u64)
     }
 
-    /// Writes the job. Without rules, nothing is a candidate.
-    pub fn post(&mut self, frames: &[abi::Frame], rules: Option<&Rules>) -> Result<()> {
-        let rules_offset = Self::rules_offset(self.frames);
+    /// Writes the job. `frames` has the pixels of each of `items`.
+    pub fn post(&mut self, frames: &[abi::Frame], items: &[BatchItem]) -> Result<()> {
+        let (rules_offset, all) = (Self::rules_offset(self.frames), items.iter().map(|item| &*item.rules));
         self.posted = frames.len().min(self.frames);
-        self.makes_masks = rules.is_some_and(|rules| rules.makes_masks);
-        let max_detections = rules.map_or(0, |rules| rules.max_detections.min(Self::CAPACITY));
+        self.makes_masks = all.clone().any(|rules| rules.makes_masks);
+        let max_detections =
+            all.clone().map(|rules| rules.max_detections).max().unwrap_or(0).min(Self::CAPACITY);
         self.rooms.iter_mut().try_for_each(|rooms| rooms.prepare_for(max_detections))?;
         let job = abi::Job {
             frames: self.posted as u32,
             max_detections: max_detections as u32,
-            class_agnostic: rules.is_some_and(|rules| rules.class_agnostic).into(),
+            class_agnostic: all.clone().any(|rules| rules.class_agnostic).into(),
             classes: self.classes as u32,
-            iou_threshold: rules.map_or(0.0, |rules| rules.iou_threshold),
-            lowest_threshold: rules.map_or(f32::INFINITY, Rules::lowest_threshold),
+            iou_threshold: items.first().map_or(0.0, |item| item.rules.iou_threshold),
+            lowest_threshold: all.clone().map(Rules::lowest_threshold).fold(f32::INFINITY, f32::min),
             rules_offset: rules_offset as u32,
             makes_masks: self.makes_masks.into(),
             rooms: 0,
             room_words: 0,
         };
         let (header, rest) = self.job.split_at_mut(size_of::<abi::Job>());
-        let (slots, table) = rest.split_at_mut(rules_offset - header.len());
+        let (slots, tables) = rest.split_at_mut(rules_offset - header.len());
         header.copy_from_slice(bytemuck::bytes_of(&job));
         bytemuck::cast_slice_mut(slots).iter_mut().zip(frames).for_each(|(slot, frame)| *slot = *frame);
-        if let Some(rules) = rules {
-            bytemuck::cast_slice_mut(table)
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(slot, class)| *slot = rules.rule(class));
+        for (table, rules) in bytemuck::cast_slice_mut(tables).chunks_mut(self.classes + 1).zip(all) {
+            table.iter_mut().zip(0..).for_each(|(slot, class)| *slot = rules.rule(class));
         }
         self.await_results();
         Ok(())

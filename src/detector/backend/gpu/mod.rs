@@ -13,6 +13,7 @@ mod network;
 mod options;
 mod probe;
 mod rooms;
+mod rows;
 mod runner;
 mod upload;
 mod verdict;
@@ -47,7 +48,7 @@ pub(super) fn open(
 /// Puts the engine that a detector with these settings will want into the cache. With a GPU it is also run,
 /// which checks it and caches its kernels.
 pub(crate) fn build(model: &Model, settings: &Settings, progress: Listener<'_>) -> Result<Cached> {
-    let (multi_label, max_batch) = (settings.multi_label, settings.batch_limit());
+    let (multi_label, max_batch) = (settings.multi_label, settings.engine_batch());
     let request = Request { model, multi_label, max_batch, sizes: BatchSizes::Any, progress };
     let options = GpuOptions::from(settings);
     let stream = match options.stream() {

@@ -8,7 +8,9 @@ use super::mailbox::Mailbox;
 use super::network::Network;
 use super::upload::{Pixels, Uploader};
 use crate::detector::backend::request::Request;
-use crate::detector::backend::runner::{IN_FLIGHT, Lifetime, RawOutputs, Runner, Stages, median_time};
+use crate::detector::backend::runner::{
+    BatchItem, IN_FLIGHT, Lifetime, RawOutputs, Runner, Stages, median_time,
+};
 use crate::detector::reference::Kept;
 use crate::gpu::cuda::{Event, Graph, Module, Stream};
 use crate::model::head::Head;
@@ -139,18 +141,19 @@ impl GpuRunner {
         }
     }
 
-    fn start(&mut self, frames: &[Frame<'_>], rules: Option<&Rules>, lifetime: Lifetime) -> Result<()> {
+    fn start(&mut self, frames: &[Frame<'_>], items: &[BatchItem], lifetime: Lifetime) -> Result<()> {
         self.stream.device().bind()?;
-        let pass = self.network.sizes().position(|size| size >= frames.len());
+        let pass = self.network.sizes().position(|size| size >= items.len());
         let pass =
-            pass.ok_or_else(|| Error::Usage(format!("the engine takes no batch of {}", frames.len())))?;
+            pass.ok_or_else(|| Error::Usage(format!("the engine takes no batch of {}", items.len())))?;
         let index = (self.oldest + self.in_flight) % IN_FLIGHT;
         let slot = &mut self.slots[index];
         // Passing work from one stream to another costs a lone frame several microseconds.
         let overlaps = self.in_flight > 0;
         let stream = if overlaps { &self.side_stream } else { &self.stream };
-        let (described, still_read) = self.uploader.upload(frames, lifetime, &mut slot.pixels, stream)?;
-        slot.mailbox.post(described, rules)?;
+        let (described, still_read) =
+            self.uploader.upload(frames, items, lifetime, &mut slot.pixels, stream)?;
+        slot.mailbox.post(described, items)?;
         slot.pass = pass;
         let must_wait = still_read && lifetime == Lifetime::UntilSubmitted;
         if overlaps || must_wait {
@@ -178,15 +181,16 @@ impl Runner for GpuRunner {
         self.max_batch
     }
 
-    fn submit(&mut self, frames: &[Frame<'_>], rules: &Rules, lifetime: Lifetime) -> Result<()> {
-        self.start(frames, Some(rules), lifetime)
+    fn submit(&mut self, frames: &[Frame<'_>], items: &[BatchItem], lifetime: Lifetime) -> Result<()> {
+        self.start(frames, items, lifetime)
     }
 
-    fn is_done(&self) -> bool {
-        // A failed GPU counts as done, since `collect` then returns its error at once.
-        let slot = &self.slots[self.oldest];
-        slot.mailbox.is_answered()
-            || self.stream.device().bind().and_then(|()| slot.done.has_passed()).unwrap_or(true)
+    fn has_done(&self, batches: usize) -> bool {
+        (0..batches).map(|age| &self.slots[(self.oldest + age) % IN_FLIGHT]).all(|slot| {
+            // A failed GPU counts as done, since `collect` then returns its error at once.
+            slot.mailbox.is_answered()
+                || self.stream.device().bind().and_then(|()| slot.done.has_passed()).unwrap_or(true)
+        })
     }
 
     fn collect(&mut self, each: &mut dyn FnMut(usize, Kept<'_>)) -> Result<()> {
@@ -210,7 +214,7 @@ impl Runner for GpuRunner {
     }
 
     fn raw_outputs(&mut self, frames: &[Frame<'_>]) -> Result<RawOutputs> {
-        self.start(frames, None, Lifetime::UntilCollected)?;
+        self.start(frames, &BatchItem::wholes(frames, Rules::none()), Lifetime::UntilCollected)?;
         self.collect(&mut |_, _| ())?;
         let (batch, mut outputs) = (self.network.batch(), vec![Vec::new(); frames.len()]);
         for name in &self.head_outputs {
@@ -223,15 +227,16 @@ impl Runner for GpuRunner {
     }
 
     /// Each step runs many times in a graph of its own, so that the cost of a launch does not count.
-    fn stages(&mut self, frame: &Frame<'_>, rules: &Rules) -> Result<Stages> {
+    fn stages(&mut self, frame: &Frame<'_>, item: &BatchItem) -> Result<Stages> {
         const REPEATS: u32 = 10;
-        let (slot, frames) = (self.oldest, std::slice::from_ref(frame));
-        self.submit(frames, rules, Lifetime::UntilCollected)?;
+        let (slot, frames, items) = (self.oldest, std::slice::from_ref(frame), std::slice::from_ref(item));
+        self.submit(frames, items, Lifetime::UntilCollected)?;
         self.collect(&mut |_, _| ())?;
         let upload = median_time(|| {
             let start = Instant::now();
             self.uploader.upload(
                 frames,
+                items,
                 Lifetime::UntilCollected,
                 &mut self.slots[slot].pixels,
                 &self.stream,

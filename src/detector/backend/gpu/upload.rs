@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::abi;
 use super::copier::{Copier, Task, pitch};
-use crate::data::frame::{Arrangement, Memory};
-use crate::detector::backend::runner::Lifetime;
+use super::rows::{RowList, SpacedRows, evenly_spaced};
+use crate::data::frame::Memory;
+use crate::detector::backend::runner::{BatchItem, Lifetime};
 use crate::detector::reference::Placement;
 use crate::gpu::cuda::{self, Buffer, PinnedBuffer, Stream};
 use crate::model::preprocess::Preprocess;
@@ -39,17 +40,10 @@ enum Route {
     Staged { from: *const u8, rows: [Range<usize>; 2] },
 }
 
-/// `count` rows, `step` apart.
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct SpacedRows {
-    first: usize,
-    step: usize,
-    count: usize,
-}
-
 /// How one frame is uploaded, and the memory that this takes.
 struct Transfer {
-    placement: Placement,
+    /// The places of its items in the batch.
+    items: Range<usize>,
     route: Route,
     bytes: usize,
 }
@@ -60,8 +54,9 @@ pub(super) struct Uploader {
     /// Whether kernels read host memory as fast as their own, so that nothing needs uploading.
     shared_memory: bool,
     copier: Copier,
+    placements: Vec<Placement>,
     transfers: Vec<Transfer>,
-    rows: Vec<u32>,
+    rows: RowList,
     tasks: Vec<Task>,
     frames: Vec<abi::Frame>,
 }
@@ -71,23 +66,36 @@ unsafe impl Send for Uploader {}
 
 impl Uploader {
     pub fn new(recipe: &Preprocess, shared_memory: bool) -> Self {
-        let (transfers, rows, tasks, frames) = Default::default();
-        Self { recipe: recipe.clone(), shared_memory, copier: Copier::new(), transfers, rows, tasks, frames }
+        let (placements, transfers, rows, tasks, frames) = Default::default();
+        Self {
+            recipe: recipe.clone(),
+            shared_memory,
+            copier: Copier::new(),
+            placements,
+            transfers,
+            rows,
+            tasks,
+            frames,
+        }
     }
 
-    /// Enqueues the copies on `stream`, and says where the kernel will find each frame, and whether the
+    /// Enqueues the copies on `stream`, and says where the kernel will find each item, and whether the
     /// stream still reads any of `frames`. No work that uses `pixels` may be in flight.
     pub fn upload(
         &mut self,
         frames: &[Frame<'_>],
+        items: &[BatchItem],
         lifetime: Lifetime,
         pixels: &mut Pixels,
         stream: &Stream,
     ) -> Result<(&[abi::Frame], bool)> {
-        self.rows.clear();
+        self.rows.listed.clear();
+        self.placements.clear();
         self.transfers.clear();
-        for frame in frames {
-            let transfer = self.plan(frame, lifetime);
+        for own in items.chunk_by(|a, b| a.frame == b.frame) {
+            let first = self.placements.len();
+            self.placements.extend(own.iter().map(|item| Placement::new(&self.recipe, item.crop)));
+            let transfer = self.plan(&frames[own[0].frame], first..self.placements.len(), lifetime);
             self.transfers.push(transfer);
         }
         let bytes: usize = self.transfers.iter().map(|transfer| transfer.bytes).sum();
@@ -101,23 +109,24 @@ impl Uploader {
         let staged_at = if self.shared_memory { pixels.staged.address() } else { device };
         self.tasks.clear();
         self.frames.clear();
-        for (frame, Transfer { placement, route, bytes }) in frames.iter().zip(&self.transfers) {
-            self.frames.push(match route {
-                Route::InPlace(address) => abi::Frame::new(frame, placement, *address),
+        for Transfer { items: own, route, bytes } in &self.transfers {
+            let frame = &frames[items[own.start].frame];
+            let described = match route {
+                Route::InPlace(address) => abi::Frame::new(frame, *address),
                 Route::Fetched { from, spaced } => {
                     high -= bytes;
                     // SAFETY: `pixels` has room for every transfer, and the caller is told that the frame is being read.
-                    unsafe { fetch(frame, placement, *from, *spaced, device + high as u64, stream) }?
+                    unsafe { fetch(frame, *from, *spaced, device + high as u64, stream) }?
                 }
                 Route::Staged { from, rows } => {
-                    let mut described = abi::Frame::new(frame, placement, staged_at + low as u64);
+                    let mut described = abi::Frame::new(frame, staged_at + low as u64);
                     described.rows = described.pixels;
                     // SAFETY: `pixels` has room for every transfer.
                     unsafe {
                         stage(
                             frame,
                             *from,
-                            rows.clone().map(|rows| &self.rows[rows]),
+                            rows.clone().map(|rows| &self.rows.listed[rows]),
                             host.add(low),
                             &mut self.tasks,
                         )
@@ -125,7 +134,9 @@ impl Uploader {
                     low += bytes;
                     described
                 }
-            });
+            };
+            self.frames
+                .extend(self.placements[own.clone()].iter().map(|placement| described.placed(placement)));
         }
 
         let (mut sent, mut outcome, shared_memory) = (0, Ok(()), self.shared_memory);
@@ -147,8 +158,7 @@ impl Uploader {
         outcome.map(|()| (&self.frames[..], high < bytes))
     }
 
-    fn plan(&mut self, frame: &Frame<'_>, lifetime: Lifetime) -> Transfer {
-        let placement = Placement::new(&self.recipe, [frame.width(), frame.height()]);
+    fn plan(&mut self, frame: &Frame<'_>, items: Range<usize>, lifetime: Lifetime) -> Transfer {
         let (address, readable, host) = match frame.memory() {
             Memory::Device(address) => (Some(address), true, std::ptr::null()),
             Memory::Host(bytes) => {
@@ -156,13 +166,13 @@ impl Uploader {
             }
         };
         if let Some(address) = address.filter(|_| readable && lifetime == Lifetime::UntilCollected) {
-            return Transfer { placement, route: Route::InPlace(address), bytes: 0 };
+            return Transfer { items, route: Route::InPlace(address), bytes: 0 };
         }
-        let rows = rows_read(frame, &placement, &mut self.rows);
+        let rows = self.rows.add(frame, &self.placements[items.clone()]);
         let (main, chroma) = (frame.main_plane(), frame.chroma_plane());
         let (route, bytes) = match address {
             Some(from) => {
-                let spaced = evenly_spaced(&self.rows[rows[0].clone()]).filter(|_| chroma.is_none());
+                let spaced = evenly_spaced(&self.rows.listed[rows[0].clone()]).filter(|_| chroma.is_none());
                 (
                     Route::Fetched { from, spaced },
                     spaced.map_or(frame.byte_length(), |spaced| spaced.count * main.row_bytes),
@@ -174,46 +184,8 @@ impl Uploader {
                 (Route::Staged { from: host, rows }, table_bytes(frame) + packed)
             }
         };
-        Transfer { placement, route, bytes: bytes.next_multiple_of(ALIGNMENT) }
+        Transfer { items, route, bytes: bytes.next_multiple_of(ALIGNMENT) }
     }
-}
-
-/// Appends the rows that the resize reads, rising, and then the chroma rows. Returns the two ranges.
-fn rows_read(frame: &Frame<'_>, placement: &Placement, rows: &mut Vec<u32>) -> [Range<usize>; 2] {
-    let (start, arrangement) = (rows.len(), frame.encoding().arrangement());
-    let append = |rows: &mut Vec<u32>, since: usize, row: u32| {
-        if rows[since..].last().is_none_or(|&last| last < row) {
-            rows.push(row);
-        }
-    };
-    for at in 0..placement.size[1] {
-        let tap = placement.tap(1, at);
-        let (first, last) = (tap.first as u32, tap.second as u32);
-        let inner = |row: u32| row.clamp(1, frame.height() - 2);
-        let read = if let Arrangement::Bayer { .. } = arrangement {
-            inner(first) - 1..=inner(last) + 1
-        } else {
-            first..=last
-        };
-        read.for_each(|row| append(rows, start, row));
-    }
-    let middle = rows.len();
-    if let Arrangement::SemiPlanar { shift, .. } = arrangement {
-        for at in start..middle {
-            let row = rows[at] >> shift;
-            append(rows, middle, row);
-        }
-    }
-    [start..middle, middle..rows.len()]
-}
-
-/// The spacing of `rows`, if it is even and leaves rows out. The kernel finds a row by dividing its index by
-/// the step, so the first row must also be below the step.
-fn evenly_spaced(rows: &[u32]) -> Option<SpacedRows> {
-    let [first, second, ..] = *rows else { return None };
-    let step = second - first;
-    let even = step > first.max(1) && rows.windows(2).all(|pair| pair[1] - pair[0] == step);
-    even.then_some(SpacedRows { first: first as usize, step: step as usize, count: rows.len() })
 }
 
 fn table_bytes(frame: &Frame<'_>) -> usize {
@@ -251,13 +223,12 @@ unsafe fn stage(frame: &Frame<'_>, from: *const u8, rows: [&[u32]; 2], to: *mut 
 /// `from` must hold the frame until the copy has run, and `to` have room for what is copied.
 unsafe fn fetch(
     frame: &Frame<'_>,
-    placement: &Placement,
     from: u64,
     spaced: Option<SpacedRows>,
     to: u64,
     stream: &Stream,
 ) -> Result<abi::Frame> {
-    let (mut described, plane) = (abi::Frame::new(frame, placement, to), frame.main_plane());
+    let (mut described, plane) = (abi::Frame::new(frame, to), frame.main_plane());
     // SAFETY: the copies read only rows of the frame at `from`, and the caller vouches for the room at `to`.
     unsafe {
         match spaced {
@@ -275,47 +246,4 @@ unsafe fn fetch(
         }
     }
     Ok(described)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::Encoding;
-    use crate::data::frame::testing::{Seeded, config};
-    use crate::detector::reference::testing::{preprocessed, recipe};
-    use crate::model::preprocess::Resize;
-
-    #[test]
-    fn a_third_of_a_1080p_frame_is_read_for_640_pixels() {
-        let (seeded, mut rows) = (Seeded::new(Encoding::Mono8, 1920, 1080, 0, 0), Vec::new());
-        rows_read(
-            &seeded.frame(),
-            &Placement::new(&recipe(640, 640, Resize::Letterbox), [1920, 1080]),
-            &mut rows,
-        );
-        assert_eq!(evenly_spaced(&rows), Some(SpacedRows { first: 1, step: 3, count: 360 }));
-    }
-
-    proptest! {
-        #![proptest_config(config(300))]
-
-        #[test]
-        fn rows_that_are_left_out_never_matter(
-            encoding in prop::sample::select(Encoding::ALL), height in 3..120u32, side in 1..40u32, seed: u64,
-        ) {
-            let (recipe, seeded) = (recipe(4, side, Resize::Stretch), Seeded::new(encoding, 6, height, 3, seed));
-            let (frame, mut rows) = (seeded.frame(), Vec::new());
-            let ranges = rows_read(&frame, &Placement::new(&recipe, [6, height]), &mut rows);
-            let mut only_those = vec![0; seeded.bytes.len()];
-            for (plane, range) in [Some(frame.main_plane()), frame.chroma_plane()].into_iter().flatten().zip(ranges) {
-                for &row in &rows[range] {
-                    let start = plane.offset + row as usize * plane.stride;
-                    only_those[start..][..plane.row_bytes].copy_from_slice(plane.row(&seeded.bytes, row as usize));
-                }
-            }
-            prop_assert_eq!(preprocessed(&seeded.over(Memory::Host(&only_those)), &recipe), preprocessed(&frame, &recipe));
-        }
-    }
 }

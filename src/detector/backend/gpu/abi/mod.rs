@@ -36,9 +36,14 @@ pub(super) struct Frame {
     pub row_step: u32,
     chroma_offset: u32,
     chroma_stride: u32,
+    whole: [u32; 2],
     source: [u32; 2],
     size: [u32; 2],
     offset: [u32; 2],
+    first_pixel: [u32; 2],
+    step: [i32; 2],
+    sideways: u32,
+    unused: u32,
     arrangement: u32,
     detail: [u32; 4],
     wide: u32,
@@ -46,8 +51,8 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// `frame`, whole and unchanged at the device address `pixels`.
-    pub fn new(frame: &crate::Frame<'_>, placement: &Placement, pixels: u64) -> Self {
+    /// `frame`, whole and unchanged at the device address `pixels`. It is yet to be [`placed`](Self::placed).
+    pub fn new(frame: &crate::Frame<'_>, pixels: u64) -> Self {
         let (arrangement, detail) = match frame.encoding().arrangement() {
             Arrangement::Packed { channels, rgb } => (0, [channels, rgb[0], rgb[1], rgb[2]]),
             Arrangement::Yuv422 { luma } => (1, [luma, 0, 0, 0]),
@@ -62,14 +67,18 @@ impl Frame {
             row_step: 1,
             chroma_offset: chroma.offset as u32,
             chroma_stride: chroma.stride as u32,
-            source: placement.source,
-            size: placement.size,
-            offset: placement.offset,
+            whole: frame.size(),
             arrangement,
             detail: detail.map(|value| value as u32),
             wide: if frame.encoding().sample_bytes() == 1 { 0 } else { 2 - u32::from(frame.is_big_endian()) },
-            scale: placement.scale,
+            ..Self::zeroed()
         }
+    }
+
+    pub fn placed(self, &Placement { crop, source, size, offset, scale }: &Placement) -> Self {
+        let step = crop.rotation.reverses().map(|reverses| if reverses { -1 } else { 1 });
+        let (first_pixel, sideways) = (crop.first_pixel(), crop.rotation.is_sideways().into());
+        Self { source, size, offset, first_pixel, step, sideways, scale, ..self }
     }
 }
 

@@ -49,8 +49,8 @@ fn every_struct_has_the_layout_of_its_twin_in_the_kernels() {
             rooms, room_words
         }),
         layout!(Frame {
-            pixels, rows, stride, row_step, chroma_offset, chroma_stride, source, size, offset, arrangement, detail,
-            wide, scale
+            pixels, rows, stride, row_step, chroma_offset, chroma_stride, whole, source, size, offset, first_pixel,
+            step, sideways, unused, arrangement, detail, wide, scale
         }),
         layout!(Recipe {
             input, data_type: "type", width, height, channels, channels_last, pad, weights, mean, gain, unused

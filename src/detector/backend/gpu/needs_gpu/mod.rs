@@ -2,15 +2,19 @@
 
 mod extras;
 
+use std::iter::repeat;
+use std::sync::Arc;
+
 use crate::base::seeded::Random;
+use crate::data::crop::{Crop, Rotation};
 use crate::data::frame::Memory;
 use crate::data::frame::testing::Seeded;
 use crate::detector::backend::gpu::abi::Batch;
 use crate::detector::backend::gpu::kernels::{self, Kernels};
 use crate::detector::backend::gpu::mailbox::Mailbox;
 use crate::detector::backend::gpu::upload::{Pixels, Uploader};
-use crate::detector::backend::runner::Lifetime;
-use crate::detector::reference::testing::{preprocessed, recipe, rules};
+use crate::detector::backend::runner::{BatchItem, Lifetime};
+use crate::detector::reference::testing::{cropped, recipe, rules, seeded_crop};
 use crate::detector::reference::{Kept, Labelling, Placement, Results};
 use crate::gpu::cuda::{Buffer, PinnedBuffer, Stream};
 use crate::gpu::tensorrt::{DataType, EngineCache, Tensor};
@@ -72,12 +76,12 @@ impl Harness {
         &mut self,
         uploader: &mut Uploader,
         frames: &[Frame<'_>],
+        items: &[BatchItem],
         lifetime: Lifetime,
-        rules: Option<&Rules>,
     ) -> Vec<f32> {
         self.pixels = Pixels::new(&self.stream, 0).unwrap();
         self.mailbox
-            .post(uploader.upload(frames, lifetime, &mut self.pixels, &self.stream).unwrap().0, rules)
+            .post(uploader.upload(frames, items, lifetime, &mut self.pixels, &self.stream).unwrap().0, items)
             .unwrap();
         // SAFETY: the frames and their copies outlive the read below.
         unsafe { self.kernels.preprocess(&self.mailbox, FRAMES) }.unwrap();
@@ -99,7 +103,7 @@ impl Harness {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn preprocess_equals_the_reference_for_every_encoding_and_route() {
+fn preprocess_equals_the_reference_for_every_encoding_route_and_crop() {
     let no_head = Head::new(1, true, Vec::new());
     let normalised = Preprocess {
         mean: [123.7, 116.3, 103.5],
@@ -130,9 +134,21 @@ fn preprocess_equals_the_reference_for_every_encoding_and_route() {
         {
             let seeded =
                 sizes.map(|(width, height)| Seeded::new(encoding, width, height, seed % 3 * 7, seed as u64));
-            let expected: Vec<f32> =
-                seeded.iter().flat_map(|seeded| preprocessed(&seeded.frame(), &recipe)).collect();
-            let expected = data_type.widen(&data_type.narrow(&expected));
+            let on_host = seeded.each_ref().map(Seeded::frame);
+            let part = |(at, frame): (usize, usize)| BatchItem {
+                frame,
+                crop: seeded_crop(on_host[frame].size(), (seed * FRAMES + at) as u64),
+                rules: Arc::new(Rules::none()),
+            };
+            // Whole frames, and then a crop of one frame beside two that share another.
+            let batches = [
+                BatchItem::wholes(&on_host, Rules::none()),
+                [0, 2, 2].into_iter().enumerate().map(part).collect(),
+            ];
+            let expected = batches.each_ref().map(|items| {
+                let inputs = items.iter().flat_map(|item| cropped(&on_host[item.frame], item.crop, &recipe));
+                data_type.widen(&data_type.narrow(&inputs.collect::<Vec<_>>()))
+            });
             let on_device =
                 seeded.each_ref().map(|seeded| Buffer::holding(&harness.stream, &seeded.bytes).unwrap());
             let pinned = seeded.each_ref().map(|seeded| {
@@ -144,7 +160,9 @@ fn preprocess_equals_the_reference_for_every_encoding_and_route() {
                 );
                 pinned
             });
-            for turn in 0..12 {
+            for (turn, (items, expected)) in
+                (0..12).flat_map(|turn| repeat(turn).zip(batches.iter().zip(&expected)))
+            {
                 let frames = [0, 1, 2].map(|at| match (at + turn) % 3 {
                     0 => seeded[at].frame(),
                     1 => seeded[at].over(Memory::Host(&pinned[at])),
@@ -152,8 +170,8 @@ fn preprocess_equals_the_reference_for_every_encoding_and_route() {
                 });
                 let lifetime = [Lifetime::UntilCollected, Lifetime::UntilSubmitted][turn % 2];
                 harness.tensors[0].1.write_bytes(&vec![0x7b; expected.len() * data_type.bytes()]).unwrap();
-                let found = harness.preprocess(&mut uploaders[turn / 6], &frames, lifetime, None);
-                let wrong = found.iter().zip(&expected).position(|(found, expected)| found != expected);
+                let found = harness.preprocess(&mut uploaders[turn / 6], &frames, items, lifetime);
+                let wrong = found.iter().zip(expected).position(|(found, expected)| found != expected);
                 assert_eq!(
                     wrong.map(|at| (at, found[at], expected[at])),
                     None,
@@ -162,6 +180,17 @@ fn preprocess_equals_the_reference_for_every_encoding_and_route() {
             }
         }
     }
+}
+
+/// The second frame is on its side. A change that is named `last.` and a setting applies to the last frame alone.
+fn item(frame: usize, classes: usize, changes: &[(&str, Value)]) -> BatchItem {
+    let own = changes.iter().filter_map(|(name, value)| match name.strip_prefix("last.") {
+        Some(name) => (frame == FRAMES - 1).then(|| (name, value.clone())),
+        None => Some((*name, value.clone())),
+    });
+    let rotation = if frame == 1 { Rotation::Quarter } else { Rotation::None };
+    let rules = Arc::new(rules(classes, &own.collect::<Vec<_>>()));
+    BatchItem { frame, crop: Crop { rotation, ..Crop::whole(SOURCES[frame]) }, rules }
 }
 
 /// Checks every frame under each set of changes to the settings, and returns how many boxes were kept.
@@ -181,13 +210,9 @@ fn kept_alike(
     let (seeded, mut totals) =
         (SOURCES.map(|[width, height]| Seeded::new(Encoding::Mono8, width, height, 0, 0)), Vec::new());
     for changes in settings {
-        let rules = rules(head.classes, changes);
-        harness.preprocess(
-            &mut uploader,
-            &seeded.each_ref().map(Seeded::frame),
-            Lifetime::UntilCollected,
-            Some(&rules),
-        );
+        let frames = seeded.each_ref().map(Seeded::frame);
+        let items: Vec<_> = (0..FRAMES).map(|frame| item(frame, head.classes, changes)).collect();
+        harness.preprocess(&mut uploader, &frames, &items, Lifetime::UntilCollected);
         harness.postprocess();
         let kept = harness.mailbox.kept().collect::<crate::Result<Vec<_>>>().unwrap();
         assert!(harness.mailbox.is_answered() == head.extra.is_none() && kept.len() == FRAMES);
@@ -196,9 +221,9 @@ fn kept_alike(
                 .iter()
                 .map(|(name, all)| (*name, all.chunks(all.len() / FRAMES).nth(frame).unwrap()))
                 .collect();
+            let BatchItem { crop, rules, .. } = &items[frame];
             let results =
-                Results::of(head, &shares, &rules, labelling, &Placement::new(&recipe, SOURCES[frame]))
-                    .unwrap();
+                Results::of(head, &shares, rules, labelling, &Placement::new(&recipe, *crop)).unwrap();
             let expected = results.kept();
             assert_eq!(found.boxes.len(), expected.boxes.len(), "frame {frame}, {labelling:?}, {changes:?}");
             for (found, expected) in found.boxes.iter().zip(expected.boxes) {
@@ -271,6 +296,11 @@ fn decoding_equals_the_reference_for_every_coding() {
         &filtered,
         &[("class_agnostic_nms", Value::Bool(true))],
         &[("score_threshold", Value::Int(1))],
+        &[
+            ("score_threshold", Value::Float(0.6)),
+            ("last.score_threshold", Value::Float(0.1)),
+            ("last.classes", text("2")),
+        ],
     ];
     for (index, coding) in codings.into_iter().enumerate() {
         let mut values = noise(&mut random, 2 * count * 11, -3.0, 3.0);

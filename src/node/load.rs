@@ -1,0 +1,184 @@
+//! The thread that opens detectors and frees them, so that frames never wait for either.
+
+use super::shared::{Event, ModelChoice, OpenDetector, Shared, SharedState};
+use super::state::State;
+use crate::detector::build_engine;
+use crate::gpu::tensorrt::{Listener, Progress};
+use crate::settings::Backend;
+use crate::{Detector, Error, Model, Result, Settings};
+
+enum Task {
+    Open(Box<Settings>),
+    Free(Vec<Box<dyn Send>>),
+    EndClosing,
+}
+
+fn next_task(locked: &mut SharedState) -> Option<Task> {
+    if !locked.retired.is_empty() {
+        return Some(Task::Free(std::mem::take(&mut locked.retired)));
+    }
+    let is_wanted = match (&locked.state, &locked.detector) {
+        (State::Closing, detector) => return detector.is_none().then_some(Task::EndClosing),
+        (State::Failed(_), _) => false,
+        (state, None) => *state == State::Loading,
+        (_, Some(open)) => locked.handed_over.is_none() && open.choice != ModelChoice::of(&locked.settings),
+    };
+    is_wanted.then(|| {
+        (locked.opening, locked.failure) = (Some("reading the model".into()), None);
+        Task::Open(Box::new(locked.settings.clone()))
+    })
+}
+
+/// Opens a detector when the state becomes `Loading`, and another whenever the settings name another model.
+pub(super) fn run(shared: &Shared) -> Result<()> {
+    keep_freed_frames();
+    while let Some(task) = shared.wait_for(&shared.loading, next_task) {
+        match task {
+            Task::Open(settings) if settings.build_only => {
+                return build_only(shared, &settings).map(|()| shared.tell(Event::Built));
+            }
+            Task::Open(settings) => {
+                let choice = ModelChoice::of(&settings);
+                let outcome =
+                    open(shared, &settings).and_then(|detector| hand_over(shared, detector, &choice));
+                shared.lock().opening = None;
+                outcome.or_else(|error| give_up(shared, &choice, error))?;
+                shared.announce();
+            }
+            Task::Free(retired) => drop(retired),
+            Task::EndClosing => {
+                let mut locked = shared.lock();
+                (locked.labels, locked.failure) = (None, None);
+                drop(locked);
+                shared.enter(State::Unconfigured);
+            }
+        }
+        return_freed_memory();
+    }
+    Ok(())
+}
+
+fn report(shared: &Shared, doing: String) {
+    shared.lock().opening = Some(doing.clone());
+    shared.enter(State::Building(doing));
+}
+
+fn read_model(shared: &Shared, settings: &Settings) -> Result<Model> {
+    let model = Model::from_settings(settings)?;
+    shared.lock().labels.get_or_insert_with(|| model.labels().to_vec());
+    report(shared, "opening the back end".into());
+    Ok(model)
+}
+
+fn open(shared: &Shared, settings: &Settings) -> Result<Detector> {
+    let progress = |progress: &Progress| report(shared, progress.to_string());
+    Detector::with_progress(read_model(shared, settings)?, settings, &progress)
+}
+
+/// Makes `detector` the one that runs the next batch, unless it is no longer wanted.
+fn hand_over(shared: &Shared, mut detector: Detector, choice: &ModelChoice) -> Result<()> {
+    let mut locked = shared.lock();
+    let is_change = locked.detector.is_some();
+    if locked.state == State::Closing || (is_change && *choice != ModelChoice::of(&locked.settings)) {
+        locked.retired.push(Box::new(detector));
+        return Ok(());
+    }
+    // The thresholds may have changed meanwhile.
+    let mut settings = locked.settings.clone();
+    if let Err(error) = detector.configure(&settings) {
+        locked.retired.push(Box::new(detector));
+        return Err(error);
+    }
+    choice.clone().apply_to(&mut settings);
+    // A new decoder would keep its first frame waiting while it starts.
+    let old = locked.detector.take();
+    let running = old.as_ref().filter(|old| old.backend == detector.backend());
+    locked.detector = Some(OpenDetector {
+        choice: choice.clone(),
+        backend: detector.backend(),
+        description: detector.description(),
+        max_batch: detector.max_batch(),
+        fallbacks: detector.fallbacks().to_vec(),
+        decoder: running.map_or_else(|| detector.decoder(), |old| old.decoder.clone()),
+    });
+    locked.retired.push(Box::new(old));
+    locked.scheduler.set_max_batch(detector.max_batch());
+    locked.labels = Some(detector.labels().to_vec());
+    let first_state = if settings.managed { State::Inactive } else { State::Ready };
+    locked.handed_over = Some((detector, settings));
+    drop(locked);
+    match is_change {
+        true => tracing::info!("the model is now {}", choice.model.display()),
+        false => shared.enter(first_state),
+    }
+    Ok(())
+}
+
+/// Reports that `choice` cannot be opened. Only a node that has neither another detector nor a manager ends for that.
+fn give_up(shared: &Shared, choice: &ModelChoice, error: Error) -> Result<()> {
+    let mut locked = shared.lock();
+    let failure = match locked.detector.as_ref().map(|open| open.choice.clone()) {
+        None if !locked.settings.managed => return Err(error),
+        None if locked.state == State::Closing => return Ok(()),
+        None => {
+            locked.labels = None;
+            format!("configuring failed: {error}")
+        }
+        Some(running) => {
+            if *choice == ModelChoice::of(&locked.settings) {
+                running.apply_to(&mut locked.settings);
+                shared.tell(Event::ModelKept);
+            }
+            format!("the model stays, as the change to {} failed: {error}", choice.model.display())
+        }
+    };
+    locked.failure = Some(failure.clone());
+    let was_configuring = locked.detector.is_none();
+    drop(locked);
+    tracing::error!("{failure}");
+    if was_configuring {
+        shared.enter(State::Unconfigured);
+    }
+    Ok(())
+}
+
+/// Builds as `trt_detector build` does, which some TensorRTs can with no GPU. Where the node would need no
+/// engine, it only checks that the node would start.
+fn build_only(shared: &Shared, settings: &Settings) -> Result<()> {
+    let model = read_model(shared, settings)?;
+    let progress: Listener<'_> = &|progress| report(shared, progress.to_string());
+    if settings.backends.starts_with(&[Backend::TensorRt]) {
+        match build_engine(&model, settings, progress) {
+            Ok(Some(built)) => {
+                return built.path.map(|path| tracing::info!("the engine is {}", path.display()));
+            }
+            Ok(None) => {}
+            // The detector says what is missing, and tries the next back end.
+            Err(Error::Missing { .. }) if settings.backends.len() > 1 => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let backend = Detector::with_progress(model, settings, progress)?.backend();
+    tracing::info!("the model loads on {backend}, and there is no engine to build");
+    Ok(())
+}
+
+/// The middleware allocates each frame anew. Left alone, glibc returns that memory to the system each
+/// time, and every page of the next frame then faults.
+fn keep_freed_frames() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `mallopt` takes the allocator's own lock, and only sets two thresholds.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+    }
+}
+
+/// With those thresholds, glibc would also keep all that a model has taken.
+fn return_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` takes the allocator's own locks, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
