@@ -19,7 +19,20 @@
     # latest: the newest frame wins. all: every frame in order, for playback.
     queue: latest
 
-    # These can be changed while the node runs.
+    # true: waits for a lifecycle manager.
+    managed: false
+
+    # The clockwise turn that makes the picture upright: 0, 90, 180 or 270.
+    rotation: 0
+    # The only part that is looked at, tiles for small objects, and a picture that is black on the robot's body.
+    # roi: [0, 120, 1280, 600]
+    # tiles: [3, 2]
+    # ignore_mask: /etc/robot/body.png
+
+    # These, and the model, can be changed while the node runs.
+    enabled: true
+    # 0: every frame may run.
+    max_rate_hz: 0.0
     score_threshold: 0.25
     iou_threshold: 0.45
     max_detections: 100
