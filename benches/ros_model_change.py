@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rcl_interfaces.msg import Parameter, ParameterType, ParameterValue
 from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import qos_profile_action_status_default as LATCHED
 from vision_msgs.msg import VisionInfo
 
 import ros_common
@@ -30,13 +30,13 @@ def main() -> None:
         client = ros_common.Client("change_bench")
         route = ros_common.Route(client, "")
         infos: list[Any] = []
-        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        client.node.create_subscription(VisionInfo, "vision_info", infos.append, latched)
+        client.node.create_subscription(VisionInfo, "vision_info", infos.append, LATCHED)
         setter = client.node.create_client(SetParameters, "detector/set_parameters")
 
         def change_to(model: Path) -> list[float]:
             """Streams from the request until two seconds after the new model has taken over."""
-            parameter = Parameter("model", value=str(model)).to_parameter_msg()
+            value = ParameterValue(type=ParameterType.PARAMETER_STRING, string_value=str(model))
+            parameter = Parameter(name="model", value=value)
             setter.call_async(SetParameters.Request(parameters=[parameter]))
             end = LONGEST_CHANGE_S * args.rate
 

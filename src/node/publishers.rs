@@ -60,9 +60,10 @@ impl SensorTopics {
                         continue;
                     }
                 };
-                let (topic, qos) =
-                    (names.resolve(&sensor.topic(output)), keep_last(pictures::depth(shared.policy)));
-                topics.publishers.insert((index, output), apart(picture_node, &topic, qos)?);
+                let (topic, depth) = (sensor.topic(output), pictures::depth(shared.policy));
+                let own = advertise(node, &topic, output, depth)?;
+                let publisher = apart(own, picture_node, &names.resolve(&topic), keep_last(depth))?;
+                topics.publishers.insert((index, output), publisher);
             }
         }
         for output in shared.rig.shared_outputs() {

@@ -3,6 +3,7 @@
 use std::panic;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use futures::future::{LocalBoxFuture, ready};
 use futures::{Stream, StreamExt};
@@ -14,6 +15,9 @@ use super::threads::{lock, panic_text};
 use crate::io::messages::{self, Header, Message, Time};
 use crate::perception::names::Names;
 use crate::{Error, Result};
+
+/// Fast DDS greets others every 3 s, and a first greeting can be missed.
+const DISCOVERY_TIME: Duration = Duration::from_secs(4);
 
 /// For `map_err` on an r2r call.
 pub(super) fn failed(action: impl std::fmt::Display) -> impl FnOnce(r2r::Error) -> Error {
@@ -76,45 +80,64 @@ pub(super) fn offer<S: WrappedServiceTypeSupport + 'static, T: 'static>(
 /// A publisher of the layouts in [`crate::messages`].
 #[derive(Clone)]
 pub(super) struct Publisher {
-    writer: Writer,
+    publisher: r2r::PublisherUntyped,
+    /// For pictures, the one that sends them. The node's own then only tells who has subscribed.
+    apart: Option<PicturePublisher>,
     topic: String,
-}
-
-#[derive(Clone)]
-enum Writer {
-    Own(r2r::PublisherUntyped),
-    Apart(PicturePublisher),
 }
 
 impl Publisher {
     pub fn new(node: &mut r2r::Node, topic: &str, message_type: &str, qos: QosProfile) -> Result<Self> {
         let publisher = node.create_publisher_untyped(topic, message_type, qos);
         let publisher = publisher.map_err(failed(format_args!("advertise {topic}")))?;
-        Ok(Self { writer: Writer::Own(publisher), topic: topic.into() })
+        Ok(Self { publisher, apart: None, topic: topic.into() })
     }
 
-    /// The same for pictures. `topic` is a full name.
-    pub fn apart<T: WrappedTypesupport>(node: &PictureNode, topic: &str, qos: QosProfile) -> Result<Self> {
-        let publisher = node.advertise::<T>(topic, qos).map_err(failed(format_args!("advertise {topic}")))?;
-        Ok(Self { writer: Writer::Apart(publisher), topic: topic.into() })
+    /// Has `node` send the messages, which are `T`s. `topic` is the full name.
+    pub fn apart<T: WrappedTypesupport>(
+        self,
+        node: &PictureNode,
+        topic: &str,
+        qos: QosProfile,
+    ) -> Result<Self> {
+        let apart = node.advertise::<T>(topic, qos).map_err(failed(format_args!("advertise {topic}")))?;
+        Ok(Self { apart: Some(apart), ..self })
     }
 
     /// `message` must be of the type that the publisher was made for.
     pub fn publish(&self, message: &impl Message) -> Result<()> {
         let cdr = messages::encode(message);
-        let published = match &self.writer {
-            Writer::Own(publisher) => publisher.publish_raw(&cdr),
-            Writer::Apart(publisher) => publisher.publish(&cdr),
+        let published = match &self.apart {
+            None => self.publisher.publish_raw(&cdr),
+            Some(apart) => {
+                self.await_subscribers(apart);
+                apart.publish(&cdr)
+            }
         };
         published.map_err(failed(format_args!("publish on {}", self.topic)))
     }
 
+    /// Each context discovers others at its own pace. A subscriber that the node knows must not miss a picture for that.
+    fn await_subscribers(&self, apart: &PicturePublisher) {
+        let start = Instant::now();
+        while apart.subscribers().is_ok_and(|count| count < self.subscribers()) {
+            if start.elapsed() > DISCOVERY_TIME {
+                return tracing::warn!(
+                    "{}: a subscriber has not connected to the node that sends the pictures",
+                    self.topic
+                );
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    fn subscribers(&self) -> usize {
+        self.publisher.get_inter_process_subscription_count().unwrap_or(0)
+    }
+
     pub fn has_subscribers(&self) -> bool {
-        let count = match &self.writer {
-            Writer::Own(publisher) => publisher.get_inter_process_subscription_count(),
-            Writer::Apart(publisher) => publisher.subscribers(),
-        };
-        count.is_ok_and(|count| count > 0)
+        self.subscribers() > 0
+            || self.apart.as_ref().is_some_and(|apart| apart.subscribers().is_ok_and(|count| count > 0))
     }
 }
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 
+from node_parameters import put
 from node_rig import blank, compressed, cv2, image, np
 from rcl_interfaces.msg import Log
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -16,21 +17,22 @@ from support.cli import environment
 ROSOUT = QoSProfile(depth=1000, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
-def test_warnings_and_errors_go_to_rosout(rig, tmp_path):
+def test_warnings_and_errors_go_to_rosout(rig):
     camera, lines = rig.camera(), rig.listen("/rosout", Log, ROSOUT)
     rig.start("--disable-rosout-logs", name="quiet", image_topic="none", camera_timeout_s=0.1)
-    rig.start(camera_timeout_s=999)
+    detector = rig.start(camera_timeout_s=999)
     camera.connect()
     camera.publisher.publish(blank(encoding="yuv999"))
-    rig.launch(name="broken", model="nowhere.onnx").may_exit = True
+    assert put(detector, model="nowhere.onnx") == [None]
 
     def said():
         own = [one for one in lines if one.name.startswith(f"{rig.namespace[1:]}.")]
         return {(one.name.split(".")[1], one.level): one.msg for one in own if one.stamp.sec}
 
-    rig.wait(lambda: len(said()) == 2, "two lines")
+    rig.wait(lambda: len(said()) >= 2, "two lines")
+    assert set(said()) == {("detector", Log.WARN), ("detector", Log.ERROR)}
     assert said()["detector", Log.WARN].startswith(f"{rig.namespace}/image: rejected a frame")
-    assert "nowhere.onnx" in said()["broken", Log.ERROR]
+    assert "nowhere.onnx" in said()["detector", Log.ERROR]
 
 
 def test_frames_go_on_while_standard_error_is_a_full_pipe(rig, crowd):
@@ -68,19 +70,19 @@ def test_annotated_also_comes_as_a_jpeg(rig, crowd):
     assert abs(decoded - drawn).mean() < 6 and abs(decoded - sent.astype(int)).max() > 100
 
 
-def test_pictures_share_no_participant_with_the_results(rig):
+def test_pictures_are_sent_by_another_participant_than_the_results(rig):
     """A participant's writers share its buffers. `benches/ros_viewer.py` measures the effect."""
+    camera, pictures = rig.camera(), rig.listen("annotated", Image)
     rig.start()
 
-    def participant(topic):
-        topic = f"{rig.namespace}/{topic}"
-        (info,) = rig.wait(lambda: rig.node.get_publishers_info_by_topic(topic), topic)
-        return tuple(info.endpoint_gid[:12])
+    def participants(topic):
+        publishers = rig.node.get_publishers_info_by_topic(f"{rig.namespace}/{topic}")
+        return {tuple(info.endpoint_gid[:12]) for info in publishers}
 
-    pictures = {
-        participant(topic + end) for topic in ("annotated", "masks") for end in ("", "/compressed")
-    }
-    assert len(pictures) == 1 and participant("detections") not in pictures
+    result = camera.ask(blank())
+    assert rig.wait(lambda: pictures, "the first frame's picture")[0].header == result.header
+    for topic in ("annotated", "annotated/compressed", "masks", "masks/compressed"):
+        rig.wait(lambda topic=topic: participants(topic) - participants("detections"), topic)
 
 
 def test_jpeg_that_lost_its_middle_is_rejected(rig):

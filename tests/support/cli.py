@@ -5,6 +5,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Cli:
         """The environment that a command gets by default."""
         return environment()
 
-    def detect(self, model, *arguments, **options):
+    def detect(self, model: object, *arguments: object, **options: Any) -> Any:
         """The parsed lines of `detect`, one for each frame."""
         return self("detect", "--model", model, *arguments, **options).lines
 

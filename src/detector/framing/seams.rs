@@ -91,7 +91,7 @@ impl Seen {
 
 /// It keeps its memory from frame to frame.
 #[derive(Default)]
-pub(in crate::detector) struct Joiner {
+pub(crate) struct Joiner {
     windows: Vec<SourceBox>,
     /// The score of each detection, and its place among those that were given.
     order: Vec<(f32, usize)>,
