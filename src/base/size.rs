@@ -8,12 +8,11 @@ pub(crate) fn numbers<T: FromStr>(text: &str) -> Option<Vec<T>> {
     items.filter(|item| !item.is_empty()).map(|item| item.parse().ok()).collect()
 }
 
-/// A width and a height in any form of [`numbers`]. One number stands for a square.
-pub(crate) fn parse(text: &str) -> Option<[u32; 2]> {
-    match numbers(text)?[..] {
-        [side] => Some([side, side]),
-        [width, height] => Some([width, height]),
-        _ => None,
+/// `N` whole numbers in any form of [`numbers`]. For a width and a height, one number stands for a square.
+pub(crate) fn parse<const N: usize>(text: &str) -> Option<[u32; N]> {
+    match &numbers(text)?[..] {
+        &[side] if N == 2 => Some([side; N]),
+        all => all.try_into().ok(),
     }
 }
 
@@ -28,7 +27,7 @@ mod tests {
         }
         assert_eq!(parse("416"), Some([416, 416]));
         for text in ["", "x", "1x2x3", "-640x384", "640.5x384", "640*384", "99999999999"] {
-            assert_eq!(parse(text), None, "{text}");
+            assert_eq!(parse::<2>(text), None, "{text}");
         }
     }
 }

@@ -21,20 +21,21 @@ pub(crate) enum Outcome {
     BelowMinimumAp = 4,
 }
 
-/// Prints the error, if there is one. A reader that closed our stdout has all that it wanted.
+/// Prints the error, if there is one.
 pub(crate) fn exit_code(result: Result<Outcome>) -> ExitCode {
-    match result {
-        Ok(outcome) => ExitCode::from(outcome as u8),
-        Err(Error::OutputClosed) => ExitCode::SUCCESS,
-        Err(error) => {
-            // There is nowhere left to report a failure to write this.
-            let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::from(failure_code(&error))
-        }
-    }
+    ExitCode::from(match result {
+        Ok(outcome) => outcome as u8,
+        // There is nowhere left to report a failure to write this.
+        Err(error) => code_after(&error, || drop(writeln!(io::stderr(), "error: {error}"))),
+    })
 }
 
-pub(crate) fn failure_code(error: &Error) -> u8 {
+/// The exit code after `error`. It calls `report`, unless a reader closed our stdout: that one has all that it wanted.
+pub(crate) fn code_after(error: &Error, report: impl FnOnce()) -> u8 {
+    if matches!(error, Error::OutputClosed) {
+        return 0;
+    }
+    report();
     if matches!(error, Error::Usage(_)) { 2 } else { 1 }
 }
 

@@ -32,14 +32,14 @@ pub(crate) fn all_rules(labels: &[String], settings: &Settings, names: &[String]
 
 impl Cameras {
     pub fn new(labels: &[String], settings: &Settings) -> Result<Self> {
-        let (names, mut all) = (settings.cameras.clone(), Vec::new());
-        let own = names.iter().map(|name| settings.for_camera(name));
-        for (rules, own) in all_rules(labels, settings, &names)?
-            .into_iter()
-            .zip([Ok(settings.clone())].into_iter().chain(own))
-        {
-            all.push(CameraSettings { rules: Arc::new(rules), framing: Arc::new(Framing::new(&own?)?) });
+        let names = settings.cameras.clone();
+        let rules = all_rules(labels, settings, &names)?;
+        let mut framings = vec![Framing::new(settings, &[])?];
+        for name in &names {
+            framings.push(Framing::new(&settings.for_camera(name)?, &framings)?);
         }
+        let camera = |(rules, framing)| CameraSettings { rules: Arc::new(rules), framing: Arc::new(framing) };
+        let all = rules.into_iter().zip(framings).map(camera).collect();
         Ok(Self { names, all })
     }
 

@@ -54,11 +54,7 @@ pub fn main() -> ExitCode {
     let result = runtime
         .map_err(|error| Error::Invalid(format!("cannot start the event loop: {error}")))
         .and_then(|runtime| runtime.block_on(run(&mut started, warnings)));
-    let code = match result {
-        Ok(code) => code,
-        Err(Error::OutputClosed) => 0,
-        Err(error) => report(&error),
-    };
+    let code = result.unwrap_or_else(|error| report(&error));
     let has_stopped = started.is_none_or(|shared| stop(&shared));
     logger.flush();
     if !has_stopped {
@@ -71,8 +67,7 @@ pub fn main() -> ExitCode {
 
 /// Logs the error that ends the node, and gives its exit code.
 fn report(error: &Error) -> u8 {
-    tracing::error!("{error}");
-    terminal::failure_code(error)
+    terminal::code_after(error, || tracing::error!("{error}"))
 }
 
 /// Whether every thread has ended. A download or an engine build cannot be interrupted, and is not waited for.

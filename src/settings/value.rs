@@ -162,14 +162,13 @@ impl<const N: usize> Typed for [u32; N] {
     const KIND: Kind = Kind::IntList;
 
     fn from_value(value: &Value) -> Result<Self, String> {
-        let numbers = size::numbers::<u32>(&value.to_string()).and_then(|numbers| match numbers[..] {
-            // An empty text or list leaves the setting unset.
-            [] => Some([0; N]),
-            [side] if N == 2 => Some([side; N]),
-            _ => numbers.try_into().ok(),
-        });
+        let text = value.to_string();
+        // An empty text or list leaves the setting unset.
+        let unset = || size::numbers::<u32>(&text).filter(Vec::is_empty).map(|_| [0; N]);
         let what = if N == 2 { "a width and a height" } else { "x, y, a width and a height" };
-        numbers.map_or_else(|| expected(&format!("{what} as whole numbers"), value), Ok)
+        size::parse(&text)
+            .or_else(unset)
+            .map_or_else(|| expected(&format!("{what} as whole numbers"), value), Ok)
     }
 
     fn to_value(&self) -> Value {

@@ -12,14 +12,12 @@ PROTOCOL = ["--multi-label", "--score-threshold=0.005"]
 
 
 class Mosaics:
-    """Each photo has a cell, at its own size unless it is too tall. The first `count` are made."""
+    """Each photo has a cell, at its own size unless it is too tall."""
 
-    def __init__(self, coco: Path, folder: Path, count: int | None = None) -> None:
+    def __init__(self, coco: Path, folder: Path) -> None:
         self.truth = json.loads((coco / "instances.json").read_text())
-        images = sorted(self.truth["images"], key=lambda image: image["file_name"])
-        images = self.truth["images"] = images[: count and count * COLUMNS * ROWS]
-        ids = {image["id"] for image in images}
-        self.truth["annotations"] = [a for a in self.truth["annotations"] if a["image_id"] in ids]
+        images = self.truth["images"]
+        images.sort(key=lambda image: image["file_name"])
         self.photos = [coco / "images" / image["file_name"] for image in images]
         self.files, self.scales = [], []
         for first in range(0, len(images), COLUMNS * ROWS):

@@ -10,7 +10,7 @@ use crate::{Error, Image, Result, SourceBox};
 const MID_GREY: u8 = 128;
 
 pub(super) struct IgnoreMask {
-    path: PathBuf,
+    pub path: PathBuf,
     size: [u32; 2],
     /// For each corner between pixels, row by row, the number of black pixels that lie above it and to its left.
     sums: Vec<u32>,

@@ -4,6 +4,9 @@ mod ignored;
 mod pieces;
 mod seams;
 
+use std::path::Path;
+use std::sync::Arc;
+
 use crate::data::crop::{Crop, Rotation};
 use crate::data::detection::Window;
 use crate::{Detection, Error, Result, Settings};
@@ -18,17 +21,21 @@ pub(super) struct Framing {
     roi: Option<Window>,
     /// Columns and rows.
     tiles: Option<[u32; 2]>,
-    ignored: Option<IgnoreMask>,
+    ignored: Option<Arc<IgnoreMask>>,
 }
 
 impl Framing {
-    /// `settings` must be valid.
-    pub fn new(settings: &Settings) -> Result<Self> {
+    /// `settings` must be valid. A mask that one of the `others` has read is not read again.
+    pub fn new(settings: &Settings, others: &[Self]) -> Result<Self> {
+        let open = |path: &Path| {
+            let known = others.iter().flat_map(|other| &other.ignored).find(|mask| mask.path == path);
+            known.cloned().map_or_else(|| IgnoreMask::open(path).map(Arc::new), Ok)
+        };
         Ok(Self {
             rotation: settings.rotation,
             roi: settings.roi.map(|[left, top, width, height]| Window { left, top, width, height }),
             tiles: settings.tiles.filter(|_| settings.crops() > 1),
-            ignored: settings.ignore_mask.as_deref().map(IgnoreMask::open).transpose()?,
+            ignored: settings.ignore_mask.as_deref().map(open).transpose()?,
         })
     }
 
@@ -71,6 +78,21 @@ fn stretch(length: u32, count: u32, index: u32) -> (u32, u32) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cameras_share_a_mask_only_if_they_name_the_same_file() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let [shared, own] = ["shared.png", "own.png"].map(|name| {
+            let path = folder.path().join(name);
+            image::GrayImage::from_pixel(4, 4, [255].into()).save(&path).unwrap();
+            Settings { ignore_mask: Some(path), ..Settings::default() }
+        });
+        let first = [Framing::new(&shared, &[])?];
+        let is_shared =
+            |other: Framing| Arc::ptr_eq(first[0].ignored.as_ref().unwrap(), &other.ignored.unwrap());
+        assert!(is_shared(Framing::new(&shared, &first)?) && !is_shared(Framing::new(&own, &first)?));
+        Ok(())
+    }
 
     #[test]
     fn tiles_cover_any_length_and_overlap_by_a_fifth() {

@@ -160,7 +160,7 @@ mod tests {
     /// Joins the scores and the left and right edges that each crop gives. The three tiles span 0 to 100, 80 to 180,
     /// and 160 to 260.
     fn joined(crops: [&[(f32, f32, f32)]; 4]) -> Vec<(f32, f32, f32)> {
-        let framing = Framing::new(&Settings { tiles: Some([3, 1]), ..Settings::default() }).unwrap();
+        let framing = Framing::new(&Settings { tiles: Some([3, 1]), ..Settings::default() }, &[]).unwrap();
         let detection =
             |&(score, left, right)| Detection::new(0, "", score, [left, 20.0, right, 60.0].into());
         let mut found = crops.concat().iter().map(detection).collect();
