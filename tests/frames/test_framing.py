@@ -81,6 +81,7 @@ def test_box_that_is_mostly_on_black_is_dropped_and_takes_no_place(detect, tmp_p
         ("--roi=1,2,0,4", 2, "roi: neither the width nor the height may be 0"),
         ("--roi=4294967295,0,9,9", 2, "roi: 4294967295 is outside the range"),
         ("--roi=600,0,41,480", 3, "the roi [600, 0, 41, 480] leaves the 640x480 frame"),
+        ("--tiles=1,2,3", 2, "columns and rows, as whole numbers"),
         ("--tiles=0,2", 2, "tiles: neither the columns nor the rows may be 0"),
         ("--tiles=8,8", 2, "is 64, over the limit of 63"),
         ("--max-rate-hz=-1", 2, "max_rate_hz: -1.0 is outside the range"),

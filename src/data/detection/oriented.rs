@@ -43,11 +43,11 @@ impl OrientedBox {
 
     /// The upright box around it.
     pub fn bounds(&self) -> SourceBox {
-        let corners = self.corners();
-        let edge = |axis: usize, pick: fn(f32, f32) -> f32| {
-            corners.iter().map(|corner| corner[axis]).fold(self.centre[axis], pick)
-        };
-        [edge(0, f32::min), edge(1, f32::min), edge(0, f32::max), edge(1, f32::max)].into()
+        let ((sin, cos), [x, y]) = (self.angle.sin_cos(), self.centre);
+        let reach =
+            |along: f32, across: f32| ((self.width * along).abs() + (self.height * across).abs()) / 2.0;
+        let (wide, tall) = (reach(cos, sin), reach(sin, cos));
+        [x - wide, y - tall, x + wide, y + tall].into()
     }
 
     /// Whether the point lies inside it.

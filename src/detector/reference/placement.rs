@@ -101,14 +101,22 @@ impl Placement {
         NetworkBox([left, top, right, bottom]): NetworkBox,
         angle: f32,
     ) -> Option<OrientedBox> {
-        let (x, y) = (angle.cos() * self.enlargement(0), angle.sin() * self.enlargement(1));
+        let [across, down] = [0, 1].map(|axis| self.enlargement(axis));
+        // Most resizes keep the shape, and a crowded frame has too many boxes for needless trigonometry.
+        let (stretch, angle) = if across == down {
+            (across, angle)
+        } else {
+            let (x, y) = (angle.cos() * across, angle.sin() * down);
+            (x.hypot(y), y.atan2(x))
+        };
         let turned = OrientedBox {
             centre: self.point_to_source([(left + right) / 2.0, (top + bottom) / 2.0]),
-            width: (right - left) * x.hypot(y),
-            height: (bottom - top) * self.enlargement(0) * self.enlargement(1) / x.hypot(y),
-            angle: y.atan2(x),
+            width: (right - left) * stretch,
+            height: (bottom - top) * across * down / stretch,
+            angle,
         };
-        let is_finite = turned.corners().as_flattened().iter().all(|number| number.is_finite());
+        // No corner lies farther out than this sum.
+        let is_finite = turned.numbers().iter().map(|number| number.abs()).sum::<f32>().is_finite();
         (is_finite && turned.width > 0.0 && turned.height > 0.0).then(|| turned.regularised())
     }
 

@@ -52,14 +52,17 @@ impl Mailbox {
         size_of::<abi::Job>() + frames * size_of::<abi::Frame>()
     }
 
+    fn rules_bytes(frames: usize, classes: usize) -> usize {
+        frames * (classes + 1) * size_of::<ClassRule>()
+    }
+
     pub fn job_bytes(frames: usize, classes: usize) -> usize {
-        Self::rules_offset(frames) + frames * (classes + 1) * size_of::<ClassRule>()
+        Self::rules_offset(frames) + Self::rules_bytes(frames, classes)
     }
 
     /// How much of the job a batch of `frames` reads.
     pub fn bytes_read(&self, frames: usize) -> usize {
-        Self::rules_offset(self.frames)
-            + frames.min(self.frames) * (self.classes + 1) * size_of::<ClassRule>()
+        Self::rules_offset(self.frames) + Self::rules_bytes(frames.min(self.frames), self.classes)
     }
 
     pub fn job_address(&self) -> u64 {
