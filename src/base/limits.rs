@@ -42,6 +42,7 @@ limits! {
     TFLITE_OUTPUTS = 64, "the number of outputs of a TFLite file";
     AXES = 8, "a tensor's number of axes";
     TENSOR_ELEMENTS = 1 << 28, "a tensor's number of elements";
+    GRID_VALUES = 1 << 24, "the number of values in the grids that are made for another input size";
     MODEL_BYTES = (1 << 31) - 1, "the model's size in bytes";
     CLASSES = 65_535, "the number of classes";
     KEYPOINTS = 1_024, "the number of keypoints of one object";

@@ -136,9 +136,12 @@ impl Batches {
             let BatchItem { frame, crop, rules } = &batch.items[first + index];
             let Pending { found, impossible, .. } = &mut batch.frames[*frame];
             kept.boxes = &kept.boxes[..kept.boxes.len().min(rules.max_detections)];
-            *impossible = impossible.or(self.watch.look(kept.boxes, [self.recipe.width, self.recipe.height]));
+            let (placement, size) =
+                (Placement::new(&self.recipe, *crop), [self.recipe.width, self.recipe.height]);
+            *impossible = impossible.or(self.watch.look(kept.boxes, size));
+            self.watch.look_at_padding(&placement, size);
             let before = found.len();
-            self.assembler.append(kept, &Placement::new(&self.recipe, *crop), rules, found);
+            self.assembler.append(kept, &placement, rules, found);
             batch.counts[first + index] = found.len() - before;
         });
         batch.has_failed |= received.is_err();

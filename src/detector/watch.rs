@@ -1,11 +1,15 @@
-//! Watches the kept boxes for what no rightly read network gives.
+//! Watches for boxes that no rightly read network gives, and for an input that is largely padding.
 
-use super::reference::Candidate;
+use super::reference::{Candidate, Placement};
 
 /// Rounding and quantisation lift a score this far above 1.
 const MOST_SCORE: f32 = 1.02;
 /// A box in fractions that is taken for pixels lies this near to the origin.
 const CORNER: f32 = 1.5;
+/// The share of the input that may be padding before a better size is named.
+const MOST_PADDING: f64 = 0.25;
+/// Nearly all networks take any size that is a multiple of this.
+const USUAL_STRIDE: u32 = 32;
 
 /// A result that cannot be right.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -43,6 +47,7 @@ impl Impossible {
 #[derive(Default)]
 pub(super) struct Watch {
     logged: [bool; 3],
+    has_named_a_size: bool,
 }
 
 impl Watch {
@@ -53,6 +58,20 @@ impl Watch {
             tracing::warn!("{found}");
         }
         Some(found)
+    }
+
+    /// Looks at one picture's place in an input of this size. Much padding is logged the first time.
+    pub fn look_at_padding(&mut self, placement: &Placement, size @ [width, height]: [u32; 2]) {
+        let padding = 1.0 - f64::from(placement.size[0] * placement.size[1]) / f64::from(width * height);
+        let fitting = [0, 1].map(|axis| placement.size[axis].next_multiple_of(USUAL_STRIDE).min(size[axis]));
+        if padding > MOST_PADDING && fitting != size && !std::mem::replace(&mut self.has_named_a_size, true) {
+            let ([source_width, source_height], [fit_width, fit_height]) = (placement.source, fitting);
+            tracing::info!(
+                "{:.0}% of the {width}x{height} input is padding for a picture of {source_width}x{source_height}; an \
+                 `input_size` of {fit_width}x{fit_height} would fit it, and be quicker",
+                padding * 100.0
+            );
+        }
     }
 }
 

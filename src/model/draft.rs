@@ -10,6 +10,7 @@ use super::head::{Head, Meaning, Prototypes};
 use super::heads::{self, Evidence, Reading, Standing};
 use super::input::{ImageInput, UsualSide, describe_all};
 use super::labels::{self, Background, Labels};
+use super::layout::BoxUnit;
 use super::manifest::Manifest;
 use super::plugins::PluginStage;
 use super::preprocess::Preprocess;
@@ -85,9 +86,12 @@ impl Draft {
             signature.inputs = graph.inputs()?;
         }
         let image = ImageInput::find(&signature.inputs, &manifest.input, &metadata, side, &mut notes)?;
-        if let Network::Graph(graph) = &mut network {
-            image.fix(graph)?;
-            signature = graph.signature()?;
+        match &mut network {
+            Network::Graph(graph) => {
+                image.fix(graph)?;
+                signature = graph.signature()?;
+            }
+            Network::Engine(_) => image.refuse_another_size(&"an engine cannot be rewritten")?,
         }
         for output in &signature.outputs {
             limits::TENSOR_ELEMENTS
@@ -193,6 +197,12 @@ impl Draft {
             self.interpret(&reading.keys, &self.evidence())?;
         let (family, is_stated) = (manifest.head.unwrap_or(Family::Plain), self.stated().is_some());
         let Self { mut network, image, names, mut notes, .. } = self;
+        if manifest.box_unit == Some(BoxUnit::Fractions) {
+            image.refuse_another_size(&"its boxes are fractions of the size that it was exported at")?;
+        } else if !family.takes_any_size() {
+            image
+                .refuse_another_size(&format_args!("a {family} head is not known to hold at another size"))?;
+        }
         let (since, nms) =
             (if is_stated { "" } else { "since " }, if head.needs_nms { "with" } else { "no" });
         notes.push(format!("head: {family}, {since}{}; {} boxes, {nms} NMS", reading.why, head.boxes()));

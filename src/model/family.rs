@@ -81,6 +81,14 @@ pub(crate) enum Family {
     Plain,
 }
 
+impl Family {
+    /// Whether its boxes follow from its grids and strides alone, so that a fixed export can be given another size.
+    pub(super) fn takes_any_size(self) -> bool {
+        use Family::*;
+        matches!(self, Yolov5 | Yolov5Raw | Yolov8 | Yolov8Raw | EndToEnd | Yolox | YoloxDecoded)
+    }
+}
+
 impl Choice for Family {
     fn find(name: &str) -> Option<Self> {
         name.parse().ok()

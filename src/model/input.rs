@@ -29,6 +29,8 @@ pub(super) struct ImageInput {
     pub size: [u32; 2],
     pub size_input: Option<String>,
     is_dynamic: bool,
+    /// The size at which the input is fixed, where another is asked for.
+    fixed_at: Option<[u32; 2]>,
     /// Whether nothing says what the size should be.
     pub size_is_assumed: bool,
 }
@@ -94,14 +96,12 @@ impl ImageInput {
             ),
             (None, None) => ([640; 2], "by default; `input_size` changes it"),
         };
-        let size = [0, 1].map(|axis| if own[axis] > 0 { own[axis] as u32 } else { chosen[axis] });
-        if let Some([width, height]) = asked.filter(|&asked| asked != size) {
-            return Err(Error::Invalid(format!(
-                "the input is fixed at {}x{}, and {width}x{height} is asked for\n  leave `input_size` out, or export \
-                 the model at that size or with dynamic axes",
-                size[0], size[1]
-            )));
-        }
+        let own_size = [0, 1].map(|axis| if own[axis] > 0 { own[axis] as u32 } else { chosen[axis] });
+        let size = asked.unwrap_or(own_size);
+        let fixed_at = (size != own_size).then_some(own_size);
+        notes.extend(fixed_at.map(|[width, height]| {
+            format!("size: exported at {width}x{height}, and rewritten for {}x{}", size[0], size[1])
+        }));
         let is_dynamic = own.iter().any(|&side| side <= 0);
         notes
             .extend(is_dynamic.then(|| format!("size: the axes are dynamic; {}x{} {why}", size[0], size[1])));
@@ -114,12 +114,29 @@ impl ImageInput {
             size,
             size_input,
             is_dynamic,
+            fixed_at,
             size_is_assumed: is_dynamic && asked.or(exported).is_none(),
         })
     }
 
+    /// Fails for this `reason` if another size is asked for than the one at which the input is fixed.
+    pub(super) fn refuse_another_size(&self, reason: &dyn std::fmt::Display) -> Result<()> {
+        let (Some([own_width, own_height]), [width, height]) = (self.fixed_at, self.size) else {
+            return Ok(());
+        };
+        Err(Error::Invalid(format!(
+            "the input is fixed at {own_width}x{own_height}, and {width}x{height} is asked for: {reason}\n  leave \
+             `input_size` out, or export the model at that size or with dynamic axes"
+        )))
+    }
+
     /// Fixes the graph's input at this size, and works out its outputs.
     pub(super) fn fix(&self, graph: &mut Graph) -> Result<()> {
+        if self.fixed_at.is_some() {
+            let sides = if self.layout == Layout::Nhwc { [2, 1] } else { [3, 2] };
+            let resized = graph.resized(&self.name, sides, self.size).map(|resized| *graph = resized);
+            resized.or_else(|reason| self.refuse_another_size(&reason))?;
+        }
         let ([width, height], channels) = (self.size.map(i64::from), self.channels as i64);
         let shape = if self.layout == Layout::Nhwc {
             [1, height, width, channels]

@@ -125,9 +125,10 @@ pub(crate) fn fuzz_onnx(data: &[u8]) {
     let Ok(graph) = Graph::parse(data) else { return };
     let _ = [Precision::Fp16, Precision::Fp32].map(|precision| graph.to_precision(precision));
     let _ = (graph.single(), graph.batchable());
-    let _ = import_onnx(graph, &Manifest::default())
-        .and_then(Imported::finish_alone)
-        .map(|model| model.details());
+    let Ok(imported) = import_onnx(graph, &Manifest::default()) else { return };
+    let mut resized = imported.clone();
+    resized.stated.input.size = Some(Numbers(vec![96.0, 64.0]));
+    let _ = [imported, resized].map(|one| one.finish_alone().map(|model| model.details()));
 }
 
 /// Reads `data` as a manifest, and applies it to a small network.

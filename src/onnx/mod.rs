@@ -15,6 +15,7 @@ pub(crate) mod parts;
 mod precision;
 pub(crate) mod proto;
 mod read;
+mod resize;
 mod shapes;
 pub(crate) mod tensor;
 

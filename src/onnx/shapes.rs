@@ -4,12 +4,12 @@ use super::facts::{Facts, MAX_DIMENSION};
 use super::parts::volume;
 use super::proto::Node;
 
-const SAME_AS_INPUT: &str = "Abs BatchNormalization Cast CastLike Ceil Celu Clip Cos CumSum DequantizeLinear Dropout \
+pub(super) const SAME_AS_INPUT: &str = "Abs BatchNormalization Cast CastLike Ceil Celu Clip Cos CumSum DequantizeLinear Dropout \
     Elu Erf Exp Floor Gelu GroupNormalization HardSigmoid HardSwish Identity InstanceNormalization IsInf IsNaN \
     LayerNormalization LeakyRelu Log LogSoftmax LpNormalization LRN Mish Neg Not PRelu QuantizeLinear Reciprocal \
     Relu RMSNormalization Round ScatterElements ScatterND Selu Sigmoid Sign Sin Softmax Softplus Softsign Sqrt \
     Swish Tanh Trilu";
-const BROADCASTING: &str =
+pub(super) const BROADCASTING: &str =
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum Where Xor";
 
 /// Whether `op` is one of the words of `list`.
@@ -132,10 +132,24 @@ fn resized(node: &Node, facts: &Facts, input: &[i64]) -> Option<Vec<i64>> {
     Some(input.iter().zip(scales).map(|(&dim, scale)| (dim as f64 * scale) as i64).collect())
 }
 
-fn reduced(node: &Node, input: &[i64], axes: &[usize]) -> Vec<i64> {
-    let kept = (node.int("keepdims") != Some(0)).then_some(1);
-    let dim = |(axis, &dim)| if axes.is_empty() || axes.contains(&axis) { kept } else { Some(dim) };
-    input.iter().enumerate().filter_map(dim).collect()
+/// What a reduction, `ArgMax` or `ArgMin` leaves of its input's axes. `one` stands for an axis of length 1.
+pub(super) fn reduced<T: Clone>(node: &Node, facts: &Facts, input: &[T], one: T) -> Option<Vec<T>> {
+    let stated = match node.op().starts_with("Arg") {
+        true => vec![node.int("axis").unwrap_or(0)],
+        false => list(node, facts, "axes", 1)?,
+    };
+    let (gone, kept) = (axes(&stated, input.len())?, (node.int("keepdims") != Some(0)).then_some(&one));
+    let left = |(axis, own)| if gone.is_empty() || gone.contains(&axis) { kept } else { Some(own) };
+    Some(input.iter().enumerate().filter_map(left).cloned().collect())
+}
+
+/// For each axis of a `Transpose`'s result, the axis of its input.
+pub(super) fn permutation(node: &Node, facts: &Facts) -> Option<Vec<usize>> {
+    let rank = facts.shape(node.source(0))?.len();
+    match node.attr("perm") {
+        None => Some((0..rank).rev().collect()),
+        Some(_) => axes(&list(node, facts, "perm", usize::MAX)?, rank),
+    }
 }
 
 /// The shapes of a node's leading outputs, or `None` where they are unknown or its inputs do not fit together.
@@ -175,8 +189,7 @@ pub(super) fn of_outputs(node: &Node, facts: &Facts) -> Option<Vec<Vec<i64>>> {
             let (outer, inner) = x.split_at(axis_or(1).unwrap_or(x.len()));
             vec![volume(outer)?, volume(inner)?]
         }
-        "Transpose" if node.attr("perm").is_none() => x.iter().rev().copied().collect(),
-        "Transpose" => axes(&list("perm", usize::MAX)?, x.len())?.into_iter().map(|axis| x[axis]).collect(),
+        "Transpose" => permutation(node, facts)?.into_iter().map(|axis| x[axis]).collect(),
         "Squeeze" => {
             let gone = axes(&list("axes", 1)?, x.len())?;
             if gone.iter().any(|&axis| x[axis] != 1) {
@@ -233,8 +246,7 @@ pub(super) fn of_outputs(node: &Node, facts: &Facts) -> Option<Vec<Vec<i64>>> {
                 vec![n, c / (b * b), h * b, w * b]
             }
         }
-        "ArgMax" | "ArgMin" => reduced(node, x, &[axis_or(0)?]),
-        op if op.starts_with("Reduce") => reduced(node, x, &axes(&list("axes", 1)?, x.len())?),
+        op if op.starts_with("Reduce") || among(op, "ArgMax ArgMin") => reduced(node, facts, x, 1)?,
         op if among(op, SAME_AS_INPUT) => x.to_vec(),
         op if among(op, BROADCASTING) => {
             (1..node.input.len()).try_fold(x.to_vec(), |joined, index| broadcast(&joined, shape(index)?))?

@@ -119,7 +119,7 @@ settings! {
     /// The most scratch memory that an engine may use, in MiB. 0: TensorRT's own limit, or an eighth of the
     /// memory on a GPU that shares the system's.
     Start Engine workspace_mb: Option<usize> = None, 0 => 1 << 20;
-    /// The network's width and height, for Darknet models and dynamic axes. Zeros: the model's own.
+    /// The network's width and height, for Darknet models, YOLO exports and dynamic axes. Zeros: the model's own.
     Start Model input_size: Option<[u32; 2]> = None, 0 => limits::INPUT_SIDE.max();
     /// The most frames that run as one batch. 0: the number of cameras.
     Start Engine max_batch: Option<usize> = None, 0 => limits::BATCH.max();

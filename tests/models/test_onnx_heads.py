@@ -192,7 +192,7 @@ def test_dynamic_axes_take_the_setting_else_the_exported_size(boxes, report, sav
     assert_match(boxes(sized, *ALL), expected)
 
 
-def test_a_fixed_input_refuses_another_size(refusal, save):
+def test_a_fixed_input_that_scales_by_its_size_refuses_another(refusal, save):
     error = refusal(save("model.onnx", files.yolov8()), "--input-size", "320,320")
     assert "fixed at 160x96" in error
 

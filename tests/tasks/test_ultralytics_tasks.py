@@ -66,3 +66,30 @@ def test_export_gives_the_packages_results_with_or_without_its_metadata(
         (line,) = cli.detect(path, *saved([PICTURE]), *flags)
         found = list(filter(is_visible, line["detections"]))
         task_oracles.assert_match([found], [expected], matching.POOLED_SHARE)
+
+
+@pytest.mark.parametrize("simplify", [True, False], ids=["simplified", "as traced"])
+@pytest.mark.parametrize("architecture", ["yolov8n", "yolo11n", "yolo26n"])
+@pytest.mark.parametrize("task", ["detect", *SUFFIXES])
+def test_square_export_with_an_input_size_gives_the_results_of_an_export_at_that_size(
+    cli, saved, tmp_path, task, architecture, simplify
+):
+    name = architecture if task == "detect" else f"{architecture}-{SUFFIXES[task]}"
+    model = seeded(f"{name}.yaml", 2, tmp_path / "best.pt", PICTURE, task)
+    flags = "--backends=cpu", "--max-detections=300", "--input-size=640,384"
+    options = {"simplify": simplify} | ({"nms": False} if architecture == "yolo26n" else {})
+    found, expected = (
+        cli.detect(model.export(format="onnx", imgsz=size, **options), *saved([PICTURE]), *flags)
+        for size in ((640, 640), (384, 640))
+    )
+    assert len(expected[0]["detections"]) >= 3
+    assert found == expected
+
+
+@pytest.mark.parametrize(("name", "options"), [("yolo12n", {}), ("yolo11n", {"nms": True})])
+def test_export_that_is_tied_to_its_size_refuses_another(cli, tmp_path, name, options):
+    model = seeded(f"{name}.yaml", 2, tmp_path / "best.pt", PICTURE)
+    exported = model.export(format="onnx", imgsz=640, **options)
+    assert (
+        "cannot be carried over" in cli("inspect", exported, "--input-size=640,384", check=1).stderr
+    )
