@@ -27,6 +27,8 @@ pub(crate) const COMPRESSED_IMAGE: &str = messages::CompressedImage::TYPE;
 const SIMILAR_TOPICS_SHOWN: usize = 5;
 const PROFILE_ADVICE: &str = "make the publisher reliable, or start it with \
     FASTRTPS_DEFAULT_PROFILES_FILE set to this package's config/fastdds_large_images.xml";
+const VIDEO_ADVICE: &str = "that is video: decode it with `ros2 run image_transport republish`, from its \
+    transport (ffmpeg or foxglove) to raw, and name that node's topic";
 
 /// Whether `reliability: auto` wants best effort. `None` while there is no publisher to follow.
 pub(crate) fn wants_best_effort(sources: &[PublisherInfo], message_type: &str) -> Option<bool> {
@@ -50,6 +52,7 @@ pub(crate) fn explain(
             let advice = match (message_type, other.message_type.as_str()) {
                 (IMAGE, COMPRESSED_IMAGE) => "set transport: compressed",
                 (COMPRESSED_IMAGE, IMAGE) => "set transport: raw",
+                (_, found) if messages::is_video(found) => VIDEO_ADVICE,
                 _ => "name another topic",
             };
             let PublisherInfo { node, message_type: found, .. } = other;
@@ -85,7 +88,8 @@ fn similar_topics(subscriber: SubscriberInfo<'_>, published: Option<Vec<(String,
     };
     let is_picture = |message_type: &str| [IMAGE, COMPRESSED_IMAGE].contains(&message_type);
     published.retain(|(_, found)| {
-        found == subscriber.message_type || (is_picture(found) && is_picture(subscriber.message_type))
+        let is_camera = is_picture(found) || messages::is_video(found);
+        found == subscriber.message_type || (is_camera && is_picture(subscriber.message_type))
     });
     if published.is_empty() {
         return "no similar topic exists: is the camera running, with the same ROS_DOMAIN_ID?".to_owned();
@@ -98,7 +102,8 @@ fn similar_topics(subscriber: SubscriberInfo<'_>, published: Option<Vec<(String,
         .map(|(name, found)| match found.as_str() {
             found if found == subscriber.message_type => name.clone(),
             IMAGE => format!("{name} (with transport: raw)"),
-            _ => format!("{name} (with transport: compressed)"),
+            COMPRESSED_IMAGE => format!("{name} (with transport: compressed)"),
+            _ => format!("{name} (video, which must be republished as raw)"),
         })
         .collect();
     format!("similar topics: {}", shown.join(", "))
@@ -176,6 +181,17 @@ mod tests {
             "no publisher on /front/image; similar topics: /front/image_raw, \
              /rear/left (with transport: compressed)"
         );
+    }
+
+    #[test]
+    fn topic_of_video_is_named_with_the_way_to_republish_it() {
+        for video in ["ffmpeg_image_transport_msgs/msg/FFMPEGPacket", "foxglove_msgs/msg/CompressedVideo"] {
+            let text = explain(RELIABLE, &[source(video, false)], false, || None);
+            assert!(text.contains(video) && text.contains("image_transport republish"), "{text}");
+            let text =
+                explain(RELIABLE, &[], false, || Some(vec![("/front/image/video".into(), video.into())]));
+            assert!(text.ends_with("/front/image/video (video, which must be republished as raw)"), "{text}");
+        }
     }
 
     #[test]

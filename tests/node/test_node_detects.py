@@ -222,6 +222,16 @@ def test_bad_frames_are_counted_and_skipped(rig, crowd):
     assert camera.ask(image(crowd)).detections and len(camera.results) == 1
 
 
+def test_video_in_a_compressed_image_is_named_with_the_way_to_republish_it(rig):
+    camera = rig.camera("image/compressed", kind=CompressedImage)
+    detector = rig.start(transport="compressed")
+    camera.connect()
+    for count, (codec, start) in enumerate([("H.264", b"\x41\x9a"), ("H.265", b"\2\1")], 1):
+        camera.publisher.publish(compressed(b"\0\0\0\1" + start + b"\xd0" * 9, ""))
+        reason = detector.counts(count)["last_rejection"]
+        assert f"this is {codec} video" in reason and "republish it" in reason
+
+
 def test_picture_that_claims_a_huge_size_is_rejected_before_it_is_decoded(rig, crowd):
     camera = rig.camera("image/compressed", kind=CompressedImage)
     detector = rig.start(image_topic="image/compressed", transport="compressed", queue="all")

@@ -123,6 +123,20 @@ def test_player_publishes_a_folder_in_order_and_skips_what_is_damaged(rig, play,
     assert stamps[2] - stamps[0] >= 0.2
 
 
+def test_player_publishes_a_bags_video_as_images_with_the_recorded_headers(rig, play, tmp_path):
+    video_bags = pytest.importorskip("support.video_bags")
+    files = rectangles.save(map(rectangles.street, range(3)), tmp_path)
+    topic = f"{rig.namespace}/image"
+    entries = video_bags.camera(video_bags.encode(files, tmp_path, "h264"), topic=topic)
+    got = rig.listen("image", Image)
+    play(video_bags.bags.write_mcap(tmp_path / "video.mcap", entries))
+    rig.wait(lambda: len(got) == len(files), "every picture")
+    for frame, (message, file) in enumerate(zip(got, files, strict=True)):
+        assert video_bags.bags.stamp_of(message.header) == video_bags.stamp(frame)
+        pixels = np.reshape(message.data, (message.height, message.width, 3))[..., ::-1]
+        assert cv2.PSNR(pixels.copy(), cv2.imread(str(file))) > 30
+
+
 def test_player_loops_over_a_video_until_it_is_interrupted(rig, play, walk, tmp_path):
     if not shutil.which("ffmpeg"):
         pytest.skip("needs ffmpeg")

@@ -7,7 +7,7 @@ use std::path::Path;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
-use super::{Encoding, Frame, Memory, check_size, jpeg};
+use super::{Encoding, Frame, Memory, VideoCodec, check_size, jpeg};
 use crate::base::{files, limits};
 use crate::{Error, Result};
 
@@ -37,6 +37,12 @@ impl Codec {
 
     /// Also refuses a JPEG that was cut off, which decoders would pad with grey in silence.
     pub fn of(bytes: &[u8]) -> Result<Self> {
+        if let Some(codec) = VideoCodec::of(bytes) {
+            return Err(Error::Frame(format!(
+                "this is {codec} video, and no picture\n  republish it with a decoder such as isaac_ros_h264_decoder, and \
+                 subscribe to that node's images; `replay` reads such video from a bag"
+            )));
+        }
         let Ok(format) = image::guess_format(bytes) else {
             let cause =
                 files::failed_download(bytes).unwrap_or("this is not a JPEG, PNG or other known picture");

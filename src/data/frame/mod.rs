@@ -3,6 +3,7 @@
 mod encoding;
 mod image;
 pub(crate) mod jpeg;
+mod packet;
 mod pixels;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -15,6 +16,7 @@ use crate::base::limits;
 use crate::{Error, Result};
 pub(crate) use encoding::Arrangement;
 pub use encoding::Encoding;
+pub(crate) use packet::VideoCodec;
 
 /// The time between frames that have no stamps of their own, such as the pictures of a folder.
 pub const NOMINAL_PERIOD_NS: i64 = 100_000_000;

@@ -1,10 +1,13 @@
 //! One stream of frames from pictures, folders, videos and bags.
 
 mod cameras;
+mod ffmpeg;
 mod input;
 pub(crate) mod names;
+mod packet_decoder;
 mod sources;
 pub(crate) mod video;
+mod video_topic;
 
 use std::collections::VecDeque;
 use std::num::NonZeroU64;
@@ -39,7 +42,7 @@ pub(crate) struct Sequence {
     pub source: Arc<str>,
     pub topic: Option<Arc<str>>,
     pub kind: SequenceKind,
-    /// Whether the topic holds `CompressedImage`.
+    /// Whether its frames are `CompressedImage`. Those of a topic of video come decoded.
     pub compressed: bool,
     pub bag: Option<Bag>,
     /// The sequences that are read together with it, as a bag's topics are. It is one of them.

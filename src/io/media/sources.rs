@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::cameras::Content;
+use super::video_topic::VideoTopic;
 use super::{Frames, Payload, Sequence, SequenceKind, cameras, video};
 use crate::base::files;
-use crate::io::bag::{self, Bag};
+use crate::io::bag::{self, Bag, Topic};
 use crate::{Error, Result};
 
 const PICTURE_EXTENSIONS: &[&str] =
@@ -134,26 +136,40 @@ impl<'a> Finder<'a> {
         let bag = Bag::open(path)?;
         self.unmatched.retain(|topic| bag.find(topic).is_none());
         let first = self.sequences.len();
-        let (mut names, mut compressed) = (Vec::<Arc<str>>::new(), Vec::new());
-        for topic in cameras::choose(&bag, self.topics)? {
+        let cameras = cameras::choose(&bag, self.topics)?;
+        for (topic, content) in &cameras {
             let index = self.push(path, SequenceKind::Bag, Some(topic.count));
             let sequence = &mut self.sequences[index];
             (sequence.topic, sequence.bag) = (Some(topic.name.clone()), Some(bag.clone()));
-            sequence.compressed = cameras::is_compressed(topic);
-            names.push(topic.name.clone());
-            compressed.push(sequence.compressed);
+            sequence.compressed = *content == Content::Compressed;
         }
         let siblings = first..self.sequences.len();
         self.sequences[first..].iter_mut().for_each(|sequence| sequence.siblings = siblings.clone());
         Ok(Box::new(lazily(move || {
-            bag.read(&names).map(move |message| {
-                let message = message?;
-                let at = names.iter().position(|name| *name == message.topic).unwrap_or_default();
-                let payload = if compressed[at] { Payload::Compressed } else { Payload::Raw };
-                Ok((first + at, payload(message.data), Some(message.log_time)))
-            })
+            bag_frames(&bag, cameras, first).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
         })))
     }
+}
+
+/// The frames of a bag's `cameras`, whose sequences begin at `first`.
+fn bag_frames(bag: &Bag, cameras: Vec<(Topic, Content)>, first: usize) -> Result<Frames> {
+    let names: Vec<Arc<str>> = cameras.iter().map(|(topic, _)| topic.name.clone()).collect();
+    let open = |(topic, content): &(Topic, Content)| {
+        (*content == Content::Video).then(|| VideoTopic::open(bag, topic))
+    };
+    let mut videos: Vec<_> = cameras.iter().map(|camera| open(camera).transpose()).collect::<Result<_>>()?;
+    Ok(Box::new(bag.read(&names).flat_map(move |message| {
+        let at =
+            message.as_ref().ok().and_then(|message| names.iter().position(|name| *name == message.topic));
+        let at = at.unwrap_or_default();
+        let due = match (message, &mut videos[at]) {
+            (Ok(packet), Some(video)) => video.push(&packet),
+            (other, _) => vec![other],
+        };
+        let payload = if cameras[at].1 == Content::Compressed { Payload::Compressed } else { Payload::Raw };
+        due.into_iter()
+            .map(move |frame| frame.map(|frame| (first + at, payload(frame.data), Some(frame.log_time))))
+    })))
 }
 
 /// Whether name order puts these against the order of their numbers, as with `10.jpg` and `2.jpg`.

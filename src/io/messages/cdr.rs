@@ -45,6 +45,7 @@ pub(crate) fn encode<M: Message>(message: &M) -> Vec<u8> {
 pub(crate) fn fuzz_cdr(data: &[u8]) {
     let _ = decode::<super::Image>(data).and_then(|image| image.frame()?.to_rgb());
     let _ = decode::<super::CompressedImage>(data).and_then(|image| image.picture());
+    let _ = (decode::<super::FFMPEGPacket>(data), decode::<super::CompressedVideo>(data));
     let _ = decode::<super::CameraInfo>(data);
     let _ = decode::<super::Detection2DArray>(data);
     let _ = decode::<super::Detection3DArray>(data);

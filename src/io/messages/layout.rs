@@ -63,6 +63,27 @@ messages! {
         roi: RegionOfInterest,
     }
 
+    /// One packet of video, as `ffmpeg_image_transport` sends it.
+    ffmpeg_image_transport_msgs/FFMPEGPacket<'a> {
+        header: Header,
+        width: i32,
+        height: i32,
+        encoding: String,
+        pts: u64,
+        flags: u8,
+        is_bigendian: bool,
+        #[serde(with = "serde_bytes")]
+        data: &'a [u8],
+    }
+    /// One packet of video. Its first two fields are laid out as a `Header` is.
+    foxglove_msgs/CompressedVideo<'a> {
+        timestamp: Time,
+        frame_id: String,
+        #[serde(with = "serde_bytes")]
+        data: &'a [u8],
+        format: String,
+    }
+
     vision_msgs/ObjectHypothesis { class_id: String, score: f64 }
     vision_msgs/ObjectHypothesisWithPose { hypothesis: ObjectHypothesis, pose: PoseWithCovariance }
     vision_msgs/Point2D { x: f64, y: f64 }

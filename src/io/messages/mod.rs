@@ -15,6 +15,7 @@ pub(crate) use cdr::fuzz_cdr;
 pub(crate) use cdr::{decode, encode};
 pub(crate) use layout::*;
 pub(crate) use mapping::{detections_2d, detections_3d, label_info, vision_info};
+pub(crate) use pictures::{is_video, video_packet};
 pub(crate) use schema::Message;
 use schema::RosType;
 

@@ -1,6 +1,6 @@
 //! Image messages as frames, and pictures as image messages.
 
-use super::{CompressedImage, Image};
+use super::{CompressedImage, CompressedVideo, FFMPEGPacket, Image, Message, decode};
 use crate::{Encoding, Error, Frame, Result};
 
 impl<'a> Image<'a> {
@@ -10,6 +10,19 @@ impl<'a> Image<'a> {
         let (width, height) = picture.dimensions();
         let encoding = Encoding::Rgb8.name().to_owned();
         Self { header, height, width, encoding, is_bigendian: 0, step: width * 3, data: picture.as_raw() }
+    }
+
+    /// A message that borrows the pixels of `frame`, which must be in host memory.
+    pub(crate) fn of_frame(header: super::Header, frame: &Frame<'a>) -> Result<Self> {
+        Ok(Self {
+            header,
+            height: frame.height(),
+            width: frame.width(),
+            encoding: frame.encoding().name().into(),
+            is_bigendian: frame.is_big_endian().into(),
+            step: frame.stride() as u32,
+            data: frame.host_bytes()?,
+        })
     }
 
     /// The pixels, not copied, if the encoding is known and they are all there.
@@ -40,6 +53,20 @@ impl<'a> CompressedImage<'a> {
             )));
         }
         Ok(self.data)
+    }
+}
+
+/// Whether messages of this type always hold video. A `CompressedImage` may too.
+pub(crate) fn is_video(message_type: &str) -> bool {
+    [FFMPEGPacket::TYPE, CompressedVideo::TYPE].contains(&message_type)
+}
+
+/// The format that a message of video states, and its packet.
+pub(crate) fn video_packet<'a>(message_type: &str, cdr: &'a [u8]) -> Result<(String, &'a [u8])> {
+    match message_type {
+        FFMPEGPacket::TYPE => decode(cdr).map(|FFMPEGPacket { encoding, data, .. }| (encoding, data)),
+        CompressedVideo::TYPE => decode(cdr).map(|CompressedVideo { format, data, .. }| (format, data)),
+        _ => decode(cdr).map(|CompressedImage { format, data, .. }| (format, data)),
     }
 }
 

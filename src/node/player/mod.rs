@@ -216,15 +216,7 @@ impl<'a> Player<'a> {
                 opened.frame()
             }
         };
-        let message = Image {
-            header: origin.header(),
-            height: frame.height(),
-            width: frame.width(),
-            encoding: frame.encoding().name().into(),
-            is_bigendian: frame.is_big_endian().into(),
-            step: frame.stride() as u32,
-            data: frame.host_bytes()?,
-        };
+        let message = Image::of_frame(origin.header(), &frame)?;
         let (clock, args) = (self.clock.clone(), self.args);
         self.publish(origin, message, |message| message.header = clock.header(&args.frame_id))
     }

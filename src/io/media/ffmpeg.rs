@@ -1,0 +1,101 @@
+//! Runs `ffmpeg` and `ffprobe` as child processes, and reads the PPM pictures that come over their pipe.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::Value;
+
+use crate::base::{files, limits};
+use crate::{Encoding, Error, Image, Result};
+
+/// A running program, which is stopped if dropped.
+pub(super) struct Process {
+    pub child: Child,
+    complaints: File,
+}
+
+impl Process {
+    pub fn start(program: &str, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
+        let complaints = tempfile::tempfile().and_then(|file| Ok((file.try_clone()?, file)));
+        let (log, complaints) = complaints.map_err(Error::io("write in", std::env::temp_dir()))?;
+        let mut command = Command::new(program);
+        // In a group of its own it does not see Ctrl-C, and so ends in order when its pipe closes.
+        command
+            .args(["-v", "error"])
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .process_group(0);
+        let child = configure(&mut command).spawn().map_err(|error| Error::Missing {
+            what: format!("video needs `{program}`, which cannot be started: {error}"),
+            remedy: "install it with `sudo apt install ffmpeg`".into(),
+        })?;
+        Ok(Self { child, complaints })
+    }
+
+    /// Waits for its end, and gives its first complaints, if it had any or failed.
+    pub fn finish(&mut self) -> Result<(), String> {
+        let status = self.child.wait().map_err(|error| error.to_string())?;
+        let mut text = Vec::new();
+        // If its messages cannot be read, the exit status is reported in their place.
+        let _ = self.complaints.rewind().and_then(|()| (&self.complaints).take(2000).read_to_end(&mut text));
+        match files::decode_text(&text).lines().take(3).collect::<Vec<_>>().join("\n  ") {
+            text if !text.is_empty() => Err(text),
+            _ if status.success() => Ok(()),
+            _ => Err(format!("it ended with {status}")),
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only for a process that has already ended.
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+/// What `ffprobe` reports when `configure` has added its arguments, and its complaints.
+pub(super) fn probe(configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<(Value, Option<String>)> {
+    let mut process = Process::start("ffprobe", |command| configure(command.args(["-of", "json"])))?;
+    let report = process.child.stdout.take().and_then(|pipe| serde_json::from_reader(pipe).ok());
+    Ok((report.unwrap_or_default(), process.finish().err()))
+}
+
+/// The last arguments of an `ffmpeg` that gives each picture of its input once, after the `filters`.
+pub(super) fn picture_output(filters: &str) -> Result<Vec<String>> {
+    let is_old = |library: &Value| {
+        library["name"] == "libavformat"
+            && (library["major"].as_u64(), library["minor"].as_u64()) < (Some(59), Some(27))
+    };
+    let (report, _) = probe(|command| command.arg("-show_library_versions"))?;
+    let old = report["library_versions"].as_array().is_some_and(|libraries| libraries.iter().any(is_old));
+    // This stops frames from being repeated or dropped. ffmpeg 5.1 renamed it.
+    let sync = if old { "-vsync" } else { "-fps_mode" };
+    // The frames are numbered anew, since ffmpeg complains of stamps that repeat.
+    let words = format!(
+        "-map 0:V:0 {sync} passthrough -vf {filters},settb=1,setpts=N -enc_time_base 1 \
+         -f image2pipe -c:v ppm -pix_fmt rgb24 pipe:1"
+    );
+    Ok(words.split(' ').map(String::from).collect())
+}
+
+pub(super) fn check_size(width: u64, height: u64) -> Result<()> {
+    limits::IMAGE_SIDE.check(width.max(height))?;
+    limits::IMAGE_PIXELS.check(width * height)
+}
+
+/// The next picture as [`picture_output`] has it written: three lines of header, then the pixels.
+pub(super) fn read_ppm(pipe: &mut BufReader<ChildStdout>) -> io::Result<Option<Image>> {
+    let header = pipe.by_ref().take(64).lines().take(3).collect::<io::Result<Vec<_>>>()?;
+    let Some(size) = header.get(1) else { return Ok(None) };
+    let size =
+        size.split_once(' ').and_then(|(width, height)| Some((width.parse().ok()?, height.parse().ok()?)));
+    let (width, height): (u32, u32) = size.ok_or_else(|| io::Error::other("a frame has no size"))?;
+    check_size(width.into(), height.into()).map_err(io::Error::other)?;
+    let stride = Encoding::Rgb8.row_bytes(width);
+    let mut pixels = vec![0; stride * height as usize];
+    pipe.read_exact(&mut pixels)?;
+    Image::new(pixels, width, height, stride, Encoding::Rgb8).map(Some).map_err(io::Error::other)
+}
