@@ -58,6 +58,7 @@ limits! {
     TF_SAMPLES = 20_000, "the number of transforms of one link in 10 s";
     OBJECTS = 1_000, "the number of objects that are followed in 3D, or scored in one frame";
     SEQUENCE_FRAMES = 1_000_000, "the number of a frame in KITTI's labels";
+    VIDEO_TOPICS = 64, "the number of a bag's topics of video that are read at once";
     MESSAGE_BYTES = 1 << 29, "a message's size in bytes";
     DECOMPRESSED_BYTES = 1 << 30, "the decompressed size in bytes";
     NESTING = 32, "the depth of nesting";

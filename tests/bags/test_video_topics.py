@@ -78,7 +78,7 @@ def test_parameters_in_a_message_of_their_own_are_no_frame(encode, detect):
 def test_damage_is_reported_and_the_next_key_frame_is_right_again(encode, detect, codec):
     packets = encode(codec)
     packets[3].data = packets[3].data[:16]
-    packets[4].data = b"not video"
+    packets[4].data = b"\0\0\0\1"
     run = detect(camera(packets), check=3)
     assert "message 4: it holds `h264`, and not H.264 or H.265" in run.stderr
     assert_shows(run.lines[:3], range(3))
@@ -102,8 +102,8 @@ def test_message_with_two_pictures_ends_its_camera_and_no_stamp_is_guessed(encod
 
 def test_change_of_size_is_named_and_no_picture_is_scaled(encode, detect, street):
     later = [Packet(one.frame + FRAMES, one.data) for one in encode(files=street[:3])]
-    run = detect(camera(encode() + later), check=3)
-    assert_shows(run.lines, range(FRAMES))
+    run = detect(camera(encode() + later + encode()), check=3)
+    assert_shows(run.lines, [*range(FRAMES)] * 2)
     assert run.stderr.count("its size changes from 640x480 to 640x240") == 3
 
 
@@ -146,6 +146,12 @@ def test_missing_ffmpeg_is_named_and_spares_the_other_cameras(encode, detect, pi
     assert len(run.lines) == FRAMES and "skipping /front/image/ffmpeg: video needs" in run.stderr
     refused = detect(entries, "--topic=/front/image/ffmpeg", env=bare, check=1)
     assert "sudo apt install ffmpeg" in refused.stderr
+
+
+def test_more_topics_of_video_than_the_limit_are_refused(encode, detect):
+    first = encode()[:1]
+    entries = [camera(first, topic=f"/camera{at}/video")[0] for at in range(65)]
+    assert "is 65, over the limit of 64" in detect(entries, check=1).stderr
 
 
 def test_isaacs_bag_is_read(on_cpu, testdata):

@@ -37,16 +37,16 @@ impl Codec {
 
     /// Also refuses a JPEG that was cut off, which decoders would pad with grey in silence.
     pub fn of(bytes: &[u8]) -> Result<Self> {
-        if let Some(codec) = VideoCodec::of(bytes) {
-            return Err(Error::Frame(format!(
-                "this is {codec} video, and no picture\n  republish it with a decoder such as isaac_ros_h264_decoder, and \
-                 subscribe to that node's images; `replay` reads such video from a bag"
-            )));
-        }
         let Ok(format) = image::guess_format(bytes) else {
-            let cause =
-                files::failed_download(bytes).unwrap_or("this is not a JPEG, PNG or other known picture");
-            return Err(Error::Frame(cause.into()));
+            return Err(Error::Frame(match VideoCodec::of(bytes) {
+                Some(codec) => format!(
+                    "this is {codec} video, and no picture\n  republish it with a decoder such as \
+                     isaac_ros_h264_decoder, and subscribe to that node's images; `replay` reads such video from a bag"
+                ),
+                None => files::failed_download(bytes)
+                    .unwrap_or("this is not a JPEG, PNG or other known picture")
+                    .into(),
+            }));
         };
         if format == ImageFormat::Jpeg && !jpeg::has_its_end(bytes) {
             return Err(Error::Frame(format!("the JPEG is truncated: it ends after {} bytes", bytes.len())));

@@ -22,7 +22,7 @@ fn units(packet: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 impl VideoCodec {
     /// `None` for bytes that are no such packet. H.264's pictures begin with an odd byte, and no unit of H.265 does.
     pub fn of(packet: &[u8]) -> Option<Self> {
-        let is_video = packet.starts_with(&START_CODE) || packet.starts_with(&[0, 0, 0, 1]);
+        let is_video = matches!(packet, [0, 0, 1, _, ..] | [0, 0, 0, 1, _, ..]);
         is_video.then(|| if units(packet).any(|(_, first)| first % 2 == 1) { Self::H264 } else { Self::H265 })
     }
 

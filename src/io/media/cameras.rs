@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{ffmpeg, video_topic};
+use crate::base::limits;
 use crate::io::bag::{Bag, Topic};
 use crate::io::messages::{self, CompressedImage, Image, Message};
 use crate::io::transport_base;
@@ -68,7 +69,11 @@ pub(super) fn choose(bag: &Bag, asked: &[String]) -> Result<Vec<(Topic, Content)
         };
         return Err(bag.lacks(&what));
     }
-    Ok(chosen.into_iter().map(|topic| (topic.clone(), Content::of(topic, first(topic)))).collect())
+    let cameras: Vec<_> =
+        chosen.into_iter().map(|topic| (topic.clone(), Content::of(topic, first(topic)))).collect();
+    let videos = cameras.iter().filter(|(_, content)| *content == Content::Video).count();
+    let too_many = |error| Error::file(bag.path(), format!("{error}\n  choose some with --topic"));
+    limits::VIDEO_TOPICS.check(videos).map(|()| cameras).map_err(too_many)
 }
 
 fn reason_to_skip(bag: &Bag, topic: &Topic, first: Option<&[u8]>) -> Option<String> {

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::ffmpeg::{self, Process};
-use crate::base::files;
+use crate::base::{files, limits, size};
 use crate::data::frame::VideoCodec;
 use crate::{Error, Image, Result};
 
@@ -45,7 +45,8 @@ impl PacketDecoder {
         let output = ffmpeg::picture_output("showinfo=checksum=0")?;
         let mut process = Process::start("ffmpeg", |command| {
             command.args(["-hide_banner", "-nostats", "-v", "repeat+level+info"]);
-            // With more threads, a damaged picture would differ from run to run.
+            command.arg("-max_pixels").arg(limits::IMAGE_PIXELS.max().to_string());
+            // With more threads, a complaint could land inside the line that has a picture's number.
             command.args(["-threads", "1", "-f", if codec == VideoCodec::H264 { "h264" } else { "hevc" }]);
             command.args(["-i", "pipe:0"]).args(output).stdin(Stdio::piped()).stderr(Stdio::piped())
         })?;
@@ -113,7 +114,7 @@ fn read_log(log: impl Read, pictures: &Sender<Logged>) -> Vec<String> {
         if let Some((_, complaint)) = line.split_once("[error] ").or_else(|| line.split_once("[fatal] ")) {
             complaints.extend((complaints.len() < COMPLAINTS_KEPT).then(|| complaint.to_owned()));
         }
-        if let Some(size) = word_after(" s:").and_then(crate::base::size::parse) {
+        if let Some(size) = word_after(" s:").and_then(size::parse) {
             picture = Logged { number: None, size: Some(size) };
         } else if let Some(hexadecimal) = word_after(MARK_IN_THE_LOG) {
             // The code of each digit is 3 and then that digit. A picture may also carry the numbers of lost ones before it.
