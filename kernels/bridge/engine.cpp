@@ -1,5 +1,8 @@
 // Loads engines, and runs their execution contexts.
 #include "support.h"
+#if TD_RTX
+#include "kernel_cache.h"
+#endif
 
 using namespace nvinfer1;
 
@@ -8,7 +11,7 @@ struct TdEngine {
     std::unique_ptr<IRuntime> runtime;
     std::shared_ptr<ICudaEngine> engine;
 #if TD_RTX
-    std::unique_ptr<IRuntimeCache> kernels;
+    std::unique_ptr<td::KernelCache> kernels;
     std::unique_ptr<IRuntimeConfig> config;
 #endif
 };
@@ -44,8 +47,7 @@ TdEngine* td_engine_load(void const* plan, size_t size) {
         loaded->engine = td::own(loaded->runtime->deserializeCudaEngine(plan, size));
 #if TD_RTX
         loaded->config = td::own(loaded->engine->createRuntimeConfig());
-        loaded->kernels = td::own(loaded->config->createRuntimeCache());
-        td::require(loaded->config->setRuntimeCache(*loaded->kernels));
+        loaded->kernels = td::KernelCache::open(*loaded->config, {static_cast<char const*>(plan), size});
         loaded->config->setExecutionContextAllocationStrategy(ExecutionContextAllocationStrategy::kUSER_MANAGED);
         // By default a slow kernel stands in while the right one compiles, and a CUDA graph would keep it.
         loaded->config->setDynamicShapesKernelSpecializationStrategy(DynamicShapesKernelSpecializationStrategy::kEAGER);
@@ -54,7 +56,15 @@ TdEngine* td_engine_load(void const* plan, size_t size) {
     });
 }
 
-void td_engine_free(TdEngine* engine) { delete engine; }
+void td_engine_free(TdEngine* engine) {
+#if TD_RTX
+    auto kernels = std::move(engine->kernels);
+    delete engine;
+    td::KernelCache::exchange_spare(std::move(kernels));
+#else
+    delete engine;
+#endif
+}
 
 bool td_engine_tensor(TdEngine* loaded, int32_t index, TdTensor* tensor) {
     ICudaEngine const& engine = *loaded->engine;
@@ -90,13 +100,13 @@ int64_t td_engine_scratch(TdEngine* loaded) {
 
 #if TD_RTX
 bool td_engine_load_kernels(TdEngine* loaded, void const* data, size_t size) {
-    return loaded->kernels->deserialize(data, size) && loaded->config->setRuntimeCache(*loaded->kernels);
+    return loaded->kernels->load(*loaded->config, data, size);
 }
 
 bool td_engine_save_kernels(TdEngine* loaded, TdSink sink, void* user) {
     return td::guarded([&] {
-        auto const saved = td::own(loaded->kernels->serialize());
-        sink(user, saved->data(), saved->size());
+        std::string const& saved = loaded->kernels->save();
+        sink(user, saved.data(), saved.size());
         return true;
     });
 }

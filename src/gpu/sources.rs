@@ -11,6 +11,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = carried![
     "bridge/bridge.h",
     "bridge/builder.cpp",
     "bridge/engine.cpp",
+    "bridge/kernel_cache.h",
     "bridge/library.cpp",
     "bridge/parser.cpp",
     "bridge/parser.h",

@@ -178,6 +178,7 @@ def test_frames_run_only_while_it_is_active(rig, backend):
 
 
 def gpu_mib():
+    """That of all processes, so no other test may use the GPU meanwhile."""
     used = run("nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits").stdout
     return sum(map(int, used.split()))
 
