@@ -10,4 +10,6 @@ pub(crate) mod size;
 pub(crate) mod statistics;
 #[cfg(feature = "cli")]
 pub(crate) mod terminal;
+#[cfg(feature = "cli")]
+pub(crate) mod threads;
 pub(crate) mod yaml;

@@ -5,11 +5,12 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
+use crate::base::threads;
 use crate::io::media::{Media, Origin, StoredFrame};
 use crate::io::picture::Picture;
 use crate::perception::throttle::Throttle;
 use crate::settings::Backend;
-use crate::{Decoder, Detector, Error, Result};
+use crate::{Decoder, Detector, Result};
 
 /// More threads than this only hold more frames in memory.
 const MAX_THREADS: usize = 24;
@@ -75,8 +76,7 @@ fn work(jobs: &Mutex<Receiver<DecodeJob>>, decoder: &Decoder) {
 
 impl Decoded {
     fn spawn(&mut self, name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
-        let thread = thread::Builder::new().name(name.into()).spawn(body);
-        self.threads.push(thread.map_err(|error| Error::Invalid(format!("cannot start a thread: {error}")))?);
+        self.threads.push(threads::spawn(name, body)?);
         Ok(())
     }
 }

@@ -90,9 +90,7 @@ fn reason_to_skip(bag: &Bag, topic: &Topic, first: Option<&[u8]>) -> Option<Stri
         Some(format!("it is the compressed twin of {}; --topic selects it", twin.name))
     } else if Content::of(topic, first) == Content::Video {
         let other_codec = first.and_then(|cdr| video_topic::packet(&topic.message_type, cdr).err());
-        other_codec
-            .or_else(|| ffmpeg::probe(|command| command.arg("-version")).err())
-            .map(|error| error.to_string())
+        other_codec.or_else(|| ffmpeg::sync_option().err()).map(|error| error.to_string())
     } else {
         None
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
@@ -63,16 +64,25 @@ pub(super) fn probe(configure: impl FnOnce(&mut Command) -> &mut Command) -> Res
     Ok((report.unwrap_or_default(), process.finish().err()))
 }
 
-/// The last arguments of an `ffmpeg` that gives each picture of its input once, after the `filters`.
-pub(super) fn picture_output(filters: &str) -> Result<Vec<String>> {
+/// The option that stops frames from being repeated or dropped, which ffmpeg 5.1 renamed. It fails where ffmpeg is not
+/// installed, and is otherwise asked for once.
+pub(super) fn sync_option() -> Result<&'static str> {
+    static OPTION: OnceLock<&str> = OnceLock::new();
+    if let Some(option) = OPTION.get() {
+        return Ok(option);
+    }
     let is_old = |library: &Value| {
         library["name"] == "libavformat"
             && (library["major"].as_u64(), library["minor"].as_u64()) < (Some(59), Some(27))
     };
     let (report, _) = probe(|command| command.arg("-show_library_versions"))?;
     let old = report["library_versions"].as_array().is_some_and(|libraries| libraries.iter().any(is_old));
-    // This stops frames from being repeated or dropped. ffmpeg 5.1 renamed it.
-    let sync = if old { "-vsync" } else { "-fps_mode" };
+    Ok(OPTION.get_or_init(|| if old { "-vsync" } else { "-fps_mode" }))
+}
+
+/// The last arguments of an `ffmpeg` that gives each picture of its input once, after the `filters`.
+pub(super) fn picture_output(filters: &str) -> Result<Vec<String>> {
+    let sync = sync_option()?;
     // The frames are numbered anew, since ffmpeg complains of stamps that repeat.
     let words = format!(
         "-map 0:V:0 {sync} passthrough -vf {filters},settb=1,setpts=N -enc_time_base 1 \

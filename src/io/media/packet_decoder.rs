@@ -6,11 +6,11 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{ChildStdout, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::ffmpeg::{self, Process};
-use crate::base::{files, limits, size};
+use crate::base::{files, limits, size, threads};
 use crate::data::frame::VideoCodec;
 use crate::{Error, Image, Result};
 
@@ -57,11 +57,11 @@ impl PacketDecoder {
             return Err(Error::Invalid("ffmpeg has no pipes".into()));
         };
         // A write fails only once ffmpeg has ended, which the reader of the pictures reports.
-        spawn(move || {
+        threads::spawn("ffmpeg", move || {
             packets.try_for_each(|(number, packet)| input.write_all(&numbered(codec, number, &packet)))
         })?;
         let (sender, logged) = mpsc::channel();
-        let complaints = spawn(move || read_log(log, &sender))?;
+        let complaints = threads::spawn("ffmpeg", move || read_log(log, &sender))?;
         Ok(Self { process, pictures: BufReader::new(pictures), logged, complaints })
     }
 
@@ -89,11 +89,6 @@ impl PacketDecoder {
         let complaints = self.complaints.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         if complaints.is_empty() { ended } else { Err(complaints.join("\n  ")) }
     }
-}
-
-fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
-    let thread = thread::Builder::new().name("ffmpeg".into()).spawn(body);
-    thread.map_err(|error| Error::Invalid(format!("cannot start a thread: {error}")))
 }
 
 /// The packet, with its number in front of its picture.
