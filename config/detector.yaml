@@ -50,6 +50,9 @@
     # The frame of detections_3d, and the one in which objects are tracked. objects.yaml is an example.
     # target_frame: base_link
     # fixed_frame: odom
+    # For a lidar model: its height above the ground, and the earlier sweeps that are added to each.
+    lidar_height: 0.0
+    past_sweeps: 0
 
     # Diagnostics warn of a frame that takes longer than this. 0: no budget.
     time_budget_ms: 0.0

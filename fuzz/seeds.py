@@ -10,6 +10,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
+import numpy as np
 import yaml
 from geometry_msgs.msg import TransformStamped
 from mcap.writer import CompressionType, Writer
@@ -165,10 +167,23 @@ def yolo_labels() -> Seeds:
     yield b"0 0.2 0.1 0.4 0.3 0.3 0.4 0.1 0.2\n"
 
 
+def cloud_file() -> Seeds:
+    header = b"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 1\nHEIGHT 1\nDATA "
+    point = struct.pack("<3f", 1, 2, 3)
+    packed = struct.pack("<2IB", 13, 12, 11) + point
+    for data in (b"ascii\n1 2 3\n", b"binary\n" + point, b"binary_compressed\n" + packed):
+        yield header + data
+
+
+def jpeg() -> Seeds:
+    for flags in ([], [cv2.IMWRITE_JPEG_RST_INTERVAL, 1]):
+        yield cv2.imencode(".jpg", np.full((20, 20, 3), 90, np.uint8), flags)[1].tobytes()
+
+
 TARGETS = [
     *model_seeds.SEEDS.values(),
     *(bag_metadata, mcap, db3, cdr, cache_entry, plugin_state),
-    *(parameter_file, box_file, yolo_labels, positions, transforms, kitti),
+    *(parameter_file, box_file, yolo_labels, positions, transforms, kitti, jpeg, cloud_file),
 ]
 
 if __name__ == "__main__":

@@ -140,3 +140,12 @@ extern "C" __global__ void decode(const Job* __restrict__ job, const Part* __res
         for (u32 label = 0; label < classes; ++label) offer(label, probability(scores.field(start, label)));
     }
 }
+
+__device__ float iou(const float a[4], const float b[4]) {
+    const float width = fminf(a[2], b[2]) - fmaxf(a[0], b[0]), height = fminf(a[3], b[3]) - fmaxf(a[1], b[1]);
+    if (width <= 0.0f || height <= 0.0f) return 0.0f;
+    const float both = width * height;
+    return both / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both);
+}
+
+__device__ bool is_too_close(const float a[4], const float b[4], float threshold) { return iou(a, b) > threshold; }

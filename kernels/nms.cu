@@ -48,17 +48,13 @@ __device__ u64 round_floor(const u64* keys, u32 count, u64 bound) {
     }
 }
 
-__device__ float iou(const float a[4], const float b[4]) {
-    const float width = fminf(a[2], b[2]) - fmaxf(a[0], b[0]), height = fminf(a[3], b[3]) - fmaxf(a[1], b[1]);
-    if (width <= 0.0f || height <= 0.0f) return 0.0f;
-    const float both = width * height;
-    return both / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both);
-}
+// Whether a box suppresses a worse one. Each translation unit has its own.
+__device__ bool is_too_close(const float a[4], const float b[4], float threshold);
 
 extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ job, const Candidates in, const Suppression out) {
     __shared__ u64 unsorted[ROUND];
     __shared__ Candidate sorted[ROUND];
-    __shared__ u32 groups[ROUND], alive_masks[2][ROUND / WARP], gathered;
+    __shared__ u32 groups[ROUND], kept_masks[ROUND / WARP], gathered;
     const u32 frame = blockIdx.x, thread = threadIdx.x;
     if (frame >= job->frames) return;
 
@@ -96,7 +92,7 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
         const u32 own_group = groups[alive ? thread : 0];
         const auto loses_to = [&](const Candidate& better, u32 group) {
             return (agnostic || group == own_group) && (out.needs_nms || better.label != own.label) &&
-                   iou(better.corners, own.corners) > threshold;
+                   is_too_close(better.corners, own.corners, threshold);
         };
         if (out.only_sorts) {
             if (alive && kept_count + thread < wanted) kept[kept_count + thread] = own;
@@ -105,17 +101,24 @@ extern "C" __global__ void __launch_bounds__(ROUND) nms(const Job* __restrict__ 
         }
         for (u32 at = 0; at < kept_count && alive; ++at) alive = !loses_to(kept[at], rule_of(job, frame, kept[at].label).merged);
 
-        // The masks alternate, so that one barrier for each kept box is enough.
-        for (u32 turn = 0; kept_count < wanted; turn ^= 1) {
-            const u32 warp_mask = __ballot_sync(~0U, alive);
-            if (thread % WARP == 0) alive_masks[turn][thread / WARP] = warp_mask;
+        // One warp at a time settles its own boxes, with no barrier. Then the later ones look at what it has kept.
+        for (u32 first = 0; first < size && kept_count < wanted; first += WARP) {
+            if (thread / WARP == first / WARP) {
+                u32 mask = 0;
+                for (u32 place = kept_count, rest; place < wanted && (rest = __ballot_sync(~0U, alive)) != 0; ++place) {
+                    const u32 best = first + __ffs(rest) - 1;
+                    mask |= rest & -rest;
+                    if (thread == best) kept[place] = own;
+                    alive = alive && thread != best && !loses_to(sorted[best], groups[best]);
+                }
+                if (thread == first) kept_masks[first / WARP] = mask;
+            }
             __syncthreads();
-            const u32 live_warps = __ballot_sync(~0U, alive_masks[turn][thread % WARP] != 0);
-            if (live_warps == 0) break;
-            const u32 warp = __ffs(live_warps) - 1, best = warp * WARP + __ffs(alive_masks[turn][warp]) - 1;
-            if (thread == best) kept[kept_count] = own;
-            alive = alive && thread != best && !loses_to(sorted[best], groups[best]);
-            ++kept_count;
+            kept_count += __popc(kept_masks[first / WARP]);
+            for (u32 rest = kept_masks[first / WARP]; rest != 0 && alive; rest &= rest - 1) {
+                const u32 best = first + __ffs(rest) - 1;
+                alive = !loses_to(sorted[best], groups[best]);
+            }
         }
         __syncthreads();
         seen += size;

@@ -1,4 +1,4 @@
-"""The detector on one camera. The other launch files include this one.
+"""The detector on one sensor. The other launch files include this one.
 
 ros2 launch trt_detector detector.launch.py model:=yolov8n.onnx image_topic:=/camera/image_raw
 """
@@ -21,6 +21,13 @@ PARAMETERS = {
     "camera_info_topic": "the camera's calibration, for 3D positions",
     "depth_topic": "the aligned depth image, for 3D positions",
     "queue": "latest or all",
+    "points_topic": "the lidar's PointCloud2",
+    "target_frame": "the frame of detections_3d, whose z = 0 a lidar model takes for the ground",
+    "fixed_frame": "the frame in which objects are tracked",
+}
+NUMBERS = {
+    "lidar_height": (float, "metres above the ground, for a lidar model with no target_frame"),
+    "past_sweeps": (int, "how many earlier sweeps a lidar model adds to each"),
 }
 OPTIONS = {
     "cameras": ("", "names for several cameras, separated by commas"),
@@ -69,6 +76,7 @@ def detector(context: LaunchContext) -> list[object]:
     overrides |= {
         name: given[name].lower() == "true" for name in ("use_sim_time", "managed") if given[name]
     }
+    overrides |= {name: kind(given[name]) for name, (kind, _) in NUMBERS.items() if given[name]}
     autostart = given["autostart"].lower() == "true"
     if autostart:
         overrides["managed"] = True
@@ -96,6 +104,7 @@ def detector(context: LaunchContext) -> list[object]:
 
 def generate_launch_description() -> LaunchDescription:
     arguments = {name: ("", text) for name, text in PARAMETERS.items()} | OPTIONS
+    arguments |= {name: ("", text) for name, (_, text) in NUMBERS.items()}
     declared = [
         DeclareLaunchArgument(name, default_value=default, description=text)
         for name, (default, text) in arguments.items()

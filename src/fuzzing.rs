@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::sync::LazyLock;
 
+use crate::data::frame::jpeg::baseline;
 use crate::gpu::tensorrt;
-use crate::io::{bag, messages};
+use crate::io::{bag, cloud_file, messages};
 use crate::perception::{locate, transforms};
 use crate::{eval, model, settings};
 
@@ -18,8 +19,10 @@ const TARGETS: &[(&str, Parser)] = &[
     ("cache_entry", tensorrt::fuzz_cache_entry),
     ("cdr", messages::fuzz_cdr),
     ("cfg", model::fuzz_cfg),
+    ("cloud_file", cloud_file::fuzz_cloud_file),
     ("db3", bag::fuzz_db3),
     ("graphdef", model::fuzz_graphdef),
+    ("jpeg", baseline::fuzz_jpeg),
     ("kitti", eval::spatial::fuzz_kitti),
     ("labels", model::fuzz_labels),
     ("manifest", model::fuzz_manifest),

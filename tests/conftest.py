@@ -138,3 +138,12 @@ def ros_env(private_caches, tmp_path_factory):
         for name, value in {**variables, "ROS_HOME": tmp_path_factory.mktemp("ros")}.items():
             patch.setenv(name, str(value))
         yield dict(os.environ)
+
+
+@pytest.fixture(scope="session")
+def small_lidar(tmp_path_factory):
+    """A seeded CenterPoint of 11 features with variances and twist, and a street that it reads."""
+    pytest.importorskip("onnxruntime")
+    from support import centerpoint
+
+    return centerpoint.Small(tmp_path_factory.mktemp("small_lidar"))

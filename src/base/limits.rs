@@ -53,6 +53,12 @@ limits! {
     BATCH = 64, "the batch size";
     TILES = 63, "the number of tiles of one frame";
     POINTS = 1 << 24, "a point cloud's number of points";
+    POINT_BYTES = 1 << 16, "the size in bytes of one point in a file";
+    PAST_SWEEPS = 15, "the number of past sweeps";
+    PILLARS = 1 << 19, "a lidar model's number of pillars";
+    PILLAR_CELLS = 1 << 22, "the number of cells in a lidar model's grid";
+    LIDAR_CLASSES = 64, "a lidar model's number of classes";
+    DISTANCE_BANDS = 16, "a lidar model's number of bands of distance";
     TF_FRAMES = 1_000, "the number of static frames in TF";
     TF_NAME_BYTES = 256, "the length in bytes of a frame's name";
     TF_SAMPLES = 20_000, "the number of transforms of one link in 10 s";

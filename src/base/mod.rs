@@ -10,6 +10,5 @@ pub(crate) mod size;
 pub(crate) mod statistics;
 #[cfg(feature = "cli")]
 pub(crate) mod terminal;
-#[cfg(feature = "cli")]
 pub(crate) mod threads;
 pub(crate) mod yaml;

@@ -8,7 +8,6 @@ impl Random {
     }
 
     /// A number in `low..high`.
-    #[cfg(test)]
     pub fn between(&mut self, low: f32, high: f32) -> f32 {
         low + (high - low) * self.0.f32()
     }

@@ -1,6 +1,7 @@
 //! `trt_detector bench`: the time from one frame to its boxes, and its stages.
 
 mod frames;
+mod sweeps;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,14 +12,19 @@ use super::flags::SettingsFlags;
 use crate::base::statistics::percentile;
 use crate::base::terminal::{self, Outcome};
 use crate::data::frame::jpeg;
+use crate::data::object::Box3d;
+use crate::detector::any::AnyModel;
 use crate::detector::backend::{IN_FLIGHT, Stages, median_time};
+use crate::detector::lidar::LidarDetector;
+use crate::gpu::cuda::Priority;
+use crate::model::centerpoint::CenterPoint;
 use crate::settings::{Backend, Subject};
-use crate::{Detection, Detector, Encoding, Error, Frame, Image, Model, Result};
+use crate::{Detection, Detector, Encoding, Error, Frame, Image, Model, Result, Settings};
 use frames::{FrameBuffers, Memory};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Pictures, which are scaled to the frame size and used in turn. Without any, seeded noise
+    /// Pictures, which are scaled to the frame size and used in turn, or point clouds for a lidar model. Without any, seeded noise
     #[arg(value_name = "PICTURE")]
     pictures: Vec<PathBuf>,
     /// The frame's width and height
@@ -46,7 +52,7 @@ pub(super) struct Args {
     settings: SettingsFlags,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Report {
     backend: String,
     description: String,
@@ -59,8 +65,8 @@ struct Report {
     max_batch: usize,
     /// Each timed on its own.
     stages_ms: Vec<(&'static str, f64)>,
-    /// For each picture: class index, score, and corners.
-    boxes: Vec<Vec<(u32, f32, [f32; 4])>>,
+    /// For each picture: class index, score, and corners. For a sweep, the last is `box_3d` with the ground at z = 0.
+    boxes: Vec<Vec<(u32, f32, Vec<f32>)>>,
 }
 
 fn milliseconds(time: Duration) -> f64 {
@@ -70,52 +76,13 @@ fn milliseconds(time: Duration) -> f64 {
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
     // Tracking lowers the detector's threshold, and so gives it more to do.
-    let subjects = [Subject::Model, Subject::Engine, Subject::Framing, Subject::Boxes, Subject::Tracks];
+    let subjects =
+        [Subject::Model, Subject::Engine, Subject::Framing, Subject::Boxes, Subject::Tracks, Subject::Sweeps];
     args.settings.warn_of_idle("bench", &subjects, &settings)?;
-    let images = frames::make(&args.pictures, args.frame_size, args.encoding)?;
-    let mut detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
-    let on_gpu = detector.backend() == Backend::TensorRt;
-    if args.memory != Memory::Host && !on_gpu {
-        return Err(Error::Usage("--memory pinned and device need the tensorrt back end".into()));
-    }
-    let jpeg_stages = if args.jpeg { jpeg_stages(&images[0], &detector)? } else { Vec::new() };
-    let buffers = FrameBuffers::new(images, args.memory, settings.device)?;
-    let frames = buffers.frames()?;
-    let count = args.frames.unwrap_or(if on_gpu { 1000 } else { 30 }) as usize;
-
-    let boxes = frames.iter().map(|frame| detector.detect(frame)).collect::<Result<Vec<_>>>()?;
-    let mut timed = |frame| {
-        std::thread::sleep(Duration::from_millis(args.pause_ms));
-        let start = Instant::now();
-        detector.detect(frame).map(|_| start.elapsed())
-    };
-    let mut times = frames
-        .iter()
-        .cycle()
-        .take(count + count / 10)
-        .map(&mut timed)
-        .collect::<Result<Vec<_>>>()?
-        .split_off(count / 10);
-    let [p50_ms, p99_ms] =
-        [50, 99].map(|percent| percentile(&mut times, percent).map_or(f64::NAN, milliseconds));
-    let summary = |found: &Detection| (found.class_index, found.score, found.bounds.corners());
-    let [width, height] = args.frame_size;
-    let report = Report {
-        backend: detector.backend().to_string(),
-        description: detector.description(),
-        frame: format!("{width}x{height} {} in {} memory", args.encoding, args.memory),
-        frames: count,
-        p50_ms,
-        p99_ms,
-        frames_per_second: throughput(&mut detector, &frames, count)?,
-        max_batch: detector.max_batch(),
-        stages_ms: detector
-            .stages(&frames[0])?
-            .into_iter()
-            .chain(jpeg_stages)
-            .map(|(name, time)| (name, milliseconds(time)))
-            .collect(),
-        boxes: boxes.iter().map(|found| found.iter().map(summary).collect()).collect(),
+    args.settings.warn_unless("in `bench`", |definition| definition.name != "past_sweeps");
+    let report = match AnyModel::from_settings(&settings)? {
+        AnyModel::Camera(model) => of_camera(&args, *model, &settings)?,
+        AnyModel::Lidar(model) => of_lidar(&args, *model, &settings)?,
     };
     let text = if args.json {
         serde_json::to_string(&report).map_err(|error| Error::Invalid(error.to_string()))?
@@ -123,6 +90,98 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         report.table()
     };
     terminal::print(text).map(|()| Outcome::Done)
+}
+
+impl Args {
+    /// A report with the latency of `detect` on each of `inputs` in turn, and nothing more.
+    fn time<T>(
+        &self,
+        backend: Backend,
+        inputs: &[T],
+        mut detect: impl FnMut(&T) -> Result<()>,
+    ) -> Result<Report> {
+        let frames = self.frames.unwrap_or(if backend == Backend::TensorRt { 1000 } else { 30 }) as usize;
+        let timed = |input| {
+            std::thread::sleep(Duration::from_millis(self.pause_ms));
+            let start = Instant::now();
+            detect(input).map(|()| start.elapsed())
+        };
+        let mut times = inputs
+            .iter()
+            .cycle()
+            .take(frames + frames / 10)
+            .map(timed)
+            .collect::<Result<Vec<_>>>()?
+            .split_off(frames / 10);
+        let frames_per_second = frames as f64 / times.iter().sum::<Duration>().as_secs_f64();
+        let [p50_ms, p99_ms] =
+            [50, 99].map(|percent| percentile(&mut times, percent).map_or(f64::NAN, milliseconds));
+        Ok(Report {
+            backend: backend.to_string(),
+            frames,
+            p50_ms,
+            p99_ms,
+            frames_per_second,
+            max_batch: 1,
+            ..Report::default()
+        })
+    }
+}
+
+fn in_milliseconds(stages: Stages) -> Vec<(&'static str, f64)> {
+    stages.into_iter().map(|(name, time)| (name, milliseconds(time))).collect()
+}
+
+fn of_camera(args: &Args, model: Model, settings: &Settings) -> Result<Report> {
+    let images = frames::make(&args.pictures, args.frame_size, args.encoding)?;
+    let mut detector = Detector::new(model, settings)?;
+    if args.memory != Memory::Host && detector.backend() != Backend::TensorRt {
+        return Err(Error::Usage("--memory pinned and device need the tensorrt back end".into()));
+    }
+    let jpeg_stages = if args.jpeg { jpeg_stages(&images[0], &detector)? } else { Vec::new() };
+    let buffers = FrameBuffers::new(images, args.memory, settings.device)?;
+    let frames = buffers.frames()?;
+    let boxes = frames.iter().map(|frame| detector.detect(frame)).collect::<Result<Vec<_>>>()?;
+    let timed = args.time(detector.backend(), &frames, |frame| detector.detect(frame).map(drop))?;
+    let summary = |found: &Detection| (found.class_index, found.score, found.bounds.corners().into());
+    let [width, height] = args.frame_size;
+    Ok(Report {
+        description: detector.description(),
+        frame: format!("{width}x{height} {} in {} memory", args.encoding, args.memory),
+        frames_per_second: throughput(&mut detector, &frames, timed.frames)?,
+        max_batch: detector.max_batch(),
+        stages_ms: in_milliseconds([detector.stages(&frames[0])?, jpeg_stages].concat()),
+        boxes: boxes.iter().map(|found| found.iter().map(summary).collect()).collect(),
+        ..timed
+    })
+}
+
+fn of_lidar(args: &Args, model: CenterPoint, settings: &Settings) -> Result<Report> {
+    if args.jpeg
+        || args.memory != Memory::Host
+        || args.encoding != Encoding::Rgb8
+        || args.frame_size != [1920, 1080]
+    {
+        return Err(Error::Usage(
+            "--frame-size, --encoding, --memory and --jpeg are for a camera's model".into(),
+        ));
+    }
+    let sweeps = sweeps::make(&args.pictures, settings.lidar_height)?;
+    let mut detector = LidarDetector::open(model, settings, Priority::Latency, &|_| ())?;
+    let backend = detector.backend;
+    let mut detect = |sweep: &_| detector.detect(std::slice::from_ref(sweep), "");
+    let found = sweeps.iter().map(&mut detect).collect::<Result<Vec<_>>>()?;
+    let timed = args.time(backend, &sweeps, |sweep| detect(sweep).map(drop))?;
+    let summary = |Box3d { cuboid, .. }: &Box3d| {
+        (cuboid.label.class_index, cuboid.label.score, cuboid.numbers().map(|number| number as f32).into())
+    };
+    Ok(Report {
+        description: detector.description(),
+        frame: format!("{} points in {} pillars, in host memory", sweeps[0].count(), found[0].pillars),
+        stages_ms: in_milliseconds(detector.stages(&sweeps[..1])?),
+        boxes: found.iter().map(|found| found.boxes.iter().map(summary).collect()).collect(),
+        ..timed
+    })
 }
 
 fn jpeg_stages(image: &Image, detector: &Detector) -> Result<Stages> {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use super::flags::SettingsFlags;
 use crate::base::files;
 use crate::base::terminal::{self, Outcome};
+use crate::detector::any::AnyModel;
 use crate::detector::build_engine;
 use crate::gpu::tensorrt::TensorRt;
 use crate::settings::{Backend, PluginPlacement, Subject};
-use crate::{Error, Model, Result, Settings};
+use crate::{Error, Result, Settings};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -35,7 +36,21 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if let Some(output) = &args.output {
         check_output(output, &settings.model, args.force)?;
     }
-    let model = Model::from_settings(&settings)?;
+    let model = match (AnyModel::from_settings(&settings)?, &args.output) {
+        (AnyModel::Camera(model), _) => model,
+        (lidar, None) => {
+            return lidar
+                .build(&settings, &|_| ())?
+                .iter()
+                .try_for_each(|path| terminal::print(path.display()))
+                .map(|()| Outcome::Done);
+        }
+        (_, Some(_)) => {
+            return Err(Error::Usage(
+                "--output writes one engine, and a lidar model has two: copy the cache instead".into(),
+            ));
+        }
+    };
     let is_an_engine =
         || Error::file(&model.source, "this is an engine already, so there is nothing to build");
     let build = |settings| build_engine(&model, settings, &|_| ())?.ok_or_else(is_an_engine);

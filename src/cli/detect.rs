@@ -5,20 +5,20 @@ use std::path::PathBuf;
 
 use super::flags::SettingsFlags;
 use super::selection::SelectionFlags;
-use crate::Result;
 use crate::base::terminal::Outcome;
 use crate::io::media::Media;
 use crate::replay::pictures::PictureWriter;
 use crate::replay::printer::Printer;
-use crate::replay::{Options, PositionsWanted, Replay};
-use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Model, Positions, Tracks};
+use crate::replay::{Options, PositionsWanted, Replay, select_for_model};
+use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Model, Positions, Sweeps, Tracks};
+use crate::{Error, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Pictures, folders of pictures, videos and ROS 2 bags
+    /// Pictures, folders of pictures, videos and ROS 2 bags. For a lidar model: .pcd and .bin files, folders of them and bags
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// Draw the boxes: into a folder, a picture, or a video such as out.mp4
+    /// Draw the boxes, a lidar's from above: into a folder, a picture, or a video such as out.mp4
     #[arg(long, value_name = "OUT")]
     annotate: Option<PathBuf>,
     /// Write the frames untouched, for labelling, under names that `eval` matches back
@@ -37,10 +37,14 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
     args.settings.warn_of_idle(
         "detect",
-        &[Model, Engine, Frames, Framing, Boxes, Tracks, Positions],
+        &[Model, Engine, Frames, Framing, Boxes, Tracks, Positions, Sweeps],
         &settings,
     )?;
-    let media = Media::open(&args.inputs, &args.chosen.selection())?;
+    let selection = select_for_model(&args.chosen.selection(), &settings)?;
+    if selection.lidars.is_some() && args.save_frames.is_some() {
+        return Err(Error::Usage("--save-frames writes pictures, and a lidar model reads none".into()));
+    }
+    let media = Media::open(&args.inputs, &selection)?;
     let pictures =
         PictureWriter::new(&media, args.annotate.as_deref(), args.save_frames.as_deref(), args.force)?;
     // A robot's parameter file is also used on photos, which have no calibration.

@@ -141,7 +141,11 @@ fn in_space(args: &Args) -> Result<(f64, u64)> {
             found
         }
         None => {
-            args.settings.warn_of_idle("eval", &[SCORED, &[Subject::Positions]].concat(), &settings)?;
+            args.settings.warn_of_idle(
+                "eval",
+                &[SCORED, &[Subject::Positions, Subject::Sweeps]].concat(),
+                &settings,
+            )?;
             spatial::run_model(&settings, &args.inputs, &selection)?
         }
     };

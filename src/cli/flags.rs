@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
+use crate::data::SensorKind;
+use crate::detector::any::sensor_kind;
 use crate::perception::rig;
 use crate::settings::{DEFINITIONS, Definition, Kind, Locate, Scope, Subject, Value};
 use crate::{Result, Settings};
@@ -49,6 +51,9 @@ impl SettingsFlags {
         let is_read = |definition: &Definition| subjects.contains(&definition.subject);
         self.warn_unless(&format!("in `{command}`"), is_read);
 
+        if sensor_kind(settings) == SensorKind::Lidar {
+            return Ok(());
+        }
         let cameras = rig::cameras(settings)?;
         let locates = |ways: &[Locate]| cameras.iter().any(|(_, own)| ways.contains(&own.locate));
         let (has_positions, has_lidar) =

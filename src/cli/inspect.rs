@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::flags::SettingsFlags;
 use crate::base::files;
 use crate::base::terminal::{self, Outcome};
+use crate::detector::any::AnyModel;
 use crate::eval::Sample;
 use crate::eval::recipes::Ranking;
 use crate::io::media::{Media, Selection};
@@ -44,7 +45,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let mut settings = args.settings.settings()?;
     settings.model = args.source.clone().unwrap_or(settings.model);
-    let model = Model::from_settings(&settings)?;
+    let model = AnyModel::from_settings(&settings)?;
     args.settings.warn_unless("in `inspect`", |definition| match definition.name {
         _ if !args.pictures.is_empty() => {
             matches!(definition.subject, Subject::Model | Subject::Engine | Subject::Framing | Subject::Boxes)
@@ -53,17 +54,28 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         "device" | "engine_cache" | "plugin_libraries" => true,
         _ => definition.subject == Subject::Model,
     });
+    let model = match model {
+        AnyModel::Camera(model) => model,
+        AnyModel::Lidar(model) if args.export.is_none() && args.pictures.is_empty() => {
+            return print_summary(model.summary(&settings.model)).map(|()| Outcome::Done);
+        }
+        AnyModel::Lidar(_) => return Err(Error::Usage("--export and --try are for a camera's model".into())),
+    };
     if !args.pictures.is_empty() {
         return try_recipes(&model, &args, &settings);
     }
     let exported = args.export.as_ref().map(|path| export(&model, path, &args, &settings)).transpose()?;
-    // On a terminal the log has just shown it.
-    if !(stdout().is_terminal() && stderr().is_terminal() && tracing::enabled!(tracing::Level::INFO)) {
-        terminal::print(model.summary())?;
-    }
+    print_summary(model.summary())?;
     terminal::print(model.details()?)?;
     exported.map(terminal::print).transpose()?;
     Ok(Outcome::Done)
+}
+
+/// On a terminal the log has just shown it.
+fn print_summary(summary: impl std::fmt::Display) -> Result<()> {
+    let is_shown =
+        stdout().is_terminal() && stderr().is_terminal() && tracing::enabled!(tracing::Level::INFO);
+    if is_shown { Ok(()) } else { terminal::print(summary) }
 }
 
 fn try_recipes(model: &Model, args: &Args, settings: &Settings) -> Result<Outcome> {

@@ -9,8 +9,8 @@ use crate::base::terminal::{self, Outcome};
 use crate::io::bag;
 use crate::io::media::Media;
 use crate::replay::recorder::Recorder;
-use crate::replay::{Options, PositionsWanted, Replay};
-use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Messages, Model, Positions, Tracks};
+use crate::replay::{Options, PositionsWanted, Replay, select_for_model};
+use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Messages, Model, Positions, Sweeps, Tracks};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
     args.settings.warn_of_idle(
         "replay",
-        &[Model, Engine, Frames, Framing, Boxes, Messages, Tracks, Positions],
+        &[Model, Engine, Frames, Framing, Boxes, Messages, Tracks, Positions, Sweeps],
         &settings,
     )?;
     files::check_replaceable(&args.output, args.force)?;
@@ -42,7 +42,10 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if args.bag.exists() && !bag::is_bag(&args.bag) {
         return Err(not_a_bag());
     }
-    let media = Media::open(std::slice::from_ref(&args.bag), &args.chosen.selection())?;
+    let media = Media::open(
+        std::slice::from_ref(&args.bag),
+        &select_for_model(&args.chosen.selection(), &settings)?,
+    )?;
     let bag = media.sequences().first().and_then(|sequence| sequence.bag.clone()).ok_or_else(not_a_bag)?;
     if let Ok(output) = args.output.canonicalize()
         && bag.files().any(|file| file.canonicalize().is_ok_and(|file| file == output))

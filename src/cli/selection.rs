@@ -6,7 +6,7 @@ use crate::io::media::Selection;
 
 #[derive(clap::Args, Debug, Clone)]
 pub(super) struct SelectionFlags {
-    /// An image topic of a bag; may be repeated [default: all but depth and compressed twins]
+    /// A bag's topic of images, or of point clouds for a lidar model; may be repeated [default: all but depth and compressed twins]
     #[arg(long = "topic", value_name = "TOPIC", value_delimiter = ',')]
     topics: Vec<String>,
     /// Take every Nth frame of each camera, from the first
@@ -16,6 +16,6 @@ pub(super) struct SelectionFlags {
 
 impl SelectionFlags {
     pub fn selection(&self) -> Selection {
-        Selection { topics: self.topics.clone(), every: self.every }
+        Selection { topics: self.topics.clone(), every: self.every, lidars: None }
     }
 }

@@ -1,6 +1,7 @@
 //! The kinds of road user, which are known by the names that data sets give their classes.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
 pub(crate) enum RoadUser {
     Car,
     Truck,
@@ -24,7 +25,30 @@ const KNOWN: [(RoadUser, &[&str], [f64; 3]); 9] = [
     (RoadUser::Pedestrian, &["person", "pedestrian"], [0.5, 0.6, 1.7]),
 ];
 
+/// In the order of Autoware's labels, from 1.
+const AUTOWARE: [RoadUser; 7] = {
+    use RoadUser::*;
+    [Car, Truck, Bus, Trailer, Motorcycle, Bicycle, Pedestrian]
+};
+
 impl RoadUser {
+    /// The kind that has this number among Autoware's labels.
+    pub fn with_label(label: usize) -> Option<Self> {
+        AUTOWARE.get(label.checked_sub(1)?).copied()
+    }
+
+    pub fn label(self) -> u8 {
+        (1..).zip(AUTOWARE).find_map(|(label, kind)| (kind == self).then_some(label)).unwrap_or(0)
+    }
+
+    pub fn autoware_name(self) -> String {
+        self.to_string()
+    }
+
+    pub fn has_four_wheels(self) -> bool {
+        self.resembles(Self::Car)
+    }
+
     /// The kind that a class's name stands for, in any case, and its usual size.
     pub fn find(class: &str) -> Option<(Self, [f64; 3])> {
         let found =

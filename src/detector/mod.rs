@@ -1,10 +1,12 @@
 //! The one detector that the node and every subcommand use.
 
+pub(crate) mod any;
 mod assemble;
 pub(crate) mod backend;
 mod batches;
 mod cameras;
 mod framing;
+pub(crate) mod lidar;
 #[cfg(test)]
 mod needs_onnxruntime;
 mod open;
@@ -77,16 +79,19 @@ impl Detector {
     /// Starts a batch of 1 to [`max_batch`](Self::max_batch) frames, which are not needed once this returns.
     /// Two batches may be in flight.
     pub fn submit(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        self.submit_from(frames, |_| CameraId::default())
+        self.start(frames, |_| CameraId::default(), Lifetime::UntilSubmitted)
     }
 
     /// As [`submit`](Self::submit), where the frame with each index has the settings of its `camera`.
-    pub(crate) fn submit_from(
+    ///
+    /// # Safety
+    /// The frames' pixels must stay until the batch is collected or the detector dropped, as the GPU reads them in place.
+    pub(crate) unsafe fn submit_from(
         &mut self,
         frames: &[Frame<'_>],
         camera: impl Fn(usize) -> CameraId,
     ) -> Result<()> {
-        self.start(frames, camera, Lifetime::UntilSubmitted)
+        self.start(frames, camera, Lifetime::UntilCollected)
     }
 
     /// Waits for the oldest batch in flight, and leaves one list in `found` for each of its frames.
@@ -178,12 +183,6 @@ impl Detector {
         self.cameras.get(camera).rules.clone()
     }
 
-    /// The model's classes, before `class_map`.
-    #[cfg(feature = "ros")]
-    pub(crate) fn labels(&self) -> &[String] {
-        &self.labels
-    }
-
     /// What its model gives for each object.
     pub fn task(&self) -> Task {
         self.task
@@ -227,6 +226,8 @@ impl fmt::Debug for Detector {
 }
 
 /// Decodes compressed frames the quickest way that its detector can use, on any number of threads at once.
+///
+/// On a GPU that has a JPEG decoder, the pictures of all those threads are decoded in batches.
 #[derive(Clone)]
 pub struct Decoder(Option<JpegDecoder>);
 
@@ -236,5 +237,10 @@ impl Decoder {
     pub fn decode(&self, bytes: &[u8]) -> Result<Image> {
         let on_gpu = self.0.as_ref().map(|jpeg| jpeg.decode(bytes)).transpose()?;
         on_gpu.flatten().map_or_else(|| Image::decode(bytes), Ok)
+    }
+
+    /// How many threads it takes to keep the GPU's own decoder busy, or 0 where none has been started.
+    pub(crate) fn hardware_threads(&self) -> usize {
+        self.0.as_ref().map_or(0, JpegDecoder::hardware_threads)
     }
 }

@@ -7,12 +7,12 @@ use super::batches::Batches;
 use super::cameras::{Cameras, all_rules};
 use super::{Decoder, Detector, trial};
 use crate::detector::backend::gpu::{EngineProbe, GpuOptions};
-use crate::detector::backend::{self, BatchSizes, Refusal, Request};
+use crate::detector::backend::{self, BatchSizes, Request, Workload};
 use crate::gpu::tensorrt::{Cached, Listener, Progress};
 use crate::model::draft::Draft;
 use crate::model::{Model, Network, Options};
 use crate::settings::Backend;
-use crate::{Error, Result, Settings};
+use crate::{Result, Settings};
 
 /// The batch that keeps a GPU busy when frames come from files.
 const OFFLINE_BATCH: usize = 8;
@@ -45,70 +45,55 @@ impl Detector {
         settings: &Settings,
         progress: &(dyn Fn(&Progress) + Sync),
     ) -> Result<Self> {
-        Self::open(model, settings, None, BatchSizes::Any, progress)
+        Self::open(model, settings, Workload::default(), progress)
     }
 
-    /// A detector for files and bags: unless `max_batch` or `tiles` is set, the GPU takes large batches.
-    pub(crate) fn offline(model: Model, settings: &Settings) -> Result<Self> {
-        let is_unset = settings.max_batch.is_none() && settings.cameras.is_empty() && settings.crops() == 1;
-        let gpu_batch = (is_unset && settings.allow_build).then_some(OFFLINE_BATCH);
-        Self::open(model, settings, gpu_batch, BatchSizes::MostlyFull, &|_| ())
-    }
-
-    /// `gpu_batch` takes the place of the settings' batch size on the GPU.
-    fn open(
+    /// Where the batches are mostly full, the GPU takes large ones, unless `max_batch` or `tiles` is set.
+    pub(crate) fn open(
         model: Model,
         settings: &Settings,
-        gpu_batch: Option<usize>,
-        sizes: BatchSizes,
+        workload: Workload,
         progress: Listener<'_>,
     ) -> Result<Self> {
+        let is_unset = settings.max_batch.is_none() && settings.cameras.is_empty() && settings.crops() == 1;
+        let is_free = workload.sizes == BatchSizes::MostlyFull && is_unset && settings.allow_build;
+        let gpu_batch = is_free.then_some(OFFLINE_BATCH);
         let cameras = Cameras::new(&model.labels, settings)?;
-        let mut refusals: Vec<(Backend, Error)> = Vec::new();
-        for &backend in &settings.backends {
-            if let Some((previous, error)) = refusals.last() {
-                tracing::warn!("{}", cannot_use(*previous, error));
-            }
-            let (multi_label, max_batch) = (settings.multi_label, settings.batch_limit());
-            let request = Request { model: &model, multi_label, max_batch, sizes, progress };
-            let (opened, most_frames) = match backend {
-                Backend::TensorRt => {
-                    let request =
-                        Request { max_batch: gpu_batch.unwrap_or(settings.engine_batch()), ..request };
-                    (backend::open_gpu(&request, &GpuOptions::from(settings)), gpu_batch.unwrap_or(max_batch))
-                }
-                // A larger batch would gain the CPU nothing, so there the tiles run in turn.
-                Backend::Cpu => (backend::open_cpu(&request), max_batch),
-            };
-            let opened = match opened {
-                Ok(opened) => opened,
-                Err(Refusal::Setting(error)) => return Err(error),
-                Err(Refusal::Backend(error) | Refusal::Engine(error)) => {
-                    refusals.push((backend, error));
-                    continue;
-                }
-            };
-            opened.fallbacks.iter().for_each(|fallback| tracing::warn!("{fallback}"));
-            tracing::info!(
-                "back end: {backend} ({}), batches of up to {}",
-                opened.runner.description(),
-                opened.max_batch
-            );
-            let refusals = refusals.iter().map(|(backend, error)| cannot_use(*backend, error));
-            let (task, assembler) = (model.task(), Assembler::new(model.head.meaning().cloned()));
-            return Ok(Self {
-                batches: Batches::new(opened.runner, opened.max_batch, model.preprocess, assembler),
-                backend,
-                gpu: (backend == Backend::TensorRt).then_some(settings.device),
-                max_batch: opened.max_batch.min(most_frames),
-                fallbacks: refusals.chain(opened.fallbacks).collect(),
-                decoder: Decoder(opened.jpeg),
-                labels: model.labels,
-                task,
-                cameras,
-            });
-        }
-        Err(refusals.pop().map_or_else(|| Error::Usage("backends is empty".into()), |(_, error)| error))
+        let (multi_label, max_batch) = (settings.multi_label, settings.batch_limit());
+        let request = Request { model: &model, multi_label, max_batch, workload, progress };
+        let (backend, (opened, most_frames), passed_over) =
+            backend::first_that_opens(&settings.backends, |backend| {
+                Ok(match backend {
+                    Backend::TensorRt => {
+                        let request =
+                            Request { max_batch: gpu_batch.unwrap_or(settings.engine_batch()), ..request };
+                        (
+                            backend::open_gpu(&request, &GpuOptions::from(settings))?,
+                            gpu_batch.unwrap_or(max_batch),
+                        )
+                    }
+                    // A larger batch would gain the CPU nothing, so there the tiles run in turn.
+                    Backend::Cpu => (backend::open_cpu(&request)?, max_batch),
+                })
+            })?;
+        opened.fallbacks.iter().for_each(|fallback| tracing::warn!("{fallback}"));
+        tracing::info!(
+            "back end: {backend} ({}), batches of up to {}",
+            opened.runner.description(),
+            opened.max_batch
+        );
+        let (task, assembler) = (model.task(), Assembler::new(model.head.meaning().cloned()));
+        Ok(Self {
+            batches: Batches::new(opened.runner, opened.max_batch, model.preprocess, assembler),
+            backend,
+            gpu: (backend == Backend::TensorRt).then_some(settings.device),
+            max_batch: opened.max_batch.min(most_frames),
+            fallbacks: [passed_over, opened.fallbacks].concat(),
+            decoder: Decoder(opened.jpeg),
+            labels: model.labels,
+            task,
+            cameras,
+        })
     }
 }
 
@@ -124,8 +109,4 @@ pub(crate) fn build_engine(
         Network::Engine(_) => Ok(None),
         Network::Graph(_) => backend::gpu::build(model, settings, progress).map(Some),
     }
-}
-
-fn cannot_use(backend: Backend, error: &Error) -> String {
-    format!("cannot use {backend}, so the next back end is tried: {error}")
 }

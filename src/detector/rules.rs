@@ -38,9 +38,14 @@ pub struct Rules {
 impl Rules {
     /// The rules for a model with these labels. A class that `settings` names must exist.
     pub fn new(labels: &[String], settings: &Settings) -> Result<Self> {
+        Self::with_threshold(labels, settings, settings.score_threshold as f32)
+    }
+
+    /// The same with another `threshold` for the classes that have none of their own.
+    pub(crate) fn with_threshold(labels: &[String], settings: &Settings, threshold: f32) -> Result<Self> {
         settings.validate()?;
         let (names, mut merged) = map_classes(labels, &settings.class_map)?;
-        let mut thresholds = vec![settings.score_threshold as f32; labels.len() + 1];
+        let mut thresholds = vec![threshold; labels.len() + 1];
         set_class_thresholds(&mut thresholds, &settings.class_thresholds, labels, &names)?;
         filter_classes(&mut thresholds, &settings.classes, labels, &names)?;
 
@@ -104,6 +109,11 @@ impl Rules {
     /// No box that scores this or less is a candidate.
     pub(crate) fn lowest_threshold(&self) -> f32 {
         self.classes.iter().map(|rule| rule.threshold).fold(f32::INFINITY, f32::min)
+    }
+
+    /// The threshold that `label_info` states. 0 where a lidar model's own hold, as those are several.
+    pub(crate) fn stated_threshold(&self, settings: &Settings) -> f32 {
+        if self.lowest_threshold() < 0.0 { 0.0 } else { settings.score_threshold as f32 }
     }
 
     pub(crate) fn name(&self, class: u32) -> Arc<str> {

@@ -6,6 +6,8 @@ use super::classes::is_reported;
 use super::measure::{Kind, Measure};
 use super::set::{BoxSet, Format, RanOn};
 use crate::base::limits;
+use crate::data::SensorKind;
+use crate::detector::any::{AnyDetector, sensor_kind};
 use crate::io::media::{Media, Origin, Selection};
 use crate::perception::sink::{Detected, Sink};
 use crate::replay::record::Record;
@@ -43,8 +45,17 @@ pub(crate) fn run_model(
     selection: &Selection,
     measure: &Measure,
 ) -> Result<BoxSet> {
+    let refusal = || {
+        Error::Usage(format!(
+            "{} is a lidar model, which only `eval --kind 3d` scores",
+            settings.model.display()
+        ))
+    };
+    if sensor_kind(settings) == SensorKind::Lidar {
+        return Err(refusal());
+    }
     let replay = Replay::new(Media::open(inputs, selection)?, settings, PositionsWanted::No)?;
-    let detector = replay.open_detector()?;
+    let AnyDetector::Camera(detector) = replay.open_detector()? else { return Err(refusal()) };
     let given = Kind::of(detector.task());
     if ![Kind::Bbox, given].contains(&measure.kind) {
         let (model, kind) = (settings.model.display(), measure.kind);
@@ -62,7 +73,7 @@ pub(crate) fn run_model(
     {
         set.class(name, Some(index))?;
     }
-    set.rejected = replay.run(detector, &mut set, &Options::default())?.rejected;
+    set.rejected = replay.run(AnyDetector::Camera(detector), &mut set, &Options::default())?.rejected;
     Ok(set)
 }
 

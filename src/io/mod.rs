@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 pub(crate) mod bag;
 #[cfg(feature = "cli")]
+pub(crate) mod cloud_file;
+#[cfg(feature = "cli")]
 pub(crate) mod media;
 pub(crate) mod messages;
 pub(crate) mod picture;

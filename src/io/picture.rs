@@ -53,9 +53,12 @@ impl Picture {
     /// A copy to draw on. A picture that was decoded onto the GPU is decoded again.
     pub fn to_rgb(&self) -> Result<RgbImage> {
         let frame = self.frame()?;
-        match (frame.memory(), self.compressed()) {
-            (Memory::Host(_), _) | (_, None) => frame.to_rgb(),
-            (_, Some(bytes)) => Image::decode(bytes)?.frame().to_rgb(),
+        match (frame.memory(), self) {
+            (Memory::Device(_), Self::File(_, path)) => Image::open(path)?.frame().to_rgb(),
+            (Memory::Device(_), Self::Compressed(_, message)) => {
+                Image::decode(message.bytes()?)?.frame().to_rgb()
+            }
+            _ => frame.to_rgb(),
         }
     }
 

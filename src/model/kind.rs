@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::conversion;
+use super::{centerpoint, conversion};
 use crate::base::{files, limits};
 use crate::{Error, Result};
 
@@ -35,6 +35,11 @@ fn extension(path: &Path) -> String {
 impl FileKind {
     /// By the first bytes where they settle it, else by the extension.
     pub(super) fn of(path: &Path) -> Result<Self> {
+        if centerpoint::is_lidar_model(path) {
+            let problem = "this is a lidar model, and a camera's is needed here\n  a lidar model runs in the node, and in \
+                           `detect`, `replay`, `bench`, `build`, `inspect` and `eval --kind 3d`";
+            return Err(Error::file(path, problem));
+        }
         if path.is_dir() {
             return match () {
                 () if path.join("config.json").exists() => Ok(Self::Transformers),

@@ -3,6 +3,7 @@
 //! An importer gives a network, and a manifest with what the file says about itself. The user's manifest and
 //! settings override that. The rest is recognised from the network and tried on it, with a note on why.
 
+pub(crate) mod centerpoint;
 mod conversion;
 mod darknet;
 mod detr;

@@ -10,7 +10,7 @@ use r2r_rcl::rosidl_message_type_support_t;
 
 use super::picture_node::serialised;
 use super::ros::failed;
-use super::threads::lock;
+use crate::base::threads::lock;
 use crate::io::messages::Message;
 use crate::io::messages::autoware::{DetectedObjects, DetectedObjectsWithFeature, TrackedObjects};
 use crate::{Error, Result};

@@ -10,6 +10,7 @@ use super::ros::{Clock, failed, keep_last};
 use super::shared::{ModelChoice, Shared, SharedState};
 use super::state::State;
 use crate::Result;
+use crate::detector::lidar::LeftOut;
 
 pub(super) struct Reporter {
     publisher: r2r::Publisher<DiagnosticArray>,
@@ -44,7 +45,7 @@ impl Reporter {
             ));
         }
         let hardware_id =
-            locked.detector.as_ref().map_or("none", |detector| &detector.description).to_owned();
+            locked.detector.as_ref().map_or("none", |detector| &detector.facts.description).to_owned();
         drop(locked);
         // r2r panics on a NUL, which a file or a message can put into a text.
         let clean = |text: String| text.replace('\0', "\\0");
@@ -84,12 +85,12 @@ fn detector(locked: &SharedState) -> Report {
     let mut values = vec![("state", state.to_owned()), ("model", model.display().to_string())];
     let mut message = if detail.is_empty() { state.into() } else { format!("{state}: {detail}") };
     if let Some(detector) = &locked.detector {
-        values.push(("backend", detector.backend.to_string()));
-        values.push(("max_batch", detector.max_batch.to_string()));
+        values.push(("backend", detector.facts.backend.to_string()));
+        values.push(("max_batch", detector.facts.max_batch.to_string()));
         values.push(("batches", locked.batches.ended.to_string()));
-        values.push(("fallbacks", detector.fallbacks.join(" | ")));
+        values.push(("fallbacks", detector.facts.fallbacks.join(" | ")));
         if state == "running" {
-            message = format!("running on {}", detector.backend);
+            message = format!("running on {}", detector.facts.backend);
         }
         if detector.choice != ModelChoice::of(&locked.settings) {
             values.push(("next_model", wanted.to_string()));
@@ -116,6 +117,10 @@ fn camera(shared: &Shared, locked: &SharedState, index: usize) -> Report {
     ];
     let lidar = shared.rig.sensors[index].locating.as_ref().and_then(|locating| locating.points.as_ref());
     values.extend(lidar.map(|_| ("rejected_sweeps", health.rejected_sweeps.to_string())));
+    if shared.rig.sensors[index].scanning.is_some() {
+        let LeftOut { points, pillars, .. } = health.left_out;
+        values.extend([("points_left_out", points.to_string()), ("pillars_left_out", pillars.to_string())]);
+    }
     values.extend(health.reliability.map(|reliability| ("reliability", reliability.to_string())));
     let latencies =
         ["latency_p50_ms", "latency_p99_ms"].into_iter().zip(health.percentiles().into_iter().flatten());

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::base::statistics::percentile;
+use crate::detector::lidar::LeftOut;
 use crate::settings::Reliability;
 
 /// The levels of `DiagnosticStatus`.
@@ -48,6 +49,8 @@ pub(crate) struct Health {
     pub reliability: Option<Reliability>,
     /// How many of its lidar's point clouds could not be read.
     pub rejected_sweeps: u64,
+    /// What did not fit within a lidar model's limits, so far.
+    pub left_out: LeftOut,
     /// For each [`Trouble`], its latest case.
     troubles: [Option<(Instant, String)>; 9],
     latencies: VecDeque<Duration>,

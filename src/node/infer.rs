@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use super::scheduler::FrameOutcome;
-use super::shared::{CompressedFrame, ReadyFrame, Shared, SharedState};
+use super::shared::{Packed, PackedFrame, ReadyFrame, Shared, SharedState};
 use super::state::State;
 use crate::io::picture::Picture;
 use crate::perception::pipeline::Pipeline;
-use crate::perception::positions::Boxes;
-use crate::perception::sink::{Input, Rejected, Sink};
+use crate::perception::positions::ToLocate;
+use crate::perception::sink::{Input, Reading, Rejected, Sink};
 use crate::perception::track::TrackIds;
 use crate::{Error, Result, Settings};
 
@@ -17,7 +17,7 @@ use crate::{Error, Result, Settings};
 pub(super) fn run(
     shared: &Shared,
     mut sink: impl Sink<Tag = Instant>,
-    locate: impl Fn(Boxes<Instant>),
+    locate: impl Fn(ToLocate<Instant>),
 ) -> Result<()> {
     let ids = TrackIds::default();
     while let Some((detector, settings)) = shared.wait_for(&shared.work, |locked| locked.handed_over.take()) {
@@ -71,7 +71,7 @@ fn serve<S: Sink<Tag = Instant>>(
     shared: &Shared,
     pipeline: &mut Pipeline<Instant>,
     sink: &mut S,
-    locate: &impl Fn(Boxes<Instant>),
+    locate: &impl Fn(ToLocate<Instant>),
 ) -> Result<()> {
     loop {
         let (is_idle, must_collect) = (pipeline.is_idle(), pipeline.must_collect());
@@ -116,21 +116,17 @@ fn submit(
 /// Decodes one sensor's compressed frames, while there is a detector, until the node stops.
 pub(super) fn decode(shared: &Shared, sensor: usize) -> Result<()> {
     let next = |locked: &mut SharedState| {
-        Some((locked.detector.as_ref()?.decoder.clone(), locked.scheduler.start_decoding(sensor)?))
+        Some((locked.detector.as_ref()?.facts.decoder.clone(), locked.scheduler.start_decoding(sensor)?))
     };
     while let Some((decoder, frame)) = shared.wait_for(&shared.decoding[sensor], next) {
-        let CompressedFrame { header, arrived, message } = frame;
-        let ready = match Picture::decompressed(message, |bytes| decoder.decode(bytes)) {
-            Ok(picture) => Some(Input::stamped(sensor, header, picture, arrived)),
+        let PackedFrame { header, arrived, message: Packed::Picture(message) } = frame else { continue };
+        match Picture::decompressed(message, |bytes| decoder.decode(bytes)) {
             Err(error @ Error::Cuda { .. }) => return Err(error),
-            Err(error) => {
-                shared.note_rejection(sensor, &error);
-                None
-            }
-        };
-        let dropped = shared.lock().scheduler.finish_decoding(sensor, ready);
-        shared.work.notify_one();
-        drop(dropped);
+            picture => shared.finish_decoding(
+                sensor,
+                picture.map(|picture| Input::stamped(sensor, header, Reading::Picture(picture), arrived)),
+            ),
+        }
     }
     Ok(())
 }

@@ -11,21 +11,22 @@ use super::arguments::{Arguments, GivenParameter};
 use super::diagnostics::Reporter;
 use super::log::{self, Logger, Warnings};
 use super::picture_node::PictureNode;
-use super::positions::{LocatorQueue, Queued};
+use super::positions::LocatorQueue;
 use super::publishers::{NodeSink, SensorTopics};
 use super::ros::{create_node, failed};
 use super::shared::{Batches, Event, ModelChoice, Shared};
 use super::state::State;
-use super::{infer, load, managed, parameters, receive};
+use super::{infer, load, managed, parameters, receive, sweeps};
 use crate::base::terminal;
 use crate::perception::names::Names;
-use crate::perception::rig::Rig;
+use crate::perception::rig::{Rig, Sensor};
 use crate::settings::Transport;
 use crate::settings::file::NODE_NAME;
 use crate::{Error, Result, Settings};
 
 const HELP: &str = "\
 Detects objects in camera images, and publishes vision_msgs/Detection2DArray.
+With a lidar model it reads point clouds, and publishes vision_msgs/Detection3DArray.
 
 Usage: detector_node [--ros-args [-p NAME:=VALUE]... [-r FROM:=TO]... [--params-file FILE]...]
 
@@ -102,7 +103,7 @@ async fn run(started: &mut Option<Arc<Shared>>, warnings: Warnings) -> Result<u8
     let shared = Shared::new(Rig::of_node(&settings, &names)?, settings, use_sim_time, sender)?;
     let shared = &*started.insert(shared);
 
-    if shared.rig.placings().next().is_none() {
+    if !shared.rig.sensors.iter().any(Sensor::has_positions) {
         let settings = &shared.lock().settings;
         let frames = [("target_frame", &settings.target_frame), ("fixed_frame", &settings.fixed_frame)];
         for (name, _) in frames.into_iter().filter(|(_, frame)| frame.is_some()) {
@@ -166,11 +167,12 @@ fn start_workers(
     let locator = LocatorQueue::start(shared, topics)?;
     let queue = locator.clone();
     shared.spawn("load", load::run)?;
-    shared.spawn("infer", move |shared| {
-        infer::run(shared, sink, |boxes| queue.send(shared, boxes.sensor, Queued::Boxes(boxes)))
-    })?;
+    shared.spawn("infer", move |shared| infer::run(shared, sink, |boxes| queue.send_found(shared, boxes)))?;
     for (index, sensor) in shared.rig.sensors.iter().enumerate() {
-        if sensor.transport == Transport::Compressed {
+        if let Some(scanning) = sensor.scanning.clone() {
+            let tree = locator.tree.clone();
+            shared.spawn("stack", move |shared| sweeps::stack(shared, index, scanning, &tree))?;
+        } else if sensor.transport == Transport::Compressed {
             shared.spawn("decode", move |shared| infer::decode(shared, index))?;
         }
     }

@@ -1,11 +1,15 @@
 //! The thread that opens detectors and frees them, so that frames never wait for either.
 
+use super::pinned::pin_for;
 use super::shared::{Event, ModelChoice, OpenDetector, Shared, SharedState};
 use super::state::State;
-use crate::detector::build_engine;
+use crate::data::SensorKind;
+use crate::detector::any::{AnyDetector, AnyModel, sensor_kind};
+use crate::detector::backend::Workload;
+use crate::gpu::cuda::Priority;
 use crate::gpu::tensorrt::{Listener, Progress};
-use crate::settings::Backend;
-use crate::{Detector, Error, Model, Result, Settings};
+use crate::settings::{Backend, Transport};
+use crate::{Error, Result, Settings};
 
 enum Task {
     Open(Box<Settings>),
@@ -50,6 +54,7 @@ pub(super) fn run(shared: &Shared) -> Result<()> {
                 let mut locked = shared.lock();
                 (locked.labels, locked.failure) = (None, None);
                 drop(locked);
+                pin_for(None);
                 shared.enter(State::Unconfigured);
             }
         }
@@ -63,20 +68,31 @@ fn report(shared: &Shared, doing: String) {
     shared.enter(State::Building(doing));
 }
 
-fn read_model(shared: &Shared, settings: &Settings) -> Result<Model> {
-    let model = Model::from_settings(settings)?;
+fn read_model(shared: &Shared, settings: &Settings) -> Result<AnyModel> {
+    let (kind, own) = (sensor_kind(settings), shared.rig.kind());
+    let model = AnyModel::from_settings(settings)?;
+    if kind != own {
+        let model = settings.model.display();
+        return Err(Error::Usage(format!(
+            "{model} is a {kind} model, and the node was started for a {own}: restart it"
+        )));
+    }
     shared.lock().labels.get_or_insert_with(|| model.labels().to_vec());
     report(shared, "opening the back end".into());
     Ok(model)
 }
 
-fn open(shared: &Shared, settings: &Settings) -> Result<Detector> {
+fn open(shared: &Shared, settings: &Settings) -> Result<AnyDetector> {
     let progress = |progress: &Progress| report(shared, progress.to_string());
-    Detector::with_progress(read_model(shared, settings)?, settings, &progress)
+    let is_compressed = shared.rig.sensors.iter().any(|sensor| sensor.transport == Transport::Compressed);
+    // A change of model keeps the running decoder.
+    let has_jpegs = is_compressed && shared.lock().detector.is_none();
+    let workload = Workload { priority: Priority::CpuTime, has_jpegs, ..Workload::default() };
+    read_model(shared, settings)?.open(settings, workload, &progress)
 }
 
 /// Makes `detector` the one that runs the next batch, unless it is no longer wanted.
-fn hand_over(shared: &Shared, mut detector: Detector, choice: &ModelChoice) -> Result<()> {
+fn hand_over(shared: &Shared, mut detector: AnyDetector, choice: &ModelChoice) -> Result<()> {
     let mut locked = shared.lock();
     let is_change = locked.detector.is_some();
     if locked.state == State::Closing || (is_change && *choice != ModelChoice::of(&locked.settings)) {
@@ -91,22 +107,21 @@ fn hand_over(shared: &Shared, mut detector: Detector, choice: &ModelChoice) -> R
     }
     choice.clone().apply_to(&mut settings);
     // A new decoder would keep its first frame waiting while it starts.
-    let old = locked.detector.take();
-    let running = old.as_ref().filter(|old| old.backend == detector.backend());
-    locked.detector = Some(OpenDetector {
-        choice: choice.clone(),
-        backend: detector.backend(),
-        description: detector.description(),
-        max_batch: detector.max_batch(),
-        fallbacks: detector.fallbacks().to_vec(),
-        decoder: running.map_or_else(|| detector.decoder(), |old| old.decoder.clone()),
-    });
+    let (old, mut facts) = (locked.detector.take(), detector.facts());
+    if let Some(running) = old.as_ref().filter(|old| old.facts.backend == facts.backend) {
+        facts.decoder = running.facts.decoder.clone();
+    }
     locked.retired.push(Box::new(old));
-    locked.scheduler.set_max_batch(detector.max_batch());
-    locked.labels = Some(detector.labels().to_vec());
+    locked.scheduler.set_max_batch(facts.max_batch);
+    locked.labels = Some(facts.labels.clone());
+    let has_raw_frames = shared.rig.kind() == SensorKind::Camera
+        && shared.rig.sensors.iter().any(|sensor| sensor.transport == Transport::Raw);
+    let gpu = (has_raw_frames && facts.backend == Backend::TensorRt).then_some(settings.device);
+    locked.detector = Some(OpenDetector { choice: choice.clone(), facts });
     let first_state = if settings.managed { State::Inactive } else { State::Ready };
     locked.handed_over = Some((detector, settings));
     drop(locked);
+    pin_for(gpu);
     match is_change {
         true => tracing::info!("the model is now {}", choice.model.display()),
         false => shared.enter(first_state),
@@ -148,17 +163,18 @@ fn build_only(shared: &Shared, settings: &Settings) -> Result<()> {
     let model = read_model(shared, settings)?;
     let progress: Listener<'_> = &|progress| report(shared, progress.to_string());
     if settings.backends.starts_with(&[Backend::TensorRt]) {
-        match build_engine(&model, settings, progress) {
-            Ok(Some(built)) => {
-                return built.path.map(|path| tracing::info!("the engine is {}", path.display()));
+        match model.build(settings, progress) {
+            Ok(paths) if paths.is_empty() => {}
+            Ok(paths) => {
+                paths.iter().for_each(|path| tracing::info!("the engine is {}", path.display()));
+                return Ok(());
             }
-            Ok(None) => {}
             // The detector says what is missing, and tries the next back end.
             Err(Error::Missing { .. }) if settings.backends.len() > 1 => {}
             Err(error) => return Err(error),
         }
     }
-    let backend = Detector::with_progress(model, settings, progress)?.backend();
+    let backend = model.open(settings, Workload::default(), progress)?.facts().backend;
     tracing::info!("the model loads on {backend}, and there is no engine to build");
     Ok(())
 }

@@ -42,6 +42,8 @@ mod picture_node;
 #[cfg(feature = "ros")]
 mod pictures;
 #[cfg(feature = "ros")]
+pub mod pinned;
+#[cfg(feature = "ros")]
 pub mod player;
 #[cfg(feature = "ros")]
 mod positions;
@@ -56,6 +58,6 @@ mod ros;
 #[cfg(feature = "ros")]
 mod shared;
 #[cfg(feature = "ros")]
-mod threads;
+mod sweeps;
 #[cfg(feature = "ros")]
 mod transforms;

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use r2r::{QosProfile, WrappedTypesupport};
 use r2r_rcl::*;
 
-use super::threads::lock;
+use crate::base::threads::lock;
 
 fn check(status: rcl_ret_t) -> r2r::Result<()> {
     if status == RCL_RET_OK as rcl_ret_t { Ok(()) } else { Err(r2r::Error::from_rcl_error(status)) }

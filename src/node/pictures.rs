@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::scheduler::{Arrival, FrameOutcome, Policy, Scheduler};
 use super::shared::Shared;
-use super::threads::lock;
 use crate::Result;
+use crate::base::threads::lock;
 use crate::perception::sink::Detected;
 
 /// The most frames of one camera that wait with `queue: all`.

@@ -11,11 +11,11 @@ use super::health::Trouble;
 use super::publishers::SensorTopics;
 use super::received::Received;
 use super::shared::Shared;
-use super::threads::lock;
 use crate::Result;
+use crate::base::threads::lock;
 use crate::io::messages;
 use crate::perception::locate::Unlocated;
-use crate::perception::positions::{Boxes, LocatorInput, Positions, Settled};
+use crate::perception::positions::{LocatorInput, Positions, Settled, SharedTree, ToLocate};
 use crate::perception::transforms::TfTopic;
 
 /// The most inputs that wait, for each sensor.
@@ -30,7 +30,7 @@ pub(super) enum Queued {
     Calibration(Received<CameraInfo>),
     Depth(Received<Image>),
     Sweep(Received<PointCloud2>),
-    Boxes(Boxes<Instant>),
+    Found(ToLocate<Instant>),
 }
 
 /// Transforms are small and many, and a static one comes only once. So they wait apart, as CDR.
@@ -42,15 +42,17 @@ pub(super) struct LocatorQueue {
     /// `None` only wakes the thread.
     inputs: SyncSender<Option<(usize, Queued)>>,
     transforms: WaitingTransforms,
+    /// What the thread has made of those.
+    pub tree: SharedTree,
 }
 
 impl LocatorQueue {
     pub fn start(shared: &Arc<Shared>, topics: SensorTopics) -> Result<Self> {
         let sensors = &shared.rig.sensors;
         let (inputs, receiver) = mpsc::sync_channel(BACKLOG * sensors.len());
-        let queue = Self { inputs, transforms: Arc::default() };
-        if sensors.iter().any(|sensor| sensor.locating.is_some()) {
-            let positions = Positions::new(&shared.rig, shared.lock().settings.class_id);
+        let positions = Positions::new(&shared.rig, shared.lock().settings.class_id);
+        let queue = Self { inputs, transforms: Arc::default(), tree: positions.tree.clone() };
+        if sensors.iter().any(|sensor| sensor.has_positions()) {
             let (waits, transforms) = (vec![Wait::default(); sensors.len()], Arc::clone(&queue.transforms));
             shared.spawn("locate", move |shared| {
                 Worker { shared, positions, topics, waits, transforms }.run(&receiver)
@@ -65,6 +67,15 @@ impl LocatorQueue {
             let text = "no 3D result: positions are computed more slowly than frames come";
             shared.note(sensor, Trouble::Unlocated, text);
         }
+    }
+
+    /// Never blocks.
+    pub fn send_found(&self, shared: &Shared, found: ToLocate<Instant>) {
+        let sensor = match &found {
+            ToLocate::Boxes(boxes) => boxes.sensor,
+            ToLocate::Solids(solids) => solids.sensor,
+        };
+        self.send(shared, sensor, Queued::Found(found));
     }
 
     /// Never blocks.
@@ -120,8 +131,7 @@ impl Worker<'_> {
                 messages::decode(&cdr).and_then(|message| self.positions.add_transforms(&message, topic));
             if let Err(error) = added {
                 let text = format!("rejected on {}: {error}", topic.name());
-                let users =
-                    self.shared.rig.sensors.iter().enumerate().filter(|(_, one)| one.locating.is_some());
+                let users = self.shared.rig.sensors.iter().enumerate().filter(|(_, one)| one.has_positions());
                 users.for_each(|(sensor, _)| self.shared.note(sensor, Trouble::BadTransform, &text));
             }
             let settled = self.positions.retry(&mut self.topics)?;
@@ -144,7 +154,13 @@ impl Worker<'_> {
                     self.shared.note(sensor, Trouble::RejectedSweep, &format!("rejected a sweep: {error}"));
                 }
             },
-            Queued::Boxes(boxes) => {
+            Queued::Found(ToLocate::Solids(solids)) => {
+                let warnings = self.positions.follow(solids, &mut self.topics)?;
+                if !warnings.is_empty() {
+                    self.shared.note(sensor, Trouble::Doubt, &warnings.join(" | "));
+                }
+            }
+            Queued::Found(ToLocate::Boxes(boxes)) => {
                 self.waits[sensor].last_boxes = Some(Instant::now());
                 self.take(sensor, LocatorInput::Boxes(boxes))?;
             }

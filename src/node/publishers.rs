@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use r2r::sensor_msgs;
 
 use super::autoware;
-use super::health::Trouble;
+use super::health::{Health, Trouble};
 use super::picture_node::PictureNode;
 use super::pictures::{self, PictureQueue};
 use super::ros::{Clock, Publisher, failed, keep_last};
@@ -18,7 +18,7 @@ use super::shared::Shared;
 use crate::data::frame::jpeg;
 use crate::io::messages::{self, CompressedImage, Image, Message};
 use crate::perception::names::Names;
-use crate::perception::sink::{Description, Detected, Output, Sink};
+use crate::perception::sink::{Description, Detected, Output, Scanned, Sink};
 use crate::perception::{draw, masks};
 use crate::{Result, Task};
 
@@ -51,7 +51,9 @@ impl SensorTopics {
             Self { shared: Arc::clone(shared), publishers: HashMap::new(), autoware: HashMap::new() };
         let sensors = &shared.rig.sensors;
         for (index, sensor) in sensors.iter().enumerate() {
-            for output in sensor.outputs().chain(Output::ON_DEMAND) {
+            for output in
+                sensor.outputs().chain(Output::ON_DEMAND.into_iter().filter(|_| sensor.scanning.is_none()))
+            {
                 let apart = match output.message_type() {
                     Image::TYPE => Publisher::apart::<sensor_msgs::msg::Image>,
                     CompressedImage::TYPE => Publisher::apart::<sensor_msgs::msg::CompressedImage>,
@@ -98,7 +100,7 @@ impl SensorTopics {
 
     /// `in_vain` is when the sensor's last wait for ranges ended without them.
     fn annotate(&mut self, frame: &Detected<Instant>, in_vain: &mut Option<Instant>) -> Result<()> {
-        let (input, mut picture) = (&frame.input, frame.input.picture.to_rgb()?);
+        let (input, mut picture) = (&frame.input, frame.input.reading.to_rgb()?);
         let waits = in_vain.is_none_or(|when| when.elapsed() > RANGES_PAUSE);
         let ranges = frame.take_ranges(if waits { RANGES_WAIT } else { Duration::ZERO });
         if waits && ranges.is_none() {
@@ -185,6 +187,15 @@ impl NodeSink {
             clock: Clock::of(node),
         })
     }
+
+    /// Counts an input that has been answered. `more` adds what else its sensor's health should know.
+    fn count(&self, sensor: usize, arrived: Instant, more: impl FnOnce(&mut Health)) {
+        let (now, mut locked) = (Instant::now(), self.shared.lock());
+        let budget_ms = locked.settings.time_budget_ms;
+        locked.scheduler.finish(sensor, FrameOutcome::Processed);
+        locked.health[sensor].record_latency(now - arrived, budget_ms, now);
+        more(&mut locked.health[sensor]);
+    }
 }
 
 impl Sink for NodeSink {
@@ -214,16 +225,19 @@ impl Sink for NodeSink {
         self.topics.publish(sensor, output, arrived, message)
     }
 
+    fn scanned(&mut self, Scanned { input, left_out, .. }: Scanned<Instant>) -> Result<()> {
+        self.count(input.sensor, input.tag, |health| health.left_out += left_out);
+        Ok(())
+    }
+
     fn detected(&mut self, frame: Detected<Instant>) -> Result<()> {
-        let (sensor, now, mut locked) = (frame.input.sensor, Instant::now(), self.shared.lock());
-        let budget_ms = locked.settings.time_budget_ms;
-        locked.scheduler.finish(sensor, FrameOutcome::Processed);
-        locked.health[sensor].record_latency(now - frame.input.tag, budget_ms, now);
-        if let Some(impossible) = frame.impossible {
-            // The detector has logged it.
-            locked.health[sensor].note(Trouble::Impossible, &impossible.to_string(), now);
-        }
-        drop(locked);
+        let sensor = frame.input.sensor;
+        self.count(sensor, frame.input.tag, |health| {
+            if let Some(impossible) = frame.impossible {
+                // The detector has logged it.
+                health.note(Trouble::Impossible, &impossible.to_string(), Instant::now());
+            }
+        });
         let frame = Arc::new(frame);
         if frame.task == Task::Segment && self.topics.has_subscribers(sensor, &MASKS) {
             self.masks.offer(&frame);

@@ -11,12 +11,12 @@ use super::positions::{LocatorQueue, Queued};
 use super::received::Subscribed;
 use super::ros::failed;
 use super::scheduler::{Arrival, Policy};
-use super::shared::{CompressedFrame, Event, ReadyFrame, Shared};
+use super::shared::{Event, Packed, PackedFrame, ReadyFrame, Shared};
 use super::state::State;
 use super::transforms::TfInbox;
 use crate::Result;
 use crate::io::picture::Picture;
-use crate::perception::sink::Input;
+use crate::perception::sink::{Input, Reading};
 use crate::settings::{Reliability, Transport};
 
 /// How often the publishers are looked at. A message ends the wait at once.
@@ -26,15 +26,18 @@ const PASSING_PERIOD: Duration = Duration::from_millis(5);
 /// The least history of a subscription. It only bridges the moments when this thread is busy.
 const DEPTH: usize = 10;
 
-enum Images {
+/// The subscription to what the model looks at.
+enum Primary {
     Raw(Inbox<Image>),
     Compressed(Inbox<CompressedImage>),
+    /// A lidar model's input.
+    Points(Inbox<PointCloud2>),
 }
 
 /// One sensor's subscriptions.
 struct Subscriptions {
     sensor: usize,
-    images: Images,
+    images: Primary,
     camera_info: Option<CompanionInbox<CameraInfo>>,
     depth: Option<CompanionInbox<Image>>,
     points: Option<CompanionInbox<PointCloud2>>,
@@ -53,6 +56,7 @@ pub(super) fn run(shared: &Shared, mut node: r2r::Node, locator: &LocatorQueue) 
 }
 
 fn serve(shared: &Shared, node: &mut r2r::Node, locator: &LocatorQueue) -> Result<()> {
+    super::pinned::serve_this_thread();
     let mut sensors: Vec<Subscriptions> = Vec::new();
     // Transforms are taken from the start, so that the first frame finds its own.
     let mut transforms = shared.rig.uses_tf().then(|| TfInbox::open(node)).transpose()?;
@@ -139,9 +143,12 @@ impl Subscriptions {
             points = locating.points.as_ref().map(open).transpose()?;
         }
         let images = match sensor.transport {
-            Transport::Raw => Images::Raw(Inbox::open(node, &sensor.input, frames, reliability, history)?),
+            _ if sensor.scanning.is_some() => {
+                Primary::Points(Inbox::open(node, &sensor.input, frames, reliability, history)?)
+            }
+            Transport::Raw => Primary::Raw(Inbox::open(node, &sensor.input, frames, reliability, history)?),
             Transport::Compressed => {
-                Images::Compressed(Inbox::open(node, &sensor.input, frames, reliability, history)?)
+                Primary::Compressed(Inbox::open(node, &sensor.input, frames, reliability, history)?)
             }
         };
         Ok(Self { sensor: index, images, camera_info, depth, points })
@@ -149,8 +156,9 @@ impl Subscriptions {
 
     fn rest(&mut self) {
         match &mut self.images {
-            Images::Raw(inbox) => inbox.rest(),
-            Images::Compressed(inbox) => inbox.rest(),
+            Primary::Raw(inbox) => inbox.rest(),
+            Primary::Compressed(inbox) => inbox.rest(),
+            Primary::Points(inbox) => inbox.rest(),
         }
         self.camera_info.iter_mut().for_each(CompanionInbox::rest);
         self.depth.iter_mut().for_each(CompanionInbox::rest);
@@ -159,8 +167,9 @@ impl Subscriptions {
 
     fn resume(&mut self, node: &mut r2r::Node) -> Result<()> {
         match &mut self.images {
-            Images::Raw(inbox) => inbox.resume(node)?,
-            Images::Compressed(inbox) => inbox.resume(node)?,
+            Primary::Raw(inbox) => inbox.resume(node)?,
+            Primary::Compressed(inbox) => inbox.resume(node)?,
+            Primary::Points(inbox) => inbox.resume(node)?,
         }
         self.camera_info.iter_mut().try_for_each(|inbox| inbox.resume(node))?;
         self.depth.iter_mut().try_for_each(|inbox| inbox.resume(node))?;
@@ -168,18 +177,31 @@ impl Subscriptions {
     }
 
     /// The next frame's stamp, and the frame or the reason why it is of no use.
-    fn take_frame(&mut self) -> Option<(i64, Result<Arrival<CompressedFrame, ReadyFrame>>)> {
+    fn take_frame(&mut self) -> Option<(i64, Result<Arrival<PackedFrame, ReadyFrame>>)> {
         Some(match &mut self.images {
-            Images::Raw(inbox) => {
+            Primary::Raw(inbox) => {
                 let message = inbox.take()?;
                 let (stamp, header, arrived) = (message.stamp(), message.header(), Instant::now());
-                let ready = |picture| Arrival::Ready(Input::stamped(self.sensor, header, picture, arrived));
+                let ready = |picture| {
+                    Arrival::Ready(Input::stamped(self.sensor, header, Reading::Picture(picture), arrived))
+                };
                 (stamp.ns(), Picture::raw(message).map(ready))
             }
-            Images::Compressed(inbox) => {
+            Primary::Compressed(inbox) => {
                 let message = Box::new(inbox.take()?);
-                let frame = CompressedFrame { header: message.header(), arrived: Instant::now(), message };
+                let frame = PackedFrame {
+                    header: message.header(),
+                    arrived: Instant::now(),
+                    message: Packed::Picture(message),
+                };
                 (frame.header.stamp.ns(), Ok(Arrival::Encoded(frame)))
+            }
+            Primary::Points(inbox) => {
+                let message = inbox.take()?;
+                let (stamp, header, arrived) = (message.stamp(), message.header(), Instant::now());
+                let packed =
+                    |cloud| Arrival::Encoded(PackedFrame { header, arrived, message: Packed::Cloud(cloud) });
+                (stamp.ns(), message.into_cloud().map(packed))
             }
         })
     }
@@ -210,8 +232,9 @@ impl Subscriptions {
     fn watch(&mut self, shared: &Shared, node: &mut r2r::Node) -> Result<()> {
         let timeout = shared.timeout;
         let (silence, losses, reliability) = match &mut self.images {
-            Images::Raw(inbox) => watch_images(inbox, node, timeout)?,
-            Images::Compressed(inbox) => watch_images(inbox, node, timeout)?,
+            Primary::Raw(inbox) => watch_images(inbox, node, timeout)?,
+            Primary::Compressed(inbox) => watch_images(inbox, node, timeout)?,
+            Primary::Points(inbox) => watch_images(inbox, node, timeout)?,
         };
         let no_depth = self.depth.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
         let no_points = self.points.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
@@ -263,7 +286,7 @@ fn is_skipped(shared: &Shared, sensor: usize, stamp_ns: i64) -> bool {
 }
 
 /// Gives a frame to the scheduler, and wakes the thread that takes it next.
-fn admit(shared: &Shared, sensor: usize, frame: Arrival<CompressedFrame, ReadyFrame>) {
+fn admit(shared: &Shared, sensor: usize, frame: Arrival<PackedFrame, ReadyFrame>) {
     let taker = match frame {
         Arrival::Encoded(_) => &shared.decoding[sensor],
         Arrival::Ready(_) => &shared.work,

@@ -3,6 +3,7 @@
 use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image, PointCloud2, PointField};
 use r2r::{NativeMsg, WrappedTypesupport, std_msgs};
 
+use crate::data::cloud::Cloud;
 use crate::io::messages::{self, Header, Message, Time};
 use crate::io::picture::{CompressedMessage, RawMessage};
 use crate::{Frame, Result};
@@ -83,13 +84,8 @@ impl Received<CompressedImage> {
 impl Received<PointCloud2> {
     pub fn view(&self) -> messages::PointCloud2<'_> {
         let native = &self.0;
-        // SAFETY: they are this message's sequences.
-        let (fields, data) = unsafe {
-            (
-                self.items(native.fields.data, native.fields.size),
-                self.items(native.data.data, native.data.size),
-            )
-        };
+        // SAFETY: it is this message's sequence.
+        let fields = unsafe { self.items(native.fields.data, native.fields.size) };
         let field = |PointField { name, offset, datatype, count }| messages::PointField {
             name,
             offset,
@@ -104,9 +100,21 @@ impl Received<PointCloud2> {
             is_bigendian: native.is_bigendian,
             point_step: native.point_step,
             row_step: native.row_step,
-            data,
+            data: self.as_ref(),
             is_dense: native.is_dense,
         }
+    }
+
+    pub fn into_cloud(self) -> Result<Cloud> {
+        let layout = self.view().whole_layout()?;
+        Cloud::new(self, layout)
+    }
+}
+
+impl AsRef<[u8]> for Received<PointCloud2> {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: it is this message's sequence.
+        unsafe { self.items(self.0.data.data, self.0.data.size) }
     }
 }
 

@@ -11,7 +11,7 @@ use r2r::{QosProfile, ServiceRequest, WrappedServiceTypeSupport, WrappedTypesupp
 
 use super::arguments::Arguments;
 use super::picture_node::{PictureNode, PicturePublisher};
-use super::threads::{lock, panic_text};
+use crate::base::threads::{lock, panic_text};
 use crate::io::messages::{self, Header, Message, Time};
 use crate::perception::names::Names;
 use crate::{Error, Result};

@@ -12,23 +12,30 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::health::{Health, Trouble};
 use super::scheduler::{Policy, Scheduler};
 use super::state::State;
-use super::threads::{lock, panic_text};
+use crate::base::threads::{lock, panic_text};
+use crate::data::cloud::Cloud;
+use crate::detector::any::{AnyDetector, Facts};
 use crate::io::messages::Header;
 use crate::io::picture::CompressedMessage;
 use crate::perception::rig::Rig;
 use crate::perception::sink::Input;
 use crate::perception::throttle::Throttle;
-use crate::settings::{Backend, Queue};
-use crate::{Decoder, Detector, Error, Result, Settings};
+use crate::settings::Queue;
+use crate::{Error, Result, Settings};
 
 /// A frame that can run, tagged with the time at which it arrived.
 pub(super) type ReadyFrame = Input<Instant>;
 
-/// A frame that must be decoded first.
-pub(super) struct CompressedFrame {
+/// A frame that must be decoded first, or a sweep that must get its transforms.
+pub(super) struct PackedFrame {
     pub header: Header,
     pub arrived: Instant,
-    pub message: Box<dyn CompressedMessage>,
+    pub message: Packed,
+}
+
+pub(super) enum Packed {
+    Picture(Box<dyn CompressedMessage>),
+    Cloud(Cloud),
 }
 
 /// The settings that say which model runs. A change to them loads another.
@@ -53,11 +60,7 @@ impl ModelChoice {
 /// What the other threads need of the detector, which only the inference thread holds.
 pub(super) struct OpenDetector {
     pub choice: ModelChoice,
-    pub backend: Backend,
-    pub description: String,
-    pub max_batch: usize,
-    pub fallbacks: Vec<String>,
-    pub decoder: Decoder,
+    pub facts: Facts,
 }
 
 /// What the main thread must know at once.
@@ -81,7 +84,7 @@ pub(super) struct SharedState {
     pub state: State,
     pub detector: Option<OpenDetector>,
     /// That detector and its settings, until the inference thread takes them.
-    pub handed_over: Option<(Detector, Settings)>,
+    pub handed_over: Option<(AnyDetector, Settings)>,
     /// What is left of old detectors. Freeing it takes time, and so is left to the loading thread.
     pub retired: Vec<Box<dyn Send>>,
     /// What the loading thread is busy with, while it opens a detector.
@@ -90,7 +93,7 @@ pub(super) struct SharedState {
     pub failure: Option<String>,
     /// The model's classes, once it has been read.
     pub labels: Option<Vec<String>>,
-    pub scheduler: Scheduler<CompressedFrame, ReadyFrame>,
+    pub scheduler: Scheduler<PackedFrame, ReadyFrame>,
     /// For each sensor.
     pub health: Vec<Health>,
     pub throttles: Vec<Throttle>,
@@ -223,6 +226,14 @@ impl Shared {
 
     pub fn note_rejection(&self, sensor: usize, error: &Error) {
         self.note(sensor, Trouble::Rejected, &format!("rejected a frame: {error}"));
+    }
+
+    /// Gives the scheduler what has become of the sensor's [`PackedFrame`].
+    pub fn finish_decoding(&self, sensor: usize, outcome: Result<ReadyFrame>) {
+        let ready = outcome.inspect_err(|error| self.note_rejection(sensor, error)).ok();
+        let dropped = self.lock().scheduler.finish_decoding(sensor, ready);
+        self.work.notify_one();
+        drop(dropped);
     }
 
     /// Starts a thread. Its error or panic is a fault, which ends the node.

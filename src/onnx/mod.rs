@@ -94,6 +94,19 @@ impl Graph {
         }
     }
 
+    /// A copy in which the input `name` has this `shape`.
+    pub fn with_input_shape(&self, name: &str, shape: &[i64]) -> Self {
+        let (mut fixed, dims) = (self.clone(), shape.iter().copied().map(Some).collect::<Vec<_>>());
+        fixed
+            .0
+            .graph
+            .input
+            .iter_mut()
+            .filter(|input| input.name == name)
+            .for_each(|input| input.set_dims(&dims));
+        fixed
+    }
+
     /// Declares each output as it follows from the inputs, and checks the size of every tensor on the way.
     pub fn settle(&mut self) -> Result<()> {
         let graph = &mut self.0.graph;

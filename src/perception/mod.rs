@@ -19,6 +19,7 @@ pub(crate) mod pipeline;
 pub(crate) mod positions;
 pub(crate) mod rig;
 pub(crate) mod sink;
+pub(crate) mod stack;
 #[cfg(test)]
 pub(crate) mod testing;
 pub(crate) mod throttle;

@@ -1,16 +1,19 @@
 //! Places each sensor's boxes in 3D and follows them as objects, and publishes all that is made of those.
 
-use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex};
 
 use super::keypoints::Poses;
 use super::locate::{CameraPose, Located, Locator, Method, Unlocated, Unplaced};
-use super::objects::{Objects, Sighting};
+use super::objects::{Objects, Side, Sighting};
 use super::palette;
 use super::rig::Rig;
 use super::sink::{Output, Sink};
 use super::transforms::{TfTopic, TransformTree};
+use crate::base::threads::lock;
 use crate::data::crop::Crop;
+use crate::data::object::Cuboid;
+use crate::detector::lidar::LeftOut;
 use crate::io::messages::{self, CameraInfo, Header, Image, TFMessage, Time, autoware, markers};
 use crate::settings::{ClassId, ClassSizes};
 use crate::{Detection, Result, Task};
@@ -30,6 +33,27 @@ pub(crate) struct Boxes<T> {
     pub ranges: Sender<Vec<Option<f64>>>,
 }
 
+/// What a lidar model found in one sweep.
+pub(crate) struct Solids<T> {
+    pub sensor: usize,
+    /// The boxes in the fixed frame, if the sweep's place in one is known.
+    pub in_fixed: Option<(Header, Vec<Cuboid>)>,
+    pub warnings: Vec<String>,
+    pub left_out: LeftOut,
+    /// As for [`Boxes`].
+    pub pipeline: u64,
+    pub tag: T,
+}
+
+/// What the first half of the pipeline hands to the second.
+pub(crate) enum ToLocate<T> {
+    Boxes(Boxes<T>),
+    Solids(Solids<T>),
+}
+
+/// A lidar's sweeps need their transforms before they are detected in, and in the node that is on another thread.
+pub(crate) type SharedTree = Arc<Mutex<TransformTree>>;
+
 /// One of the things that a sensor's positions are made from, or the news that no more of them will come.
 pub(crate) enum LocatorInput<'a, T> {
     Boxes(Boxes<T>),
@@ -47,7 +71,7 @@ pub(crate) type Settled<T> = Vec<(usize, Located<T>)>;
 pub(crate) struct Positions<T> {
     /// For each sensor, if it locates.
     locators: Vec<Option<Locator<T>>>,
-    tree: TransformTree,
+    pub tree: SharedTree,
     objects: Objects,
     sizes: ClassSizes,
     /// Those of [`Rig::shared_outputs`].
@@ -66,7 +90,7 @@ impl<T: Clone> Positions<T> {
         let sizes = rig.placings().next().map(|placing| placing.sizes.clone()).unwrap_or_default();
         Self {
             locators: locators.collect(),
-            tree: TransformTree::default(),
+            tree: SharedTree::default(),
             objects: Objects::new(sizes.clone()),
             sizes,
             outputs: rig.shared_outputs(),
@@ -79,7 +103,7 @@ impl<T: Clone> Positions<T> {
 
     /// Forgets the transforms and the objects, as before another recording.
     pub fn restart(&mut self) {
-        self.tree = TransformTree::default();
+        *lock(&self.tree) = TransformTree::default();
         self.objects.restart();
     }
 
@@ -103,15 +127,29 @@ impl<T: Clone> Positions<T> {
         Ok(settled)
     }
 
+    /// Follows a lidar's boxes as objects, and gives all that is amiss with their sweep.
+    pub fn follow(&mut self, solids: Solids<T>, sink: &mut impl Sink<Tag = T>) -> Result<Vec<String>> {
+        let Solids { sensor, in_fixed, mut warnings, pipeline, tag, .. } = solids;
+        if self.pipeline.replace(pipeline).is_some_and(|before| before != pipeline) {
+            self.objects.restart();
+        }
+        if let Some((header, cuboids)) = in_fixed {
+            let sightings: Vec<_> = cuboids.into_iter().map(Sighting::Whole).collect();
+            let refusal = self.update_objects(sensor, &header, &sightings, &tag, sink)?;
+            warnings.extend(refusal.map(|reason| format!("no objects: {reason}")));
+        }
+        Ok(warnings)
+    }
+
     fn settle(
         &mut self,
         sensor: usize,
         input: LocatorInput<'_, T>,
         sink: &mut impl Sink<Tag = T>,
     ) -> Result<Settled<T>> {
-        let (Some(locator), tree) = (&mut self.locators[sensor], &mut self.tree) else {
-            return Ok(Vec::new());
-        };
+        let Some(locator) = &mut self.locators[sensor] else { return Ok(Vec::new()) };
+        let shared = self.tree.clone();
+        let tree = &mut *lock(&shared);
         let settled = match input {
             LocatorInput::Boxes(Boxes { header, region, detections, task, tag, ranges, .. }) => {
                 self.task = task;
@@ -127,14 +165,14 @@ impl<T: Clone> Positions<T> {
 
     /// Call [`retry`](Self::retry) after it. An error names a transform that was left out, and harms nothing else.
     pub fn add_transforms(&mut self, message: &TFMessage, topic: TfTopic) -> Result<()> {
-        self.tree.add(message, topic)
+        lock(&self.tree).add(message, topic)
     }
 
     /// Gives `sink` the frames that new transforms have settled, and returns them.
     pub fn retry(&mut self, sink: &mut impl Sink<Tag = T>) -> Result<Settled<T>> {
         let mut settled = Vec::new();
         for (sensor, locator) in self.locators.iter_mut().enumerate() {
-            let frames = locator.iter_mut().flat_map(|locator| locator.release_ready(&self.tree));
+            let frames = locator.iter_mut().flat_map(|locator| locator.release_ready(&lock(&self.tree)));
             settled.extend(frames.map(|frame| (sensor, frame)));
         }
         settled.sort_by_key(|(_, frame)| frame.header.stamp.ns());
@@ -143,7 +181,7 @@ impl<T: Clone> Positions<T> {
 
     /// What the frames of `sensor` wait for, if any wait.
     pub fn waiting_for(&self, sensor: usize) -> Option<Unlocated> {
-        self.locators[sensor].as_ref()?.waiting_for(&self.tree)
+        self.locators[sensor].as_ref()?.waiting_for(&lock(&self.tree))
     }
 
     fn publish_all(&mut self, mut settled: Settled<T>, sink: &mut impl Sink<Tag = T>) -> Result<Settled<T>> {
@@ -175,7 +213,7 @@ impl<T: Clone> Positions<T> {
             && self.outputs.contains(&Output::AutowareDetected)
         {
             let cuboids =
-                Sighting::all(frame, pose).into_iter().map(|one| one.cuboid(&one.label.class, &self.sizes));
+                Side::all(frame, pose).into_iter().map(|one| one.cuboid(&one.label().class, &self.sizes));
             sink.publish(sensor, Output::AutowareDetected, &frame.tag, || {
                 autoware::detected(header, cuboids)
             })?;
@@ -193,14 +231,28 @@ impl<T: Clone> Positions<T> {
         let (Some(Ok(CameraPose { header, pose })), Ok(_)) = (&frame.in_fixed, &frame.positions) else {
             return Ok(());
         };
-        let header = match self.objects.update(sensor, header.stamp.ns(), &Sighting::all(frame, pose)) {
+        if let Some(reason) =
+            self.update_objects(sensor, header, &Side::all(frame, pose), &frame.tag, sink)?
+        {
+            frame.in_fixed = Some(Err(reason));
+        }
+        Ok(())
+    }
+
+    /// Publishes the list, or gives the reason why it cannot take the `sightings`.
+    fn update_objects(
+        &mut self,
+        sensor: usize,
+        header: &Header,
+        sightings: &[Sighting],
+        tag: &T,
+        sink: &mut impl Sink<Tag = T>,
+    ) -> Result<Option<Unlocated>> {
+        let header = match self.objects.update(sensor, header.stamp.ns(), sightings) {
             Ok(now_ns) => Header { stamp: Time::from_ns(now_ns), frame_id: header.frame_id.clone() },
-            Err(reason) => {
-                frame.in_fixed = Some(Err(reason));
-                return Ok(());
-            }
+            Err(reason) => return Ok(Some(reason)),
         };
-        let (objects, tag) = (self.objects.list(), &frame.tag);
+        let objects = self.objects.list();
         let rows: Vec<_> = objects.iter().map(messages::objects::row).collect();
         sink.publish(sensor, Output::Objects, tag, || {
             messages::objects::boxes(&header, &objects, self.class_id)
@@ -209,6 +261,9 @@ impl<T: Clone> Positions<T> {
         if self.outputs.contains(&Output::AutowareTracked) {
             sink.publish(sensor, Output::AutowareTracked, tag, || autoware::tracked(&header, &objects))?;
         }
-        sink.publish(sensor, Output::Markers, tag, || markers::of_objects(&header, &objects, palette::colour))
+        sink.publish(sensor, Output::Markers, tag, || {
+            markers::of_objects(&header, &objects, palette::colour)
+        })?;
+        Ok(None)
     }
 }

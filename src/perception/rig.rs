@@ -3,7 +3,10 @@
 use super::locate::{Method, Mounting, Placing, View};
 use super::names::{self, Names, TopicName};
 use super::sink::Output;
+use super::stack::Scanning;
 use super::throttle::Throttle;
+use crate::data::SensorKind;
+use crate::detector::any::sensor_kind;
 use crate::settings::{ClassSizes, Locate, Reliability, Transport};
 use crate::{Error, Result, Settings};
 
@@ -24,6 +27,8 @@ pub(crate) struct Sensor {
     /// What the names of its outputs begin with: a namespace with its closing slash, or nothing.
     pub namespace: String,
     pub locating: Option<Locating>,
+    /// Set for a lidar.
+    pub scanning: Option<Scanning>,
     /// Whether it also gives Autoware's messages.
     pub autoware: bool,
 }
@@ -59,9 +64,13 @@ impl Rig {
     /// The sensors of the node that has these `names`.
     pub fn of_node(settings: &Settings, names: &Names) -> Result<Self> {
         settings.validate()?;
+        let kind = sensor_kind(settings);
         let sensor = |(name, own): (String, Settings)| {
             check_topic_names(&name, &own, names)?;
-            Sensor::new(&name, &own, names)
+            match kind {
+                SensorKind::Camera => Sensor::new(&name, &own, names),
+                SensorKind::Lidar => Ok(Sensor::lidar(&name, &own, names)),
+            }
         };
         Ok(Self { sensors: cameras(settings)?.into_iter().map(sensor).collect::<Result<_>>()? })
     }
@@ -76,23 +85,34 @@ impl Rig {
         self.sensors.iter().flat_map(|sensor| &sensor.locating).map(|locating| &locating.placing)
     }
 
+    pub fn scannings(&self) -> impl Iterator<Item = &Scanning> {
+        self.sensors.iter().flat_map(|sensor| &sensor.scanning)
+    }
+
+    /// What all of its sensors are.
+    pub fn kind(&self) -> SensorKind {
+        if self.scannings().next().is_some() { SensorKind::Lidar } else { SensorKind::Camera }
+    }
+
     pub fn has_target_frame(&self) -> bool {
         self.placings().any(|placing| placing.target_frame.is_some())
     }
 
     pub fn uses_tf(&self) -> bool {
-        self.placings().any(Placing::uses_tf)
+        self.placings().any(Placing::uses_tf) || self.scannings().any(Scanning::uses_tf)
     }
 
     /// The outputs that all sensors share. Each is published under the sensor whose frame gave rise to it.
     pub fn shared_outputs(&self) -> Vec<Output> {
-        let has_objects = self.placings().any(|placing| placing.fixed_frame.is_some());
+        let has_objects = self.placings().any(|placing| placing.fixed_frame.is_some())
+            || self.scannings().any(|scanning| scanning.fixed_frame.is_some());
+        let is_lidar = self.kind() == SensorKind::Lidar;
         let autoware = self.sensors.iter().any(|sensor| sensor.autoware);
         let outputs = [
             (Output::Objects, has_objects),
             (Output::ObjectPoints, has_objects),
-            (Output::Markers, has_objects),
-            (Output::AutowareDetected, autoware && (has_objects || self.has_target_frame())),
+            (Output::Markers, has_objects || is_lidar),
+            (Output::AutowareDetected, autoware && (has_objects || is_lidar || self.has_target_frame())),
             (Output::AutowareTracked, autoware && has_objects),
         ];
         outputs.into_iter().filter_map(|(output, is_on)| is_on.then_some(output)).collect()
@@ -105,6 +125,14 @@ pub(crate) fn cameras(settings: &Settings) -> Result<Vec<(String, Settings)>> {
         [] => Ok(vec![(String::new(), settings.clone())]),
         names => names.iter().map(|name| Ok((name.clone(), settings.for_camera(name)?))).collect(),
     }
+}
+
+/// The full name, in a node in the root, of the topic of each lidar.
+pub(crate) fn points_topics(settings: &Settings) -> Result<Vec<String>> {
+    let full = |(name, own): &(String, Settings)| {
+        format!("/{}", under(name, &own.points_topic).trim_start_matches('/'))
+    };
+    Ok(cameras(settings)?.iter().map(full).collect())
 }
 
 /// The topic from which the camera `name`, whose settings are `own`, takes its images.
@@ -166,15 +194,44 @@ impl Sensor {
             reliability,
             namespace: under(name, ""),
             locating,
+            scanning: None,
             autoware,
         })
     }
 
+    /// The same for a lidar.
+    pub fn lidar(name: &str, own: &Settings, names: &Names) -> Self {
+        Self {
+            name: name.into(),
+            input: names.topic(under(name, &own.points_topic)),
+            transport: Transport::Raw,
+            reliability: own.reliability,
+            namespace: under(name, ""),
+            locating: None,
+            scanning: Some(Scanning::new(own)),
+            autoware: own.autoware,
+        }
+    }
+
+    /// Whether it gives anything in 3D.
+    pub fn has_positions(&self) -> bool {
+        self.locating.is_some() || self.scanning.is_some()
+    }
+
     /// The outputs that it has for itself.
     pub fn outputs(&self) -> impl Iterator<Item = Output> + use<> {
-        let optional =
-            [self.locating.as_ref().map(|_| Output::Detections3d), self.autoware.then_some(Output::Rois)];
-        [Output::Detections].into_iter().chain(optional.into_iter().flatten())
+        let is_camera = self.scanning.is_none();
+        let outputs = [
+            (Output::Detections, is_camera),
+            (Output::Detections3d, self.has_positions()),
+            (Output::Rois, is_camera && self.autoware),
+        ];
+        outputs.into_iter().filter_map(|(output, is_on)| is_on.then_some(output))
+    }
+
+    /// The topic on which each of its inputs gets an answer.
+    pub fn answers(&self) -> String {
+        self.topic(if self.scanning.is_some() { Output::Detections3d } else { Output::Detections })
     }
 
     /// The topic of one of its outputs.

@@ -5,31 +5,61 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::locate::Located;
+use super::stack::Stack;
+use crate::data::object::Box3d;
 use crate::detector::Impossible;
+use crate::detector::lidar::LeftOut;
 use crate::io::messages::{self, Header, Message, Time, autoware, markers};
 use crate::io::picture::Picture;
+use crate::model::centerpoint::Grid;
 use crate::{Detection, Error, Result, Task};
 
-/// One frame of a sensor. The `tag` is whatever the caller wants back with the frame's results.
-pub(crate) struct Input<T> {
+/// What a sensor took in at one time, ready for its detector.
+pub(crate) enum Reading {
+    Picture(Picture),
+    Sweeps(Box<Stack>),
+}
+
+/// One frame or sweep of a sensor. The `tag` is whatever the caller wants back with its results.
+pub(crate) struct Input<T, R = Reading> {
     pub sensor: usize,
     pub header: Header,
     /// What tracking steps by: the stamp, where the frame has one.
     pub time_ns: i64,
-    pub picture: Picture,
+    pub reading: R,
     pub tag: T,
 }
 
-impl<T> Input<T> {
-    /// A frame that has a stamp in its header.
-    pub fn stamped(sensor: usize, header: Header, picture: Picture, tag: T) -> Self {
-        Self { sensor, time_ns: header.stamp.ns(), header, picture, tag }
+impl<T, R> Input<T, R> {
+    /// One that has a stamp in its header.
+    pub fn stamped(sensor: usize, header: Header, reading: R, tag: T) -> Self {
+        Self { sensor, time_ns: header.stamp.ns(), header, reading, tag }
     }
+
+    /// Takes its reading out.
+    pub fn split(self) -> (Input<T, ()>, R) {
+        let Self { sensor, header, time_ns, reading, tag } = self;
+        (Input { sensor, header, time_ns, reading: (), tag }, reading)
+    }
+
+    pub fn with<Other>(self, reading: Other) -> Input<T, Other> {
+        Input { sensor: self.sensor, header: self.header, time_ns: self.time_ns, reading, tag: self.tag }
+    }
+}
+
+/// A lidar's sweep, and what was found in it.
+pub(crate) struct Scanned<T> {
+    pub input: Input<T, Stack>,
+    /// In the frame of the stack's `output`.
+    pub boxes: Vec<Box3d>,
+    pub pillars: usize,
+    pub left_out: LeftOut,
+    pub grid: Grid,
 }
 
 /// A frame, and what was found in it.
 pub(crate) struct Detected<T> {
-    pub input: Input<T>,
+    pub input: Input<T, Picture>,
     /// The frame's width and height.
     pub size: (u32, u32),
     /// What is published: tracked, if the settings say so.
@@ -180,6 +210,11 @@ pub(crate) trait Sink {
         Ok(())
     }
 
+    /// Takes a lidar's sweep, once its `detections_3d` is out.
+    fn scanned(&mut self, _sweep: Scanned<Self::Tag>) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes a frame's positions or the reasons why it has none, for each frame of a sensor that locates.
     fn located(&mut self, _frame: &Located<Self::Tag>) -> Result<()> {
         Ok(())
@@ -188,6 +223,6 @@ pub(crate) trait Sink {
 
 /// A frame that the detector cannot take. It goes on with the others.
 pub(crate) struct Rejected<T> {
-    pub input: Input<T>,
+    pub input: Input<T, ()>,
     pub reason: Error,
 }

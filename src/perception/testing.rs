@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::names::Names;
 use super::rig::Rig;
-use super::sink::{Detected, Input, Sink};
+use super::sink::{Detected, Input, Reading, Sink};
 use super::track::NOMINAL_PERIOD_NS;
 use crate::io::messages::Header;
 use crate::io::picture::Picture;
@@ -25,8 +25,8 @@ pub(crate) fn rig() -> Rig {
 
 /// The frame with this `number` of the rig's only camera.
 pub(crate) fn input<T>(number: i64, tag: T) -> Input<T> {
-    let picture = Picture::Pixels(Image::open(format!("{FILES}/picture.png")).unwrap());
-    Input { sensor: 0, header: Header::default(), time_ns: number * NOMINAL_PERIOD_NS, picture, tag }
+    let reading = Reading::Picture(Picture::Pixels(Image::open(format!("{FILES}/picture.png")).unwrap()));
+    Input { sensor: 0, header: Header::default(), time_ns: number * NOMINAL_PERIOD_NS, reading, tag }
 }
 
 /// Keeps the track ids of each frame. Clones share them.

@@ -170,7 +170,7 @@ impl TransformTree {
 
     /// The text holds no stamp, so that the same fault in many frames is counted as one.
     fn explain(&self, error: &RegistryError, frames: [&str; 2]) -> String {
-        let [source_root, target_root] = frames.map(|frame| self.ancestors(frame).last().unwrap_or(frame));
+        let [source_root, target_root] = frames.map(|frame| self.root_of(frame));
         match error {
             _ if self.links.is_empty() => "nothing has come on /tf or /tf_static".into(),
             RegistryError::UnknownFrame(frame) => format!("TF has no frame `{frame:.64}`"),
@@ -187,6 +187,11 @@ impl TransformTree {
             }
             other => other.to_string(),
         }
+    }
+
+    /// The top of the tree that `frame` is in.
+    pub fn root_of<'a>(&'a self, frame: &'a str) -> &'a str {
+        self.ancestors(frame).last().unwrap_or(frame)
     }
 
     /// The frame, its parent and so on. No link closes a cycle, so the walk ends.

@@ -6,17 +6,25 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use crate::base::threads;
+use crate::data::SensorKind;
+use crate::data::cloud::Cloud;
+use crate::detector::any::Facts;
 use crate::io::media::{Media, Origin, StoredFrame};
 use crate::io::picture::Picture;
 use crate::perception::throttle::Throttle;
 use crate::settings::Backend;
-use crate::{Decoder, Detector, Result};
+use crate::{Decoder, Result};
 
 /// More threads than this only hold more frames in memory.
 const MAX_THREADS: usize = 24;
 
+pub(super) enum Unpacked {
+    Picture(Picture),
+    Cloud(Cloud),
+}
+
 /// `None` for a frame that its camera's settings leave out.
-type Item = Result<Option<(Origin, Picture)>>;
+type Item = Result<Option<(Origin, Unpacked)>>;
 /// Where one frame's result will arrive.
 type PendingResult = Receiver<thread::Result<Item>>;
 type DecodeJob = (Result<Option<StoredFrame>>, mpsc::SyncSender<thread::Result<Item>>);
@@ -26,12 +34,12 @@ pub(super) struct Decoded {
     threads: Vec<JoinHandle<()>>,
 }
 
-fn decoding_threads(backend: Backend) -> usize {
+fn decoding_threads(detector: &Facts) -> usize {
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    match backend {
+    match detector.backend {
         // The network uses every core and takes far longer than decoding, so more decoders would only slow it.
         Backend::Cpu => cores.div_ceil(8),
-        _ => cores.saturating_sub(1).clamp(1, MAX_THREADS),
+        _ => cores.saturating_sub(1).clamp(1, MAX_THREADS).max(detector.decoder.hardware_threads()),
     }
 }
 
@@ -39,10 +47,11 @@ fn decoding_threads(backend: Backend) -> usize {
 pub(super) fn in_parallel(
     media: Media,
     mut throttles: Vec<Throttle>,
-    detector: &Detector,
+    detector: &Facts,
+    kind: SensorKind,
 ) -> Result<Decoded> {
-    let workers = decoding_threads(detector.backend());
-    let (results_in, results) = mpsc::sync_channel(workers + detector.max_batch());
+    let workers = decoding_threads(detector);
+    let (results_in, results) = mpsc::sync_channel(workers + detector.max_batch);
     let (jobs_in, jobs) = mpsc::channel::<DecodeJob>();
     let jobs = Arc::new(Mutex::new(jobs));
     let mut decoded = Decoded { results: Some(results), threads: Vec::new() };
@@ -59,16 +68,22 @@ pub(super) fn in_parallel(
         }
     })?;
     for _ in 0..workers {
-        let (jobs, decoder) = (jobs.clone(), detector.decoder());
-        decoded.spawn("decode", move || work(&jobs, &decoder))?;
+        let (jobs, decoder) = (jobs.clone(), detector.decoder.clone());
+        decoded.spawn("decode", move || work(&jobs, &decoder, kind))?;
     }
     Ok(decoded)
 }
 
-fn work(jobs: &Mutex<Receiver<DecodeJob>>, decoder: &Decoder) {
+fn work(jobs: &Mutex<Receiver<DecodeJob>>, decoder: &Decoder, kind: SensorKind) {
+    let unpack = |frame: StoredFrame| match kind {
+        SensorKind::Camera => {
+            frame.decode(|bytes| decoder.decode(bytes)).map(|(origin, own)| (origin, Unpacked::Picture(own)))
+        }
+        SensorKind::Lidar => frame.into_cloud().map(|(origin, own)| (origin, Unpacked::Cloud(own))),
+    };
     let next = || jobs.lock().ok()?.recv().ok();
     while let Some((input, result)) = next() {
-        let decode = || input?.map(|frame| frame.decode(|bytes| decoder.decode(bytes))).transpose();
+        let decode = || input?.map(unpack).transpose();
         // Nobody waits for it once the run has ended.
         let _ = result.send(catch_unwind(AssertUnwindSafe(decode)));
     }

@@ -13,22 +13,27 @@ pub(crate) mod record;
 pub(crate) mod recorder;
 mod rig;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use image::ImageFormat;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::detector::any::{AnyDetector, AnyModel};
+use crate::detector::backend::{BatchSizes, Workload};
 use crate::io::media::{Media, Origin, SequenceKind};
 use crate::perception::pipeline::Pipeline;
 use crate::perception::rig::Rig;
-use crate::perception::sink::{Input, Rejected, Sink};
+use crate::perception::sink::{Input, Reading, Rejected, Sink};
 use crate::perception::track::TrackIds;
-use crate::{Detector, Error, Model, Result, Settings};
+use crate::{Error, Result, Settings};
+use decode::Unpacked;
 use positions::BagPositions;
 pub(crate) use positions::tf_topics;
 use progress::FrameCounter;
 pub(crate) use progress::Tally;
-pub(crate) use rig::PositionsWanted;
+pub(crate) use rig::{PositionsWanted, select_for_model};
 
 #[derive(Default)]
 pub(crate) struct Options {
@@ -36,12 +41,15 @@ pub(crate) struct Options {
     pub no_bar: bool,
     /// Once this is set, the run finishes the frames in flight and returns.
     pub stop: Arc<AtomicBool>,
+    /// Set where the process ends after the run, which frees the GPU far sooner than dropping the detector does.
+    pub ends_process: bool,
 }
 
 impl Options {
-    /// Options under which the first SIGINT or SIGTERM stops the run in order, and a second ends the process.
+    /// For a command that does nothing else. The first SIGINT or SIGTERM stops the run in order, and a second ends
+    /// the process.
     pub fn interruptible() -> Result<Self> {
-        let options = Self::default();
+        let options = Self { ends_process: true, ..Self::default() };
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_default(signal, options.stop.clone())
                 .and_then(|_| signal_hook::flag::register(signal, options.stop.clone()))
@@ -69,24 +77,31 @@ impl<'a> Replay<'a> {
     }
 
     /// Pictures run on the engine that `build` makes for the node. Only a recording is worth one for batches.
-    pub fn open_detector(&self) -> Result<Detector> {
-        let model = Model::from_settings(self.settings)?;
-        if self.media.sequences().iter().all(|sequence| sequence.kind == SequenceKind::Images) {
-            Detector::new(model, self.settings)
-        } else {
-            Detector::offline(model, self.settings)
-        }
+    pub fn open_detector(&self) -> Result<AnyDetector> {
+        let sequences = self.media.sequences();
+        let is_pictures = sequences.iter().all(|sequence| sequence.kind == SequenceKind::Images);
+        let is_jpeg =
+            |file: &PathBuf| ImageFormat::from_path(file).is_ok_and(|format| format == ImageFormat::Jpeg);
+        let workload = Workload {
+            sizes: if is_pictures { BatchSizes::Any } else { BatchSizes::MostlyFull },
+            has_jpegs: sequences.iter().any(|sequence| sequence.compressed)
+                || self.media.files().iter().any(is_jpeg),
+            ..Workload::default()
+        };
+        AnyModel::from_settings(self.settings)?.open(self.settings, workload, &|_| ())
     }
 
     /// Gives `sink` every frame's results. A frame that is rejected gets a warning and is counted.
     pub fn run(
         self,
-        detector: Detector,
+        detector: AnyDetector,
         sink: &mut impl Sink<Tag = Origin>,
         options: &Options,
     ) -> Result<Tally> {
         let Self { media, rig, settings } = self;
+        let facts = detector.facts();
         let mut feeder = Feeder {
+            max_batch: facts.max_batch,
             pipeline: Pipeline::new(detector, &rig, settings, &TrackIds::default()),
             positions: BagPositions::new(&rig, media.sequences(), settings.class_id),
             progress: FrameCounter::new(media.total(), options.no_bar),
@@ -94,10 +109,13 @@ impl<'a> Replay<'a> {
         };
         feeder.sink.describe(feeder.pipeline.description())?;
         let throttles = rig.throttles(settings)?;
-        let frames = decode::in_parallel(media, throttles, feeder.pipeline.detector())?;
+        let frames = decode::in_parallel(media, throttles, &facts, rig.kind())?;
         let interrupted = feeder.feed(frames, &options.stop)?;
         let mut tally = feeder.progress.finish(interrupted);
         tally.rejected += feeder.positions.finish(interrupted, feeder.sink)?;
+        if options.ends_process {
+            std::mem::forget((feeder.pipeline, facts));
+        }
         Ok(tally)
     }
 }
@@ -105,6 +123,7 @@ impl<'a> Replay<'a> {
 struct Feeder<'a, S> {
     pipeline: Pipeline<Origin>,
     positions: BagPositions<'a>,
+    max_batch: usize,
     progress: FrameCounter,
     sink: &'a mut S,
 }
@@ -118,14 +137,24 @@ impl<S: Sink<Tag = Origin>> Feeder<'_, S> {
             match frame {
                 _ if interrupted => break,
                 Ok(None) => self.progress.skip(),
-                Ok(Some((origin, picture))) => {
+                Ok(Some((origin, unpacked))) => {
                     let (sensor, header, time_ns) = (origin.sequence, origin.header(), origin.time_ns);
-                    batch.push(Input { sensor, header, time_ns, picture, tag: origin });
+                    let reading = match unpacked {
+                        Unpacked::Picture(picture) => Ok(Reading::Picture(picture)),
+                        Unpacked::Cloud(cloud) => self
+                            .positions
+                            .stack(&origin, cloud, self.sink)?
+                            .map(|stack| Reading::Sweeps(stack.into())),
+                    };
+                    match reading {
+                        Ok(reading) => batch.push(Input { sensor, header, time_ns, reading, tag: origin }),
+                        Err(error) => self.progress.reject(&origin.key.blame(error)),
+                    }
                 }
                 Err(error @ (Error::Cuda { .. } | Error::Missing { .. })) => return Err(error),
                 Err(error) => self.progress.reject(&error),
             }
-            if batch.len() == self.pipeline.detector().max_batch() {
+            if batch.len() == self.max_batch {
                 self.submit(std::mem::take(&mut batch))?;
             }
             while self.pipeline.must_collect() {

@@ -14,7 +14,7 @@ use crate::io::bag::extension_is;
 use crate::io::media::video::{self, VideoWriter};
 use crate::io::media::{Media, Origin, names};
 use crate::io::picture::Picture;
-use crate::perception::sink::Detected;
+use crate::perception::sink::{Detected, Scanned};
 use crate::perception::{draw, track};
 use crate::{Error, Result};
 
@@ -129,7 +129,7 @@ impl PictureWriter {
             return Ok(());
         }
         let stem = frame.input.tag.key.stem();
-        let (annotated_name, saved_name) = match &frame.input.picture {
+        let (annotated_name, saved_name) = match &frame.input.reading {
             Picture::File(_, file) => {
                 let own = PathBuf::from(file.file_name().unwrap_or_default());
                 (if extension_is(file, WRITABLE) { own.clone() } else { format!("{stem}.jpg").into() }, own)
@@ -150,6 +150,19 @@ impl PictureWriter {
         self.waiting.push(WriteJob { frame, ranges: None, annotated, saved });
         self.take_placed();
         if self.jobs.len() >= rayon::current_num_threads() { self.flush() } else { Ok(()) }
+    }
+
+    /// Draws a lidar's sweep from above.
+    pub fn add_sweep(&mut self, sweep: &Scanned<Origin>) -> Result<()> {
+        match &mut self.annotated {
+            Annotated::Nowhere => Ok(()),
+            Annotated::File(path) => save(&draw::from_above(sweep), path),
+            Annotated::Folder(folder) => {
+                let path = self.paths.claim(folder.join(format!("{}.png", sweep.input.tag.key.stem())))?;
+                save(&draw::from_above(sweep), &path)
+            }
+            Annotated::Videos(videos) => videos[sweep.input.sensor].write(&draw::from_above(sweep)),
+        }
     }
 
     /// Moves on the frames that wait no longer. A camera's frames are placed in order, and so stay in order.
@@ -182,7 +195,7 @@ impl PictureWriter {
 impl WriteJob {
     /// Writes the frame's files, and returns its annotated picture if one was needed.
     fn write(&self, to_video: bool) -> Result<Option<RgbImage>> {
-        let picture = &self.frame.input.picture;
+        let picture = &self.frame.input.reading;
         if let Some(path) = &self.saved {
             match (picture, picture.compressed()) {
                 (Picture::File(_, file), _) => {

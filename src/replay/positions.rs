@@ -6,12 +6,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::progress::warn_of_rejection;
+use crate::base::threads::lock;
+use crate::data::cloud::Cloud;
+use crate::detector::lidar::LeftOut;
 use crate::io::bag::{self, Bag};
 use crate::io::media::{Origin, Sequence};
 use crate::io::messages::{self, Message, PointCloud2, TFMessage};
-use crate::perception::positions::{Boxes, LocatorInput, Positions, Settled};
+use crate::perception::positions::{LocatorInput, Positions, Settled, ToLocate};
 use crate::perception::rig::{Companion, Locating, Rig};
 use crate::perception::sink::Sink;
+use crate::perception::stack::{Stack, Stacker, TRANSFORM_WAIT_NS};
 use crate::perception::transforms::TfTopic;
 use crate::settings::ClassId;
 use crate::{Error, Result};
@@ -29,6 +33,9 @@ pub(super) struct BagPositions<'a> {
     open: Option<OpenBag>,
     /// For each sensor, how often each outcome had each reason.
     problems: Vec<BTreeMap<(&'static str, String), u64>>,
+    /// One for each sensor, if they are lidars.
+    stackers: Vec<Stacker>,
+    left_out: LeftOut,
     rejected: u64,
 }
 
@@ -43,19 +50,65 @@ impl<'a> BagPositions<'a> {
     /// The rig has one sensor for each of `sequences`.
     pub fn new(rig: &'a Rig, sequences: &[Sequence], class_id: ClassId) -> Self {
         let (positions, problems) = (Positions::new(rig, class_id), vec![BTreeMap::new(); sequences.len()]);
-        Self { rig, sequences: sequences.into(), positions, open: None, problems, rejected: 0 }
+        let (stackers, left_out) = (rig.scannings().cloned().map(Stacker::new).collect(), LeftOut::default());
+        Self {
+            rig,
+            sequences: sequences.into(),
+            positions,
+            open: None,
+            problems,
+            stackers,
+            left_out,
+            rejected: 0,
+        }
     }
 
-    /// Takes a frame's boxes, after all that had been recorded before the frame.
-    pub fn add(&mut self, boxes: Boxes<Origin>, sink: &mut impl Sink<Tag = Origin>) -> Result<()> {
-        if self.open.as_ref().is_none_or(|open| !open.sensors.contains(&boxes.sensor)) {
+    pub fn add(&mut self, found: ToLocate<Origin>, sink: &mut impl Sink<Tag = Origin>) -> Result<()> {
+        match found {
+            ToLocate::Boxes(boxes) => {
+                self.catch_up(&boxes.tag, sink)?;
+                self.take(boxes.sensor, LocatorInput::Boxes(boxes), sink)
+            }
+            ToLocate::Solids(solids) => {
+                let sensor = solids.sensor;
+                self.left_out += solids.left_out;
+                self.positions
+                    .follow(solids, sink)?
+                    .into_iter()
+                    .for_each(|warning| self.note(sensor, "in a sweep", warning));
+                Ok(())
+            }
+        }
+    }
+
+    /// Readies a lidar's sweep, with the transforms that the node would have waited for. The inner error is the sweep's.
+    pub fn stack(
+        &mut self,
+        origin: &Origin,
+        cloud: Cloud,
+        sink: &mut impl Sink<Tag = Origin>,
+    ) -> Result<Result<Stack>> {
+        const STEP_NS: usize = 10_000_000;
+        let (sensor, header, tree) = (origin.sequence, origin.header(), self.positions.tree.clone());
+        self.catch_up(origin, sink)?;
+        for waited in (0..=TRANSFORM_WAIT_NS as u64).step_by(STEP_NS) {
+            self.read_until(origin.log_time.unwrap_or(0).saturating_add(waited), sink)?;
+            if !self.stackers[sensor].awaits_transforms(&header, &lock(&tree)) {
+                break;
+            }
+        }
+        Ok(self.stackers[sensor].stack(&header, cloud, &lock(&tree)))
+    }
+
+    /// Takes all that had been recorded before the frame from `origin`.
+    fn catch_up(&mut self, origin: &Origin, sink: &mut impl Sink<Tag = Origin>) -> Result<()> {
+        if self.open.as_ref().is_none_or(|open| !open.sensors.contains(&origin.sequence)) {
             self.read_until(u64::MAX, sink)?;
             self.close(sink)?;
-            self.open = self.open_bag_of(boxes.sensor);
+            self.open = self.open_bag_of(origin.sequence);
             self.start_transforms();
         }
-        self.read_until(boxes.tag.log_time.unwrap_or(0), sink)?;
-        self.take(boxes.sensor, LocatorInput::Boxes(boxes), sink)
+        self.read_until(origin.log_time.unwrap_or(0), sink)
     }
 
     /// Settles the last frames, and returns the number of messages other than frames that were rejected.
@@ -64,10 +117,15 @@ impl<'a> BagPositions<'a> {
             self.read_until(u64::MAX, sink)?;
         }
         self.close(sink)?;
-        for (sensor, problems) in self.rig.sensors.iter().zip(&self.problems) {
+        for (sequence, problems) in self.sequences.iter().zip(&self.problems) {
+            let name = sequence.topic.as_ref().unwrap_or(&sequence.source);
             for ((outcome, problem), count) in problems {
-                tracing::warn!("{}: {outcome}, {count} times: {problem}", sensor.input.resolved);
+                tracing::warn!("{name}: {outcome}, {count} times: {problem}");
             }
+        }
+        let LeftOut { points, pillars, .. } = self.left_out;
+        if points + pillars > 0 {
+            tracing::warn!("in all, {points} points and {pillars} pillars were beyond the model's limits");
         }
         Ok(self.rejected)
     }
@@ -171,15 +229,20 @@ impl<'a> BagPositions<'a> {
 
     fn count(&mut self, settled: &Settled<Origin>) {
         for (sensor, frame) in settled {
-            let counts = &mut self.problems[*sensor];
             let unplaced = frame.problems().map(|problem| ("no position", problem.to_string()));
             let unfused = frame.unfused().map(|problem| ("no objects", problem.to_string()));
             let doubt = frame.doubt.clone().map(|doubt| ("positions in doubt", doubt));
-            for key in unplaced.chain(unfused).chain(doubt) {
-                let has_room = counts.len() < REASONS || counts.contains_key(&key);
-                *counts.entry(if has_room { key } else { (key.0, "other reasons".into()) }).or_default() += 1;
-            }
+            unplaced
+                .chain(unfused)
+                .chain(doubt)
+                .for_each(|(outcome, reason)| self.note(*sensor, outcome, reason));
         }
+    }
+
+    fn note(&mut self, sensor: usize, outcome: &'static str, reason: String) {
+        let (counts, key) = (&mut self.problems[sensor], (outcome, reason));
+        let has_room = counts.len() < REASONS || counts.contains_key(&key);
+        *counts.entry(if has_room { key } else { (outcome, "other reasons".into()) }).or_default() += 1;
     }
 
     fn reject(&mut self, error: &Error) {

@@ -1,12 +1,12 @@
 //! The sink of `detect`: a line of JSON for each frame, and the frame's picture files.
 
 use super::pictures::PictureWriter;
-use super::record::Record;
+use super::record::{self, Record};
 use crate::base::terminal;
 use crate::io::media::Origin;
 use crate::perception::locate::Located;
 use crate::perception::rig::Rig;
-use crate::perception::sink::{Detected, Sink};
+use crate::perception::sink::{Detected, Scanned, Sink};
 use crate::{Error, Result};
 
 pub(crate) struct Printer {
@@ -20,7 +20,7 @@ impl Printer {
         Self { pictures, locates: rig.sensors.iter().map(|sensor| sensor.locating.is_some()).collect() }
     }
 
-    fn print(&self, record: Record) -> Result<()> {
+    fn print(&self, record: impl std::fmt::Display) -> Result<()> {
         match terminal::print(record) {
             // A reader such as `head` has had enough, but the files are still wanted.
             Err(Error::OutputClosed) if self.pictures.writes_files() => Ok(()),
@@ -46,7 +46,12 @@ impl Sink for Printer {
         record.map_or(Ok(()), |record| self.print(record))
     }
 
+    fn scanned(&mut self, sweep: Scanned<Origin>) -> Result<()> {
+        self.pictures.add_sweep(&sweep)?;
+        self.print(record::of_sweep(&sweep).map_err(|error| Error::Invalid(error.to_string()))?)
+    }
+
     fn located(&mut self, frame: &Located<Origin>) -> Result<()> {
-        self.print(frame.into())
+        self.print(Record::from(frame))
     }
 }

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::Detection;
 use crate::data::detection::Rle;
+use crate::data::object::Box3d;
 use crate::io::media::{FrameKey, Origin};
 use crate::perception::locate::Located;
-use crate::perception::sink::Detected;
+use crate::perception::sink::{Detected, Scanned};
 
 /// One frame. `Display` gives its JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -103,6 +104,48 @@ impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
+}
+
+/// The line of a lidar's sweep.
+pub(crate) fn of_sweep(
+    Scanned { input, boxes, pillars, left_out, .. }: &Scanned<Origin>,
+) -> Result<String, serde_json::Error> {
+    #[derive(Serialize)]
+    struct Found<'a> {
+        class_index: u32,
+        class_name: &'a str,
+        score: f64,
+        box_3d: [f64; 7],
+        #[serde(skip_serializing_if = "Option::is_none")]
+        velocity: Option<[f64; 2]>,
+    }
+
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        key: &'a FrameKey,
+        points: u64,
+        pillars: usize,
+        points_left_out: u64,
+        pillars_left_out: u64,
+        detections: Vec<Found<'a>>,
+    }
+
+    let detections = boxes.iter().map(|Box3d { cuboid, velocity, .. }| Found {
+        class_index: cuboid.label.class_index,
+        class_name: &cuboid.label.class,
+        score: cuboid.label.score.into(),
+        box_3d: cuboid.numbers(),
+        velocity: velocity.map(|(velocity, _)| velocity.xy().into()),
+    });
+    serde_json::to_string(&Line {
+        key: &input.tag.key,
+        points: input.reading.sweeps.iter().map(|sweep| u64::from(sweep.count())).sum(),
+        pillars: *pillars,
+        points_left_out: left_out.points,
+        pillars_left_out: left_out.pillars,
+        detections: detections.collect(),
+    })
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ impl Recorder {
         let mut recorder =
             Self { rig: rig.clone(), writer, channels: HashMap::new(), shared: HashMap::new(), description };
         for (index, sensor) in rig.sensors.iter().enumerate() {
-            tracing::info!("{} gives {}", sensor.input.resolved, sensor.topic(Output::Detections));
+            tracing::info!("{} gives {}", sensor.input.resolved, sensor.answers());
             sensor.outputs().try_for_each(|output| recorder.advertise(index, output))?;
         }
         for output in rig.shared_outputs() {
@@ -72,7 +72,7 @@ impl Recorder {
             ("rejected".to_owned(), tally.rejected.to_string()),
         ]);
         let sensors = self.rig.sensors.into_iter();
-        metadata.extend(sensors.map(|sensor| (sensor.topic(Output::Detections), sensor.input.given)));
+        metadata.extend(sensors.map(|sensor| (sensor.answers(), sensor.input.given)));
         self.writer.finish(metadata)
     }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use crate::data::SensorKind;
+use crate::detector::any::sensor_kind;
 use crate::io::bag::Bag;
-use crate::io::media::Sequence;
+use crate::io::media::{Selection, Sequence};
 use crate::io::messages::{CameraInfo, Image, Message, PointCloud2};
 use crate::io::transport_base;
 use crate::perception::names::{self, Names, TopicName, beside};
@@ -30,6 +32,13 @@ pub(super) fn of_sequences(
 ) -> Result<Rig> {
     let cameras = rig::cameras(settings)?;
     let topics: Vec<&str> = sequences.iter().map(|one| one.topic.as_deref().unwrap_or_default()).collect();
+    if sensor_kind(settings) == SensorKind::Lidar {
+        let sensors = sequences.iter().zip(output_namespaces(&topics));
+        return sensors
+            .map(|(sequence, namespace)| Ok(Sensor { namespace, ..lidar(sequence, settings)? }))
+            .collect::<Result<_>>()
+            .map(|sensors| Rig { sensors });
+    }
     let matches: Vec<_> = topics.iter().map(|topic| Match::find(&cameras, topic)).collect();
     let some_match = matches.iter().any(Option::is_some);
     let mut sensors = Vec::new();
@@ -67,6 +76,31 @@ pub(super) fn of_sequences(
         });
     }
     Ok(Rig { sensors })
+}
+
+/// `selection`, made to read what the model of `settings` looks at.
+pub(crate) fn select_for_model(selection: &Selection, settings: &Settings) -> Result<Selection> {
+    let lidars = (sensor_kind(settings) == SensorKind::Lidar).then(|| rig::points_topics(settings));
+    Ok(Selection { lidars: lidars.transpose()?, ..selection.clone() })
+}
+
+/// The lidar whose topic the sequence's ends in, or else one with the shared settings.
+fn lidar(sequence: &Sequence, settings: &Settings) -> Result<Sensor> {
+    let topic = sequence.topic.as_deref().unwrap_or_default();
+    let mut all = rig::cameras(settings)?.into_iter().zip(rig::points_topics(settings)?);
+    let (name, own) = all
+        .find(|(_, end)| format!("/{topic}").ends_with(end))
+        .map_or((String::new(), settings.clone()), |(found, _)| found);
+    if sequence.bag.is_none() && (own.target_frame.is_some() || own.past_sweeps > 0) {
+        return Err(Error::Usage(format!(
+            "{} has no TF, which target_frame and past_sweeps need: only a bag has it\n  for a file, give --target-frame '' \
+             --past-sweeps 0 and --lidar-height",
+            sequence.source
+        )));
+    }
+    let own = Settings { fixed_frame: own.fixed_frame.clone().filter(|_| sequence.bag.is_some()), ..own };
+    let input = TopicName { given: topic.into(), resolved: topic.into() };
+    Ok(Sensor { input, ..Sensor::lidar(&name, &own, &Names::new(NODE_NAME, "", Vec::new())) })
 }
 
 fn unmatched(topic: &str, outcome: &str, cameras: &[(String, Settings)]) -> String {

@@ -205,6 +205,11 @@ impl ParameterFile {
         Ok(())
     }
 
+    /// Every parameter of every node, in the file's order.
+    pub fn all(&self) -> impl Iterator<Item = &(String, Value)> {
+        self.sections.iter().flat_map(|section| &section.parameters)
+    }
+
     /// The parameters for the node with this full name, in the file's order, so that later ones win.
     /// In a section that other nodes read too, a name that resembles no setting is left to them.
     pub fn parameters_for(&self, node: &str, path: &Path) -> Vec<&(String, Value)> {

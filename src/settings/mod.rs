@@ -8,6 +8,7 @@ mod value;
 
 use crate::base::choice::hint;
 use crate::base::limits;
+use crate::data::SensorKind;
 pub use crate::data::crop::Rotation;
 pub use crate::onnx::tensor::Precision;
 use crate::{Error, Result};
@@ -15,8 +16,8 @@ pub use choices::*;
 pub use sizes::ClassSizes;
 pub use table::Settings;
 pub(crate) use table::{DEFINITIONS, Definition, Scope, Subject};
-pub(crate) use value::Kind;
 pub use value::Value;
+pub(crate) use value::{Kind, Typed};
 
 impl Definition {
     /// The definition of `name`, which may be a camera's own, as in `front.transport`; and that camera.
@@ -32,6 +33,19 @@ impl Definition {
             None => {
                 let hint = hint(short, valid().map(|definition| definition.name));
                 Err(Error::Usage(format!("there is no setting `{name}`{hint}")))
+            }
+        }
+    }
+
+    /// Whether a model for this kind of sensor heeds it.
+    fn acts_on(&self, kind: SensorKind) -> bool {
+        const CAMERAS_ONLY: &str = "labels input_size max_batch plugins multi_label iou_threshold class_agnostic_nms locate \
+            camera_height camera_pitch rectified class_sizes image_topic camera_info_topic depth_topic transport";
+        match kind {
+            SensorKind::Camera => self.subject != Subject::Sweeps,
+            SensorKind::Lidar => {
+                ![Subject::Framing, Subject::Tracks].contains(&self.subject)
+                    && !CAMERAS_ONLY.split(' ').any(|name| name == self.name)
             }
         }
     }
@@ -66,6 +80,7 @@ impl Settings {
             }
             None => *self = changed,
         }
+        self.stated.threshold |= name == "score_threshold";
         Ok(())
     }
 
@@ -111,6 +126,23 @@ impl Settings {
             Some((_, camera)) => Err(Error::Usage(format!("cameras: `{camera}` is named twice"))),
             None => Ok(()),
         }
+    }
+
+    /// Warns of each setting that is not at its default, and that a model for this `kind` of sensor does not heed.
+    pub(crate) fn warn_of_idle(&self, kind: SensorKind) {
+        let is_set = |own: &Definition| {
+            (own.get)(self) != (own.get)(&Self::default())
+                || self.overrides.values().any(|values| values.contains_key(own.name))
+        };
+        for idle in DEFINITIONS.iter().filter(|own| !own.acts_on(kind) && is_set(own)) {
+            tracing::warn!("{} does nothing with a {kind} model", idle.name);
+        }
+    }
+
+    /// `score_threshold`, if it has been set. A lidar model has thresholds of its own, which hold until then.
+    pub(crate) fn lidar_threshold(&self) -> Option<f64> {
+        (self.stated.threshold || self.score_threshold != Self::default().score_threshold)
+            .then_some(self.score_threshold)
     }
 
     /// `prefix` begins the settings' names in an error.

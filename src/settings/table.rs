@@ -38,6 +38,8 @@ pub(crate) enum Subject {
     Messages,
     Tracks,
     Positions,
+    /// What only a lidar model reads.
+    Sweeps,
     Node,
 }
 
@@ -69,6 +71,18 @@ impl Definition {
     }
 }
 
+/// Which defaults were also set outright. Settings that differ only in this are equal.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Stated {
+    pub threshold: bool,
+}
+
+impl PartialEq for Stated {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 macro_rules! settings {
     (@range) => { None };
     (@range $low:expr, $high:expr) => { Some(($low as f64, $high as f64)) };
@@ -80,11 +94,12 @@ macro_rules! settings {
             $($(#[doc = $doc])+ pub $name: $type,)*
             /// For each camera's name, the values that it has for itself.
             pub(crate) overrides: BTreeMap<String, BTreeMap<&'static str, Value>>,
+            pub(crate) stated: Stated,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($name: $default,)* overrides: BTreeMap::new() }
+                Self { $($name: $default,)* overrides: BTreeMap::new(), stated: Stated::default() }
             }
         }
 
@@ -102,8 +117,8 @@ macro_rules! settings {
 }
 
 settings! {
-    /// A `.cfg`, `.weights`, `.onnx`, `.tflite`, `.engine` or `.yaml` file, a Hugging Face folder, or
-    /// `hf://owner/name`.
+    /// A `.cfg`, `.weights`, `.onnx`, `.tflite`, `.engine` or `.yaml` file, a Hugging Face folder,
+    /// `hf://owner/name`, or for a lidar, Autoware's CenterPoint.
     Live Model model: PathBuf = "hf://facebook/detr-resnet-50".into();
     /// A file of class names: one a line, or YAML `names`. Empty: the model's own, else COCO's where the
     /// count fits, else numbers.
@@ -141,7 +156,7 @@ settings! {
     Mounting Framing tiles: Option<[u32; 2]> = None, 0 => limits::TILES.max();
     /// A picture of the frame's shape. A box that is mostly on black is dropped.
     Mounting Framing ignore_mask: Option<PathBuf> = None;
-    /// A box is reported when its score is above this.
+    /// A box is reported when its score is above this. Until it is set, a lidar model keeps its own thresholds.
     Tuning Boxes score_threshold: f64 = 0.25, 0 => 1;
     /// NMS drops a box that overlaps a better one by more than this.
     Live Boxes iou_threshold: f64 = 0.45, 0 => 1;
@@ -179,6 +194,10 @@ settings! {
     Start Positions target_frame: Option<String> = None;
     /// The frame in which objects are tracked, such as `odom`. It turns on `objects`.
     Start Positions fixed_frame: Option<String> = None;
+    /// For a lidar model with no `target_frame`: the height of the cloud's origin above the ground, in metres.
+    Mounting Sweeps lidar_height: f64 = 0.0, -100 => 100;
+    /// For a lidar model: how many earlier sweeps are added to each, through TF.
+    Mounting Sweeps past_sweeps: usize = 0, 0 => limits::PAST_SWEEPS.max();
     /// The length, width and height of classes in metres, such as `car=4.4x1.8x1.5`. People and road users have
     /// defaults.
     Start Positions class_sizes: Vec<String> = Vec::new();
@@ -193,7 +212,7 @@ settings! {
     Mounting Positions camera_info_topic: String = "camera_info".into();
     /// The topic of the aligned depth images, for `locate: depth`.
     Mounting Positions depth_topic: String = "depth".into();
-    /// The topic of the `PointCloud2`, for `locate: lidar`.
+    /// The topic of the `PointCloud2`, for `locate: lidar` or a lidar model.
     Mounting Positions points_topic: String = "points".into();
     /// `raw`, or `compressed`, which appends `/compressed` to the remapped image topic unless it ends so.
     Camera Node transport: Transport = Transport::Raw;

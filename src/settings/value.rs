@@ -49,7 +49,7 @@ pub(crate) enum Kind {
 }
 
 /// A type that a setting can have. ROS has no "none", so an unset option reads as 0 or as empty.
-pub(super) trait Typed: Sized {
+pub(crate) trait Typed: Sized {
     const KIND: Kind;
 
     fn from_value(value: &Value) -> Result<Self, String>;
@@ -91,6 +91,9 @@ typed!(bool, Bool, "true or false", { Value::Bool(flag) => Ok(*flag) }, |flag| V
 typed!(usize, Int, "a whole number that is not negative", {
     &Value::Int(number) if number >= 0 => Ok(number as usize)
 }, |number| Value::Int(*number as i64));
+typed!(u32, Int, "a whole number that is not negative, and is under 2^32", {
+    &Value::Int(number @ 0..=0xffff_ffff) => Ok(number as u32)
+}, |number| Value::Int((*number).into()));
 typed!(f64, Float, "a number", {
     Value::Float(number) => Ok(*number),
     Value::Int(number) => Ok(*number as f64)

@@ -26,6 +26,8 @@ UNITS = {
         "oriented.cu",
         "extras.cu",
     ],
+    "jpeg": ["numbers.cuh", "jpeg.cu"],
+    "lidar": ["numbers.cuh", "job.cuh", "nms.cu", "lidar/pillars.cu", "lidar/peaks.cu"],
     "plugins": ["numbers.cuh", "plugins/arguments.h", "plugins/layers.cu"],
 }
 
@@ -108,7 +110,8 @@ def test_kernels_compile_for_jetsons_with_older_nvrtcs(test_deps, unit, nvrtc, t
         sys.executable, script, nvrtc, target, input=source, env={"LD_LIBRARY_PATH": folder}
     )
     kernels = re.findall(r"__global__ void (?:__launch_bounds__\(\w+\)\s+)?(\w+)", source)
-    assert len(kernels) >= 3 and sorted(compiled.stdout.split()) == sorted(kernels)
+    assert len(kernels) >= (1 if unit == "jpeg" else 3)
+    assert sorted(compiled.stdout.split()) == sorted(kernels)
 
 
 def test_bindings_never_spell_char_as_i8():

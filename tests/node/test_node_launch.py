@@ -104,3 +104,13 @@ def test_bag_playback(rig, launch, testdata):
         lambda: any(status["processed"] == 3 for status in rig.statuses.get(name, [])),
         "the bag's three frames",
     )
+
+
+def test_lidar(rig, launch, small_lidar):
+    from test_node_lidar import Lidar, sweeps
+
+    lidar = Lidar(rig)
+    launch("lidar.launch.py", model=small_lidar.file, lidar_height=0, past_sweeps=0)
+    assert len(lidar.ask(sweeps.cloud(0, small_lidar.points)).detections) == len(
+        small_lidar.expected
+    )

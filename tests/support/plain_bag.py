@@ -1,4 +1,4 @@
-"""Writes a rosbag2 database of JPEGs with the standard library, for machines with no `rosbags`."""
+"""Writes bags of JPEGs quickly, and on machines with no `rosbags`."""
 
 import contextlib
 import sqlite3
@@ -35,4 +35,19 @@ def write_jpeg_bag(path: Path, cameras: Mapping[str, Iterable[bytes]]) -> Path:
                 for at, jpeg in enumerate(jpegs)
             )
             database.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?)", rows)
+    return path
+
+
+def write_jpeg_mcap(path: Path, topic: str, jpegs: Iterable[bytes]) -> Path:
+    """The same for one camera as rosbag2 writes MCAP by default: in uncompressed chunks."""
+    from mcap.writer import CompressionType, Writer
+
+    with path.open("wb") as file:
+        writer = Writer(file, chunk_size=768 << 10, compression=CompressionType.NONE)
+        writer.start("ros2")
+        schema = writer.register_schema("sensor_msgs/msg/CompressedImage", "ros2msg", b"")
+        channel = writer.register_channel(topic, "cdr", schema)
+        for at, jpeg in enumerate(jpegs):
+            writer.add_message(channel, stamp(at), _compressed_image(stamp(at), jpeg), stamp(at))
+        writer.finish()
     return path

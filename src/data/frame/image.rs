@@ -30,13 +30,11 @@ pub struct Image {
 
 /// The format of a compressed picture, told by its first bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Codec(ImageFormat);
+struct Codec(ImageFormat);
 
 impl Codec {
-    pub const JPEG: Self = Self(ImageFormat::Jpeg);
-
     /// Also refuses a JPEG that was cut off, which decoders would pad with grey in silence.
-    pub fn of(bytes: &[u8]) -> Result<Self> {
+    fn of(bytes: &[u8]) -> Result<Self> {
         let Ok(format) = image::guess_format(bytes) else {
             return Err(Error::Frame(match VideoCodec::of(bytes) {
                 Some(codec) => format!(
@@ -85,9 +83,17 @@ impl Image {
 
     /// Reads a picture file, and turns it upright by its EXIF orientation.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::open_with(path.as_ref(), Self::decode)
+    }
+
+    /// The same, where `decode` reads a JPEG that needs no turn.
+    pub(crate) fn open_with(path: &Path, decode: impl Fn(&[u8]) -> Result<Self>) -> Result<Self> {
         let bytes = files::read(path, limits::MESSAGE_BYTES)?;
-        Self::decode_turned(&bytes, |decoder| decoder.orientation().ok()).map_err(|error| error.in_file(path))
+        let decoded = match jpeg::is_upright(&bytes) {
+            true => decode(&bytes),
+            false => Self::decode_turned(&bytes, |decoder| decoder.orientation().ok()),
+        };
+        decoded.map_err(|error| error.in_file(path))
     }
 
     /// Decodes the data of a `CompressedImage`. EXIF orientation is not applied, so that boxes

@@ -10,8 +10,8 @@ pub(crate) mod testing;
 
 use std::fmt;
 
+pub(crate) use self::image::DevicePixels;
 pub use self::image::Image;
-pub(crate) use self::image::{Codec, DevicePixels};
 use crate::base::limits;
 use crate::{Error, Result};
 pub(crate) use encoding::Arrangement;

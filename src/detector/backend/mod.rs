@@ -10,7 +10,7 @@ mod runner;
 pub(crate) use crate::gpu::cuda::gpus;
 use gpu::{GpuOptions, JpegDecoder};
 use request::frame_by_frame;
-pub(crate) use request::{BatchSizes, Refusal, Request};
+pub(crate) use request::{BatchSizes, Refusal, Request, Workload, first_that_opens};
 pub(crate) use runner::{BatchItem, IN_FLIGHT, Lifetime, Runner, Stages, median_time};
 
 /// A runner that is ready for its first frame.

@@ -2,16 +2,28 @@
 
 use crate::Error;
 use crate::detector::reference::Labelling;
+use crate::gpu::cuda::Priority;
 use crate::gpu::tensorrt::Listener;
 use crate::model::Model;
+use crate::settings::Backend;
 
 /// The batch sizes that are worth preparing for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum BatchSizes {
     /// Cameras give batches of any size.
+    #[default]
     Any,
     /// Files fill every batch but the last.
     MostlyFull,
+}
+
+/// What is known beforehand of the frames and of their caller.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Workload {
+    pub sizes: BatchSizes,
+    pub priority: Priority,
+    /// Whether JPEGs will come, so that their decoder should be ready for the first.
+    pub has_jpegs: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -20,14 +32,14 @@ pub(crate) struct Request<'a> {
     /// The setting of that name.
     pub multi_label: bool,
     pub max_batch: usize,
-    pub sizes: BatchSizes,
+    pub workload: Workload,
     pub progress: Listener<'a>,
 }
 
 impl<'a> Request<'a> {
     #[cfg(test)]
     pub fn for_single_frames(model: &'a Model) -> Self {
-        Self { model, multi_label: false, max_batch: 1, sizes: BatchSizes::Any, progress: &|_| () }
+        Self { model, multi_label: false, max_batch: 1, workload: Workload::default(), progress: &|_| () }
     }
 
     pub fn labelling(&self) -> Labelling {
@@ -55,6 +67,26 @@ impl Refusal {
         let (Self::Setting(error) | Self::Backend(error) | Self::Engine(error)) = self;
         error
     }
+}
+
+/// The first of `backends` that `open` does not refuse, what that gave, and why each before it was passed over.
+pub(crate) fn first_that_opens<T>(
+    backends: &[Backend],
+    mut open: impl FnMut(Backend) -> Result<T, Refusal>,
+) -> Result<(Backend, T, Vec<String>), Error> {
+    let mut passed_over = Vec::new();
+    for (&backend, left) in backends.iter().zip((0..backends.len()).rev()) {
+        match open(backend) {
+            Ok(opened) => return Ok((backend, opened, passed_over)),
+            Err(Refusal::Backend(error) | Refusal::Engine(error)) if left > 0 => {
+                let reason = format!("cannot use {backend}, so the next back end is tried: {error}");
+                tracing::warn!("{reason}");
+                passed_over.push(reason);
+            }
+            Err(refusal) => return Err(refusal.into_error()),
+        }
+    }
+    Err(Error::Usage("backends is empty".into()))
 }
 
 /// The warning for a model that cannot run in batches.

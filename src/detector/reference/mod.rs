@@ -15,7 +15,7 @@ mod tests;
 
 pub(crate) use decode::{Fields, Outputs, activate, decode};
 pub(crate) use extras::MaskPlace;
-pub(crate) use nms::MAX_CANDIDATES;
+pub(crate) use nms::{MAX_CANDIDATES, keep_best};
 pub(crate) use placement::{Placement, Tap};
 pub(crate) use preprocess::preprocess;
 pub(crate) use results::{Kept, Results};

@@ -18,17 +18,24 @@ pub(super) fn compete(rules: &Rules, needs_nms: bool, a: &Candidate, b: &Candida
 
 /// Leaves the best candidates, best first; of equal scores, the earlier comes first.
 pub(super) fn suppress(candidates: &mut Vec<Candidate>, rules: &Rules, needs_nms: bool) {
+    keep_best(candidates, rules.max_detections, |better, next| {
+        compete(rules, needs_nms, better, next) && iou(better.bounds.0, next.bounds.0) > rules.iou_threshold
+    });
+}
+
+/// Leaves at most the `most` best that no better one that is left `beats`.
+pub(crate) fn keep_best(
+    candidates: &mut Vec<Candidate>,
+    most: usize,
+    beats: impl Fn(&Candidate, &Candidate) -> bool,
+) {
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     let mut kept = 0;
     for index in 0..candidates.len().min(MAX_CANDIDATES) {
         let next = candidates[index];
-        let beats = |better: &Candidate| {
-            compete(rules, needs_nms, better, &next)
-                && iou(better.bounds.0, next.bounds.0) > rules.iou_threshold
-        };
-        if kept == rules.max_detections {
+        if kept == most {
             break;
-        } else if !candidates[..kept].iter().any(beats) {
+        } else if !candidates[..kept].iter().any(|better| beats(better, &next)) {
             candidates[kept] = next;
             kept += 1;
         }

@@ -2,12 +2,9 @@
 
 pub(super) mod mask;
 pub(super) mod pose;
-pub(super) mod quadrilateral;
 
 use crate::data::detection::Rle;
-
-/// x and y, in pixels.
-pub(super) type Point = [f64; 2];
+pub(super) use crate::data::quadrilateral::{self, Point};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Shape {
@@ -22,11 +19,8 @@ pub(super) enum Shape {
 
 impl Shape {
     /// The oriented box with this centre, width, height and angle.
-    pub fn turned([x, y, width, height, angle]: [f64; 5]) -> Self {
-        let (sin, cos) = angle.sin_cos();
-        Self::Quadrilateral([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|[along, across]| {
-            [x + along * width * cos - across * height * sin, y + along * width * sin + across * height * cos]
-        }))
+    pub fn turned(numbers: [f64; 5]) -> Self {
+        Self::Quadrilateral(quadrilateral::turned(numbers))
     }
 
     /// The left, top, right and bottom of the upright box around it.

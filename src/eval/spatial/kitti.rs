@@ -82,7 +82,7 @@ fn parse(text: &str, own: i64, set: &mut Scenes) -> Result<usize> {
 }
 
 /// The last number in a file's name.
-fn number_in(path: &Path) -> Option<i64> {
+pub(super) fn number_in(path: &Path) -> Option<i64> {
     path.file_stem()?
         .to_str()?
         .rsplit(|letter: char| !letter.is_ascii_digit())

@@ -6,6 +6,7 @@ mod kitti;
 mod scenes;
 mod score;
 mod topic;
+mod velodyne;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

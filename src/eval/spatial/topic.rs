@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use super::super::recorded::{FAULTS_NAMED, best_hypothesis, class_names, topics_of};
 use super::scenes::{CameraFrames, Scenes, Solid};
+use super::velodyne;
 use crate::base::limits;
 use crate::io::bag::{Bag, REPLAY_METADATA};
 use crate::io::media::{Media, Origin, Selection};
 use crate::io::messages::{
     self, Detection2DArray, Detection3D, Detection3DArray, Header, LabelInfo, Message,
 };
-use crate::perception::sink::{Detected, Output, Sink};
-use crate::replay::{Options, PositionsWanted, Replay};
+use crate::perception::sink::{Detected, Output, Scanned, Sink};
+use crate::replay::{Options, PositionsWanted, Replay, select_for_model};
 use crate::settings::ClassId;
 use crate::{Error, Result, Settings};
 
@@ -138,10 +139,17 @@ impl Sink for Collector {
         _: &Origin,
         message: impl FnOnce() -> M,
     ) -> Result<()> {
-        if output != self.output {
+        if output != self.output || !self.set.is_stamped {
             return Ok(());
         }
         self.set.add(&messages::encode(&message()), &HashMap::new(), output == Output::Detections3d)
+    }
+
+    fn scanned(&mut self, sweep: Scanned<Origin>) -> Result<()> {
+        match self.set.is_stamped {
+            true => Ok(()),
+            false => velodyne::add(&mut self.set, Path::new(&*sweep.input.tag.key.source), &sweep.boxes),
+        }
     }
 
     fn detected(&mut self, frame: Detected<Origin>) -> Result<()> {
@@ -154,29 +162,34 @@ impl Sink for Collector {
 }
 
 /// Runs the pipeline over one bag, and keeps its `objects`, or its `detections_3d` where there is no fixed frame.
+/// A lidar model also runs over KITTI's files.
 pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Selection) -> Result<Scenes> {
-    let media = Media::open(inputs, selection)?;
-    let (bag, cameras) =
-        (media.sequences().first().and_then(|first| first.bag.clone()), media.sequences().len());
+    let selection = select_for_model(selection, settings)?;
+    let (media, is_lidar) = (Media::open(inputs, &selection)?, selection.lidars.is_some());
+    let (bag, sensors) = (media.sequences().iter().find_map(|one| one.bag.clone()), media.sequences().len());
+    let is_stamped = !is_lidar || bag.is_some();
     let settings = &Settings { class_id: ClassId::Name, autoware: false, ..settings.clone() };
     let replay = Replay::new(media, settings, PositionsWanted::Always)?;
-    let problem = match replay.rig().placings().next() {
-        _ if inputs.len() > 1 => Some("runs a model on one bag at a time"),
-        None => Some("scores positions, and there are none without --locate"),
-        Some(one) if cameras > 1 && one.fixed_frame.is_none() && one.target_frame.is_none() => Some(
+    let problem = match () {
+        () if !is_stamped => None,
+        () if inputs.len() > 1 => Some("runs a model on one bag at a time"),
+        () if !is_lidar && replay.rig().placings().next().is_none() => {
+            Some("scores positions, and there are none without --locate")
+        }
+        () if sensors > 1 && settings.fixed_frame.is_none() && settings.target_frame.is_none() => Some(
             "needs the cameras' positions in one frame: give --fixed-frame, --target-frame or one --topic",
         ),
-        Some(_) => None,
+        () => None,
     };
     if let Some(problem) = problem {
         return Err(Error::Usage(format!("--kind 3d {problem}")));
     }
     let detector = replay.open_detector()?;
-    let output = if settings.fixed_frame.is_some() { Output::Objects } else { Output::Detections3d };
-    let title = format!("{} on {} ({})", settings.model.display(), detector.backend(), output.name());
-    let camera = (cameras == 1).then(CameraFrames::default);
-    let mut sink =
-        Collector { output, set: Scenes { title, is_stamped: true, camera, bag, ..Scenes::default() } };
+    let output =
+        if settings.fixed_frame.is_some() && is_stamped { Output::Objects } else { Output::Detections3d };
+    let title = format!("{} on {} ({})", settings.model.display(), detector.facts().backend, output.name());
+    let camera = (sensors == 1 && !is_lidar).then(CameraFrames::default);
+    let mut sink = Collector { output, set: Scenes { title, is_stamped, camera, bag, ..Scenes::default() } };
     sink.set.rejected = replay.run(detector, &mut sink, &Options::default())?.rejected;
     Ok(sink.set)
 }

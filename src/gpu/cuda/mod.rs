@@ -19,7 +19,7 @@ pub use memory::PinnedBuffer;
 pub(crate) use memory::{Buffer, pinned_address};
 pub(crate) use module::{Kernel, Module};
 pub use stream::Stream;
-pub(crate) use stream::{Event, Graph};
+pub(crate) use stream::{Event, Graph, Priority};
 
 /// The oldest driver whose calls we make: JetPack 5's, for CUDA 11.4. cudarc looks each call up when it is
 /// first made, and panics if it is missing, so make none that is newer.
@@ -125,10 +125,17 @@ impl Device {
     /// For `Drop`: frees something once all work that may use it has ended. After a fault of the device
     /// nothing can be freed, and the fault has been reported by the call that met it.
     pub fn release(&self, free: impl FnOnce()) {
+        self.between_captures(|| {
+            if !self.0.abandoned.load(Ordering::Relaxed) && self.0.context.synchronize().is_ok() {
+                free();
+            }
+        });
+    }
+
+    /// Runs a library's `call` that may wait for the whole device. It must drop none of this module's resources.
+    pub fn between_captures<T>(&self, call: impl FnOnce() -> T) -> T {
         let _no_capture = CAPTURES.write();
-        if !self.0.abandoned.load(Ordering::Relaxed) && self.0.context.synchronize().is_ok() {
-            free();
-        }
+        call()
     }
 
     /// Gives up on a GPU that has stopped: whatever would wait for it is leaked instead.

@@ -24,6 +24,8 @@ pub(crate) struct Kernel {
 
 // SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Kernel {}
+// SAFETY: a launch only reads the handle.
+unsafe impl Sync for Kernel {}
 
 impl Module {
     pub fn load(device: &Device, cubin: &[u8]) -> Result<Arc<Self>> {

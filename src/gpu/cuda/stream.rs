@@ -175,10 +175,18 @@ impl Graph {
     }
 }
 
+/// What a thread that works with the GPU saves first.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Priority {
+    #[default]
+    Latency,
+    CpuTime,
+}
+
 impl Event {
-    /// A sleeping thread wakes too late for a quick network, and a slow one should not cost a core.
+    /// A sleeping thread wakes some tens of microseconds late, and a slow network should not cost a core.
     const SPIN: Duration = Duration::from_millis(2);
-    const NAP: Duration = Duration::from_micros(50);
+    const NAP: Duration = Duration::from_micros(30);
     const PATIENCE: Duration = Duration::from_secs(60);
 
     pub fn new(device: &Device) -> Result<Self> {
@@ -204,16 +212,16 @@ impl Event {
     }
 
     /// Waits for the work before the event, but not for a GPU that has stopped.
-    pub fn wait(&self) -> Result<()> {
-        self.wait_unless(|| self.has_passed())
+    pub fn wait(&self, priority: Priority) -> Result<()> {
+        self.wait_unless(priority, || self.has_passed())
     }
 
     /// As [`Self::wait`], for work that shows its end sooner than the event does.
-    pub fn wait_unless(&self, ended: impl Fn() -> Result<bool>) -> Result<()> {
+    pub fn wait_unless(&self, priority: Priority, ended: impl Fn() -> Result<bool>) -> Result<()> {
         let start = Instant::now();
         while !ended()? {
             match start.elapsed() {
-                waited if waited < Self::SPIN => std::hint::spin_loop(),
+                waited if priority == Priority::Latency && waited < Self::SPIN => std::hint::spin_loop(),
                 _ if self.has_passed()? => break,
                 waited if waited < Self::PATIENCE => std::thread::sleep(Self::NAP),
                 waited => {

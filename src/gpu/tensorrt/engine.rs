@@ -1,12 +1,13 @@
 //! A loaded engine, and what it says of its tensors.
 
 use std::ffi::{CStr, CString};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::result::{attempt, create, receive, tensor_error};
 use super::store::{Entry, fingerprint};
 use super::{DataType, Profile, Stream, TensorInfo, TensorRt, sys};
 use crate::Result;
+use crate::base::threads::lock;
 use crate::gpu::cuda::Device;
 use crate::onnx::tensor::Signature;
 
@@ -154,7 +155,7 @@ impl Loaded {
     }
 
     pub fn lock_kernels(&self) -> MutexGuard<'_, Kernels> {
-        self.kernels.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.kernels)
     }
 
     fn save_kernels(&self) {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Sequence;
+use crate::data::cloud::Cloud;
 use crate::data::frame::NOMINAL_PERIOD_NS;
-use crate::io::messages::{self, CompressedImage, Header, Time};
+use crate::io::cloud_file;
+use crate::io::messages::{self, CompressedImage, Header, PointCloud2, Time};
 use crate::io::picture::{CompressedMessage, Picture, RawMessage};
 use crate::{Error, Frame, Image, Result};
 
@@ -57,11 +59,11 @@ impl Origin {
 }
 
 pub(crate) enum Payload {
-    /// A picture file that has not been read.
+    /// A picture or a point cloud in a file that has not been read.
     File(PathBuf),
     /// A video's frame.
     Pixels(Image),
-    /// A `sensor_msgs/Image`, as CDR.
+    /// A `sensor_msgs/Image` or a lidar's `PointCloud2`, as CDR.
     Raw(Vec<u8>),
     /// A `sensor_msgs/CompressedImage`, as CDR.
     Compressed(Vec<u8>),
@@ -102,17 +104,34 @@ impl StoredFrame {
         Ok(Self { origin, payload })
     }
 
-    /// Decodes the frame and checks that it is whole. `decompress` reads the data of a `CompressedImage`.
+    /// Decodes the frame and checks that it is whole. `decompress` reads JPEG files, and the data of a `CompressedImage`.
     pub fn decode(self, decompress: impl Fn(&[u8]) -> Result<Image>) -> Result<(Origin, Picture)> {
         let Self { origin, payload } = self;
         let picture = match payload {
-            Payload::File(path) => Image::open(&path).map(|image| Picture::File(image, path)),
+            Payload::File(path) => {
+                Image::open_with(&path, decompress).map(|image| Picture::File(image, path))
+            }
             Payload::Pixels(image) => Ok(Picture::Pixels(image)),
             Payload::Raw(cdr) => Picture::raw(Cdr(cdr)),
             Payload::Compressed(cdr) => Picture::decompressed(Box::new(Cdr(cdr)), decompress),
         };
         let picture = picture.map_err(|error| origin.key.blame(error))?;
         Ok((origin, picture))
+    }
+
+    /// The same for a lidar's sweep.
+    pub fn into_cloud(self) -> Result<(Origin, Cloud)> {
+        let Self { origin, payload } = self;
+        let cloud = match payload {
+            Payload::File(path) => cloud_file::open(&path),
+            Payload::Raw(cdr) => messages::decode::<PointCloud2>(&cdr)
+                .and_then(|cloud| Cloud::new(cloud.data.to_vec(), cloud.whole_layout()?)),
+            Payload::Pixels(_) | Payload::Compressed(_) => {
+                Err(Error::Frame("this is a picture, and no point cloud".into()))
+            }
+        };
+        let cloud = cloud.map_err(|error| origin.key.blame(error))?;
+        Ok((origin, cloud))
     }
 }
 

@@ -1,8 +1,9 @@
-//! One stream of frames from pictures, folders, videos and bags.
+//! One stream of frames from pictures, folders, videos and bags, or of a lidar's sweeps from files and bags.
 
 mod cameras;
 mod ffmpeg;
 mod input;
+mod lidars;
 pub(crate) mod names;
 mod packet_decoder;
 mod sources;
@@ -27,6 +28,8 @@ pub(crate) struct Selection {
     pub topics: Vec<String>,
     /// Takes every Nth frame of each camera, from the first.
     pub every: Option<NonZeroU64>,
+    /// Set for a lidar model, which reads point clouds in place of pictures: the topics that its settings name.
+    pub lidars: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,7 +87,7 @@ impl Media {
         for input in inputs {
             input.metadata().map_err(Error::io("open", input))?;
         }
-        let mut finder = sources::Finder::new(&selection.topics);
+        let mut finder = sources::Finder::new(selection);
         let mut sources = VecDeque::<Frames>::new();
         let mut failures = Vec::new();
         for input in inputs {

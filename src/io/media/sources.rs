@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::cameras::Content;
 use super::video_topic::VideoTopic;
-use super::{Frames, Payload, Sequence, SequenceKind, cameras, video};
+use super::{Frames, Payload, Selection, Sequence, SequenceKind, cameras, lidars, video};
 use crate::base::files;
 use crate::io::bag::{self, Bag, Topic};
+use crate::io::cloud_file::{NOT_A_CLOUD, is_cloud_file};
 use crate::{Error, Result};
 
 const PICTURE_EXTENSIONS: &[&str] =
@@ -20,16 +21,19 @@ pub(super) struct Finder<'a> {
     /// Every picture and video.
     pub files: Vec<PathBuf>,
     topics: &'a [String],
+    lidars: Option<&'a [String]>,
     /// The `topics` that no bag has had so far.
     unmatched: BTreeSet<&'a str>,
     /// The sequence of the pictures that are named one by one.
     loose: Option<usize>,
 }
 
+fn is_picture_inside(path: &Path) -> bool {
+    path.is_file() && files::peek(path).is_ok_and(|(start, _)| image::guess_format(&start).is_ok())
+}
+
 fn is_picture(path: &Path) -> bool {
-    let has_magic =
-        || path.is_file() && files::peek(path).is_ok_and(|(start, _)| image::guess_format(&start).is_ok());
-    bag::extension_is(path, PICTURE_EXTENSIONS) || (path.extension().is_none() && has_magic())
+    bag::extension_is(path, PICTURE_EXTENSIONS) || (path.extension().is_none() && is_picture_inside(path))
 }
 
 /// Makes an iterator only when its first item is asked for.
@@ -38,11 +42,12 @@ fn lazily<I: Iterator>(start: impl FnOnce() -> I) -> impl Iterator<Item = I::Ite
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(topics: &'a [String]) -> Self {
+    pub fn new(Selection { topics, lidars, .. }: &'a Selection) -> Self {
         Self {
             sequences: Vec::new(),
             files: Vec::new(),
             topics,
+            lidars: lidars.as_deref(),
             unmatched: topics.iter().map(String::as_str).collect(),
             loose: None,
         }
@@ -61,6 +66,10 @@ impl<'a> Finder<'a> {
             Ok(vec![self.add_bag(path)?])
         } else if path.is_dir() {
             self.add_folder(path)
+        } else if is_cloud_file(path) && self.lidars.is_none() && !is_picture_inside(path) {
+            Err(Error::file(path, "is a point cloud, and the model is a camera's"))
+        } else if !is_cloud_file(path) && self.lidars.is_some() {
+            Err(Error::file(path, NOT_A_CLOUD))
         } else if video::is_video(path) {
             Ok(vec![self.add_video(path)?])
         } else {
@@ -91,13 +100,14 @@ impl<'a> Finder<'a> {
         Box::new(files.into_iter().map(move |file| Ok((index, Payload::File(file), None))))
     }
 
-    /// A folder's pictures; or its videos, if it has no picture.
+    /// A folder's pictures or point clouds; or its videos, if it has no picture.
     fn add_folder(&mut self, folder: &Path) -> Result<Vec<Frames>> {
+        let is_wanted = if self.lidars.is_some() { is_cloud_file } else { is_picture };
         let (pictures, mut others): (Vec<_>, Vec<_>) =
-            bag::files_in(folder)?.into_iter().partition(|file| is_picture(file));
-        let mut found = Vec::new();
+            bag::files_in(folder)?.into_iter().partition(|file| is_wanted(file));
+        let (mut found, is_camera) = (Vec::new(), self.lidars.is_none());
         if pictures.is_empty() {
-            for file in others.extract_if(.., |file| video::is_video(file)) {
+            for file in others.extract_if(.., |file| is_camera && video::is_video(file)) {
                 found.push(match self.add_video(&file) {
                     Err(error @ Error::Missing { .. }) => return Err(error),
                     Err(error) => Box::new(std::iter::once(Err(error))),
@@ -115,8 +125,9 @@ impl<'a> Finder<'a> {
             found.push(self.pictures(index, pictures));
         }
         if found.is_empty() {
+            let what = if is_camera { "picture, video" } else { "point cloud" };
             let advice = "the folders inside it are not searched: name them, as in FOLDER/*";
-            return Err(Error::file(folder, format!("holds no picture, video or bag\n  {advice}")));
+            return Err(Error::file(folder, format!("holds no {what} or bag\n  {advice}")));
         }
         if let Some(example) = others.first() {
             tracing::info!("skipping {} other files, such as {}", others.len(), example.display());
@@ -136,7 +147,13 @@ impl<'a> Finder<'a> {
         let bag = Bag::open(path)?;
         self.unmatched.retain(|topic| bag.find(topic).is_none());
         let first = self.sequences.len();
-        let cameras = cameras::choose(&bag, self.topics)?;
+        let cameras = match self.lidars {
+            Some(configured) => lidars::choose(&bag, self.topics, configured)?
+                .into_iter()
+                .map(|topic| (topic, Content::Raw))
+                .collect(),
+            None => cameras::choose(&bag, self.topics)?,
+        };
         for (topic, content) in &cameras {
             let index = self.push(path, SequenceKind::Bag, Some(topic.count));
             let sequence = &mut self.sequences[index];

@@ -4,10 +4,10 @@ use nalgebra::{Matrix3, Matrix6, Rotation3};
 
 use super::layout::{Header, PointCloud2, PoseWithCovariance, RegionOfInterest, Vector3};
 use super::mapping::with_covariance;
-use super::objects::pose;
+use super::objects::{measured_pose, pose};
 use super::schema::{Described, Field, Message, RosType, message, messages};
 use crate::Detection;
-use crate::data::object::{Cuboid, Motion, Object};
+use crate::data::object::{Box3d, Cuboid, Motion, Object};
 use crate::data::road_user::RoadUser;
 
 messages! {
@@ -68,16 +68,7 @@ const UNAVAILABLE: u8 = 0;
 const SIGN_UNKNOWN: u8 = 1;
 
 fn classification(class: &str) -> Vec<ObjectClassification> {
-    let label = match RoadUser::of(class) {
-        None => 0,
-        Some(RoadUser::Car) => 1,
-        Some(RoadUser::Truck) => 2,
-        Some(RoadUser::Bus) => 3,
-        Some(RoadUser::Trailer) => 4,
-        Some(RoadUser::Motorcycle) => 5,
-        Some(RoadUser::Bicycle) => 6,
-        Some(RoadUser::Pedestrian) => 7,
-    };
+    let label = RoadUser::of(class).map_or(0, RoadUser::label);
     vec![ObjectClassification { label, probability: 1.0 }]
 }
 
@@ -114,19 +105,43 @@ pub(crate) fn rois(
     }
 }
 
+fn object(cuboid: &Cuboid, kinematics: DetectedObjectKinematics) -> DetectedObject {
+    let (existence_probability, classification) = (cuboid.label.score, classification(&cuboid.label.class));
+    DetectedObject { existence_probability, classification, kinematics, shape: shape(cuboid) }
+}
+
+/// What a camera has placed.
 pub(crate) fn detected(header: &Header, cuboids: impl Iterator<Item = Cuboid>) -> DetectedObjects {
-    let map = |cuboid: Cuboid| DetectedObject {
-        existence_probability: cuboid.label.score,
-        classification: classification(&cuboid.label.class),
-        kinematics: DetectedObjectKinematics {
-            pose_with_covariance: with_covariance(pose(&cuboid), cuboid.covariance),
-            has_position_covariance: true,
-            orientation_availability: UNAVAILABLE,
-            ..DetectedObjectKinematics::default()
-        },
-        shape: shape(&cuboid),
+    let kinematics = |cuboid: &Cuboid| DetectedObjectKinematics {
+        pose_with_covariance: with_covariance(pose(cuboid), cuboid.covariance),
+        has_position_covariance: true,
+        orientation_availability: UNAVAILABLE,
+        ..DetectedObjectKinematics::default()
     };
-    DetectedObjects { header: header.clone(), objects: cuboids.map(map).collect() }
+    DetectedObjects {
+        header: header.clone(),
+        objects: cuboids.map(|cuboid| object(&cuboid, kinematics(&cuboid))).collect(),
+    }
+}
+
+/// What a lidar model has found.
+pub(crate) fn measured(header: &Header, boxes: &[Box3d]) -> DetectedObjects {
+    let kinematics = |found @ Box3d { cuboid, velocity, .. }: &Box3d| {
+        let has_variance = cuboid.covariance != Matrix3::zeros();
+        let is_long = RoadUser::of(&cuboid.label.class).is_some_and(RoadUser::has_four_wheels);
+        DetectedObjectKinematics {
+            pose_with_covariance: measured_pose(found),
+            has_position_covariance: has_variance,
+            orientation_availability: if is_long { SIGN_UNKNOWN } else { UNAVAILABLE },
+            twist_with_covariance: velocity.map(|velocity| twist(cuboid.yaw, velocity)).unwrap_or_default(),
+            has_twist: velocity.is_some(),
+            has_twist_covariance: velocity.is_some() && has_variance,
+        }
+    };
+    DetectedObjects {
+        header: header.clone(),
+        objects: boxes.iter().map(|found| object(&found.cuboid, kinematics(found))).collect(),
+    }
 }
 
 pub(crate) fn tracked(header: &Header, objects: &[Object]) -> TrackedObjects {
@@ -136,7 +151,7 @@ pub(crate) fn tracked(header: &Header, objects: &[Object]) -> TrackedObjects {
         classification: classification(&cuboid.label.class),
         kinematics: TrackedObjectKinematics {
             pose_with_covariance: with_covariance(pose(cuboid), cuboid.covariance),
-            twist_with_covariance: twist(object),
+            twist_with_covariance: twist(cuboid.yaw, (object.velocity, object.velocity_covariance)),
             acceleration_with_covariance: AccelWithCovariance::default(),
             // A vehicle may be reversing.
             orientation_availability: if *motion == Motion::Moving { SIGN_UNKNOWN } else { UNAVAILABLE },
@@ -148,12 +163,10 @@ pub(crate) fn tracked(header: &Header, objects: &[Object]) -> TrackedObjects {
 }
 
 /// Autoware wants the velocity along the object's own axes.
-fn twist(object: &Object) -> TwistWithCovariance {
-    let turn: Matrix3<f64> = Rotation3::from_euler_angles(0.0, 0.0, -object.cuboid.yaw).into();
+fn twist(yaw: f64, (velocity, spread): (nalgebra::Vector3<f64>, Matrix3<f64>)) -> TwistWithCovariance {
+    let turn: Matrix3<f64> = Rotation3::from_euler_angles(0.0, 0.0, -yaw).into();
     let mut covariance = Matrix6::zeros();
-    covariance
-        .fixed_view_mut::<3, 3>(0, 0)
-        .copy_from(&(turn * object.velocity_covariance * turn.transpose()));
-    let linear = (turn * object.velocity).into();
+    covariance.fixed_view_mut::<3, 3>(0, 0).copy_from(&(turn * spread * turn.transpose()));
+    let linear = (turn * velocity).into();
     TwistWithCovariance { twist: Twist { linear, ..Twist::default() }, covariance: covariance.into() }
 }

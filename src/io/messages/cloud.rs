@@ -2,27 +2,8 @@
 
 use super::{Header, PointCloud2, PointField};
 use crate::base::limits;
+use crate::data::cloud::{Field, Layout, kind};
 use crate::{Error, Result};
-
-/// Where one coordinate lies in a point, and how it is stored.
-#[derive(Clone, Copy)]
-struct Coordinate {
-    offset: usize,
-    is_double: bool,
-    is_bigendian: bool,
-}
-
-impl Coordinate {
-    fn read(self, point: &[u8]) -> Option<f32> {
-        let bytes = point.get(self.offset..)?;
-        Some(match (self.is_double, self.is_bigendian) {
-            (false, false) => f32::from_le_bytes(*bytes.first_chunk()?),
-            (false, true) => f32::from_be_bytes(*bytes.first_chunk()?),
-            (true, false) => f64::from_le_bytes(*bytes.first_chunk()?) as f32,
-            (true, true) => f64::from_be_bytes(*bytes.first_chunk()?) as f32,
-        })
-    }
-}
 
 impl<'a> PointCloud2<'a> {
     /// A cloud of `height` rows, whose `fields` are each a name and a type of four bytes, in this machine's order.
@@ -52,58 +33,63 @@ impl<'a> PointCloud2<'a> {
         }
     }
 
-    /// The x, y and z of each return. Drivers mark a beam that had none with NaN or with zeros, whatever
-    /// `is_dense` says, and those are left out.
+    /// The x, y and z of each return, whatever `is_dense` says.
     pub(crate) fn points(&self) -> Result<Vec<[f32; 3]>> {
+        Ok(self.whole_layout()?.places(self.data))
+    }
+
+    /// The [`layout`](Self::layout), if the data holds all of its points.
+    pub(crate) fn whole_layout(&self) -> Result<Layout> {
+        let layout = self.layout()?;
+        match layout.byte_length() {
+            needed if needed > self.data.len() => {
+                Err(self.refuse(format!("has {} bytes, and needs {needed}", self.data.len())))
+            }
+            _ => Ok(layout),
+        }
+    }
+
+    /// An intensity that cannot be read counts as missing, since few uses need one.
+    pub(crate) fn layout(&self) -> Result<Layout> {
         let count = u64::from(self.width) * u64::from(self.height);
         limits::POINTS.check(count)?;
         if count == 0 {
-            return Ok(Vec::new());
+            return Ok(Layout::default());
         }
-        let [x, y, z] = [self.coordinate("x")?, self.coordinate("y")?, self.coordinate("z")?];
-        let (step, height) = (self.point_step as usize, self.height as usize);
-        let row = self.width as usize * step;
+        let intensity = self.field("intensity").unwrap_or_default();
+        let fields = [self.coordinate("x")?, self.coordinate("y")?, self.coordinate("z")?, intensity];
+        let (row, row_step) = (u64::from(self.width) * u64::from(self.point_step), self.row_step);
         // Some drivers leave `row_step` unset in a cloud of one row, which has no use for it.
-        let row_step = if height == 1 { row } else { self.row_step as usize };
-        if row_step < row {
+        if self.height > 1 && u64::from(row_step) < row {
             return Err(self.refuse(format!("has a row_step of {row_step} bytes, and a row takes {row}")));
         }
-        let needed = row_step * (height - 1) + row;
-        let Some(data) = self.data.get(..needed) else {
-            return Err(self.refuse(format!("has {} bytes, and needs {needed}", self.data.len())));
-        };
-        let read = |point: &[u8]| Some([x.read(point)?, y.read(point)?, z.read(point)?]);
-        let is_return = |point: &[f32; 3]| point.iter().all(|axis| axis.is_finite()) && *point != [0.0; 3];
-        let mut points = Vec::with_capacity(count as usize);
-        for padded in data.chunks(row_step) {
-            points.extend(padded[..row].chunks_exact(step).filter_map(read).filter(is_return));
-        }
-        Ok(points)
+        let (width, step, is_bigendian) = (self.width, self.point_step, self.is_bigendian.into());
+        Ok(Layout { count: count as u32, width, step, row_step, fields, is_bigendian, unused: 0 })
     }
 
-    fn coordinate(&self, name: &str) -> Result<Coordinate> {
+    fn coordinate(&self, name: &str) -> Result<Field> {
+        match self.field(name)? {
+            field @ Field { kind: kind::F32 | kind::F64, .. } => Ok(field),
+            Field { kind, .. } => {
+                Err(self.refuse(format!("has `{name}` as datatype {kind}, not float32 (7) or float64 (8)")))
+            }
+        }
+    }
+
+    fn field(&self, name: &str) -> Result<Field> {
         let mut named = self.fields.iter().filter(|field| field.name == name);
         let field = match (named.next(), named.next()) {
-            (Some(field), None) => field,
+            (Some(field), None) => Field { offset: field.offset, kind: field.datatype.into() },
             (Some(_), Some(_)) => return Err(self.refuse(format!("has two fields `{name}`"))),
             (None, _) => return Err(self.refuse(format!("has no field `{name}`"))),
         };
-        let size = match field.datatype {
-            PointField::FLOAT32 => 4,
-            PointField::FLOAT64 => 8,
-            other => {
-                return Err(
-                    self.refuse(format!("has `{name}` as datatype {other}, not float32 (7) or float64 (8)"))
-                );
-            }
-        };
         let (offset, step) = (field.offset as usize, self.point_step as usize);
-        if offset + size > step {
+        if offset + field.bytes().unwrap_or(0) > step {
             return Err(
                 self.refuse(format!("has `{name}` at byte {offset}, beyond its point_step of {step}"))
             );
         }
-        Ok(Coordinate { offset, is_double: size == 8, is_bigendian: self.is_bigendian })
+        Ok(field)
     }
 
     fn refuse(&self, problem: String) -> Error {

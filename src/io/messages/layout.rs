@@ -102,7 +102,6 @@ messages! {
 impl PointField {
     pub(crate) const UINT32: u8 = 6;
     pub(crate) const FLOAT32: u8 = 7;
-    pub(crate) const FLOAT64: u8 = 8;
 }
 
 impl From<[f64; 3]> for Vector3 {

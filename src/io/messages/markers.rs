@@ -1,9 +1,9 @@
-//! RViz's markers, and the mapping from tracked objects to them.
+//! RViz's markers, and the mapping from tracked objects and a lidar's boxes to them.
 
 use super::layout::{CompressedImage, Header, Pose, Vector3};
 use super::objects::pose;
 use super::schema::{Described, Field, Message, RosType, message, messages};
-use crate::data::object::Object;
+use crate::data::object::{Box3d, Cuboid, Object};
 
 messages! {
     builtin_interfaces/Duration { sec: i32, nanosec: u32 }
@@ -46,19 +46,55 @@ const ARROW_SHAFT: f64 = 0.08;
 /// Markers go after this many seconds, so that none stays when the cameras stop.
 const LIFETIME: i32 = 1;
 
-/// Clears the last markers. Each object then gets a box, a label, and an arrow to where it will be in a second.
+/// What one box shows: a number of its own, its colour, its label, and any velocity.
+type Shown<'a> = (&'a Cuboid, u64, [u8; 3], String, Option<nalgebra::Vector3<f64>>);
+
+/// Each object is in the colour of its id.
 pub(crate) fn of_objects(
     header: &Header,
     objects: &[Object],
     colour: fn(u64) -> [u8; 3],
 ) -> MarkerArray<'static> {
+    markers(
+        header,
+        objects.iter().map(|Object { id, cuboid, velocity, .. }| {
+            (
+                cuboid,
+                *id,
+                colour(*id),
+                format!("#{id} {} {:.1} m/s", cuboid.label.class, velocity.norm()),
+                Some(*velocity),
+            )
+        }),
+    )
+}
+
+/// Each of a lidar's boxes is in the colour of its class.
+pub(crate) fn of_boxes(header: &Header, boxes: &[Box3d], colour: fn(u64) -> [u8; 3]) -> MarkerArray<'static> {
+    markers(
+        header,
+        (0..).zip(boxes).map(|(id, Box3d { cuboid, velocity, .. })| {
+            let text = format!("{} {:.2}", cuboid.label.class, cuboid.label.score);
+            (
+                cuboid,
+                id,
+                colour(cuboid.label.class_index.into()),
+                text,
+                velocity.map(|(velocity, _)| velocity),
+            )
+        }),
+    )
+}
+
+/// Clears the last markers. Each object then gets a box, a label, and an arrow to where it will be in a second.
+fn markers<'a>(header: &Header, shown: impl Iterator<Item = Shown<'a>>) -> MarkerArray<'static> {
     let mut markers = vec![Marker { header: header.clone(), action: DELETE_ALL, ..Marker::default() }];
-    for Object { id, cuboid, velocity, .. } in objects {
-        let [r, g, b] = colour(*id).map(|channel| f32::from(channel) / 255.0);
+    for (cuboid, id, colour, text, velocity) in shown {
+        let [r, g, b] = colour.map(|channel| f32::from(channel) / 255.0);
         let marker = |ns: &str, shape, a, scale: [f64; 3]| Marker {
             header: header.clone(),
             ns: ns.into(),
-            id: *id as i32,
+            id: id as i32,
             r#type: shape,
             pose: Pose { position: pose(cuboid).position, ..Pose::default() },
             scale: scale.into(),
@@ -67,15 +103,13 @@ pub(crate) fn of_objects(
             ..Marker::default()
         };
         let mut label = marker("ids", TEXT_VIEW_FACING, 1.0, [TEXT_HEIGHT; 3]);
-        label.text = format!("#{id} {} {:.1} m/s", cuboid.label.class, velocity.norm());
+        label.text = text;
         label.pose.position.z += cuboid.size[2] / 2.0 + TEXT_HEIGHT;
-        let mut arrow = marker("velocities", ARROW, 1.0, [1.0, 2.5, 3.0].map(|times| times * ARROW_SHAFT));
-        arrow.points = vec![Vector3::default(), (*velocity).into()];
-        markers.extend([
-            Marker { pose: pose(cuboid), ..marker("boxes", CUBE, 0.5, cuboid.size) },
-            label,
-            arrow,
-        ]);
+        markers.extend([Marker { pose: pose(cuboid), ..marker("boxes", CUBE, 0.5, cuboid.size) }, label]);
+        markers.extend(velocity.map(|velocity| Marker {
+            points: vec![Vector3::default(), velocity.into()],
+            ..marker("velocities", ARROW, 1.0, [1.0, 2.5, 3.0].map(|times| times * ARROW_SHAFT))
+        }));
     }
     MarkerArray { markers }
 }

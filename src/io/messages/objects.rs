@@ -1,10 +1,10 @@
-//! The mapping from tracked objects to `objects` and `objects/points`.
+//! The mapping from tracked objects to `objects` and `objects/points`, and from a lidar's boxes to `detections_3d`.
 
 use nalgebra::UnitQuaternion;
 
 use super::layout::*;
 use super::mapping::{results, with_covariance};
-use crate::data::object::{Cuboid, Object};
+use crate::data::object::{Box3d, Cuboid, Object};
 use crate::settings::ClassId;
 
 const FIELDS: [(&str, u8); 9] = {
@@ -32,14 +32,44 @@ pub(super) fn pose(cuboid: &Cuboid) -> Pose {
     }
 }
 
+/// With the variances that its model gives, and zeros for the others.
+pub(super) fn measured_pose(Box3d { cuboid, yaw_variance, .. }: &Box3d) -> PoseWithCovariance {
+    let mut measured = with_covariance(pose(cuboid), cuboid.covariance);
+    (3..6)
+        .zip([0.0, 0.0, *yaw_variance])
+        .for_each(|(angle, variance)| measured.covariance[angle][angle] = variance);
+    measured
+}
+
+fn detection(
+    header: &Header,
+    cuboid: &Cuboid,
+    results: Vec<ObjectHypothesisWithPose>,
+    id: String,
+) -> Detection3D {
+    let bbox = BoundingBox3D { center: pose(cuboid), size: cuboid.size.into() };
+    Detection3D { header: header.clone(), results, bbox, id }
+}
+
 pub(crate) fn boxes(header: &Header, objects: &[Object], class_id: ClassId) -> Detection3DArray {
-    let map = |Object { id, cuboid, .. }: &Object| Detection3D {
-        header: header.clone(),
-        results: results(&cuboid.label, class_id, with_covariance(pose(cuboid), cuboid.covariance)),
-        bbox: BoundingBox3D { center: pose(cuboid), size: cuboid.size.into() },
-        id: id.to_string(),
+    let map = |Object { id, cuboid, .. }: &Object| {
+        let results = results(&cuboid.label, class_id, with_covariance(pose(cuboid), cuboid.covariance));
+        detection(header, cuboid, results, id.to_string())
     };
     Detection3DArray { header: header.clone(), detections: objects.iter().map(map).collect() }
+}
+
+/// What a lidar model found in one sweep.
+pub(crate) fn found(header: &Header, boxes: &[Box3d], class_id: ClassId) -> Detection3DArray {
+    let map = |one: &Box3d| {
+        detection(
+            header,
+            &one.cuboid,
+            results(&one.cuboid.label, class_id, measured_pose(one)),
+            String::new(),
+        )
+    };
+    Detection3DArray { header: header.clone(), detections: boxes.iter().map(map).collect() }
 }
 
 pub(crate) fn row(Object { id, cuboid, velocity, .. }: &Object) -> Row {

@@ -122,7 +122,7 @@ struct Player<'a> {
 
 fn play(args: &Args, arguments: &Arguments) -> Result<Outcome> {
     let (mut node, names) = create_node("camera_player", arguments)?;
-    let selection = Selection { topics: args.topics.clone(), every: args.every };
+    let selection = Selection { topics: args.topics.clone(), every: args.every, lidars: None };
     let mut media = Media::open(&args.inputs, &selection)?;
     let mut player = Player::new(args, &mut node, media.sequences())?;
     if !args.no_wait {

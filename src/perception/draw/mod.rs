@@ -1,5 +1,6 @@
 //! Draws objects on a picture, with labels that stay inside it and out of each other's way.
 
+mod above;
 mod shapes;
 mod text;
 
@@ -7,6 +8,7 @@ use image::{Rgb, RgbImage};
 
 use super::palette;
 use crate::{Detection, SourceBox};
+pub(crate) use above::from_above;
 pub(crate) use shapes::Shape;
 use text::Pen;
 
@@ -36,8 +38,12 @@ pub(crate) fn annotate(picture: &mut RgbImage, detections: &[Detection], ranges:
 
 /// Draws `marks`. Earlier ones get the better places for their labels, and lie on top.
 pub(crate) fn draw(picture: &mut RgbImage, marks: &[Mark]) {
+    draw_with(picture, marks, ((picture.width() + picture.height()) / 100).max(14));
+}
+
+/// The same, with labels of this height in pixels.
+fn draw_with(picture: &mut RgbImage, marks: &[Mark], line_height: u32) {
     let (width, height) = picture.dimensions();
-    let line_height = ((width + height) / 100).max(14);
     let (pen, stroke) = (Pen::new(line_height), line_height / 7);
     let mut labels: Vec<(Area, String, [u8; 3])> = Vec::new();
     for mark in marks.iter().filter(|mark| !mark.label.is_empty()) {

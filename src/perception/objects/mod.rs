@@ -17,7 +17,7 @@ use super::transforms::JUMP_NS;
 use crate::base::limits;
 use crate::data::object::Object;
 use crate::settings::ClassSizes;
-pub(crate) use sighting::Sighting;
+pub(crate) use sighting::{Side, Sighting};
 use sighting::{may_be_confused, shape_noise};
 use track::{Track, measurement};
 
@@ -77,7 +77,7 @@ impl Objects {
             let alike = sightings
                 .iter()
                 .enumerate()
-                .filter(|(_, one)| may_be_confused(&track.cuboid.label, &one.label));
+                .filter(|(_, one)| may_be_confused(&track.cuboid.label, one.label()));
             alike.filter_map(move |(column, sighting)| {
                 let cost = track.filter.cost(&measurement(&track.read(sighting, sizes), age))?;
                 Some((column, (PAIR_GAIN - cost).max(LEAST_GAIN)))
@@ -95,7 +95,7 @@ impl Objects {
         tracks.retain(|track| !track.seen.is_empty());
 
         for sighting in unpaired.into_iter().flatten() {
-            let cuboid = sighting.cuboid(&sighting.label.class, sizes);
+            let cuboid = sighting.cuboid(&sighting.label().class, sizes);
             // A detector may draw a second box on a part of an object.
             if tracks.iter().any(|track| track.seen.contains(&seen) && track.overlaps(&cuboid)) {
                 continue;

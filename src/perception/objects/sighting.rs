@@ -1,4 +1,4 @@
-//! From the near side of an object, which is all that one camera shows, to a box around the whole of it.
+//! A box around the whole of an object: from a lidar's model, or from the near side, which is all that one camera shows.
 
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI};
 
@@ -22,9 +22,45 @@ const LEAST_SIDE: f64 = 0.01;
 /// A detector that wavers between car and truck may draw both. Boxes that overlap by this much are one object.
 const TWIN_IOU: f32 = 0.7;
 
-/// What one camera saw of an object, in a frame whose z is up.
-pub(crate) struct Sighting {
-    pub label: Label,
+/// The standard deviation of the centre of a lidar's box beyond what its model states: in metres, and then as a share of
+/// its length.
+const LIDAR_NOISE: [f64; 2] = [0.1, 0.03];
+
+/// What one sensor saw of an object, in a frame whose z is up.
+pub(crate) enum Sighting {
+    Side(Side),
+    /// A lidar model gives the whole box.
+    Whole(Cuboid),
+}
+
+impl Sighting {
+    pub fn label(&self) -> &Label {
+        match self {
+            Self::Side(Side { label, .. }) | Self::Whole(Cuboid { label, .. }) => label,
+        }
+    }
+
+    /// The whole object, if it is of this `class`.
+    pub fn cuboid(&self, class: &str, sizes: &ClassSizes) -> Cuboid {
+        match self {
+            Self::Side(side) => side.cuboid(class, sizes),
+            Self::Whole(own) => {
+                let noise =
+                    Matrix3::from_diagonal_element((LIDAR_NOISE[0] + LIDAR_NOISE[1] * own.size[0]).powi(2));
+                Cuboid { covariance: own.covariance + noise, ..own.clone() }
+            }
+        }
+    }
+
+    /// Whether it shows the object's whole width.
+    pub(super) fn is_whole(&self) -> bool {
+        !matches!(self, Self::Side(Side { cut_off: [true, _], .. }))
+    }
+}
+
+/// What one camera saw of an object.
+pub(crate) struct Side {
+    label: Label,
     surface: Vector3<f64>,
     covariance: Matrix3<f64>,
     /// The unit vector from the camera to `surface`.
@@ -48,9 +84,9 @@ pub(super) fn shape_noise([length, width, height]: [f64; 3]) -> Vector3<f64> {
     Vector3::new(length.max(width), length.max(width), height) * SHAPE_NOISE
 }
 
-impl Sighting {
+impl Side {
     /// One for each object that has a position in `frame`, whose camera was at `camera`.
-    pub fn all<T>(frame: &Located<T>, camera: &Isometry3<f64>) -> Vec<Self> {
+    pub fn all<T>(frame: &Located<T>, camera: &Isometry3<f64>) -> Vec<Sighting> {
         let placed = frame.placed().unwrap_or_default();
         let has_better_twin = |found: &Detection| {
             placed.iter().any(|(other, _)| {
@@ -61,7 +97,9 @@ impl Sighting {
             })
         };
         let single = placed.iter().filter(|(found, _)| !has_better_twin(found));
-        single.map(|(found, position)| Self::new(found, position, frame.region, camera)).collect()
+        single
+            .map(|(found, position)| Sighting::Side(Self::new(found, position, frame.region, camera)))
+            .collect()
     }
 
     pub(super) fn new(found: &Detection, position: &Position, region: Crop, camera: &Isometry3<f64>) -> Self {
@@ -82,8 +120,8 @@ impl Sighting {
         }
     }
 
-    /// The whole object, if it is of this `class`. One whose class has no size is taken to be as deep as it is wide.
-    pub fn cuboid(&self, class: &str, sizes: &ClassSizes) -> Cuboid {
+    /// An object whose `class` has no size is taken to be as deep as it is wide.
+    fn cuboid(&self, class: &str, sizes: &ClassSizes) -> Cuboid {
         let [seen, seen_height] = self.extent;
         let size @ [length, width, height] = sizes.get(class).unwrap_or([seen, seen, seen_height]);
         let whole = match self.cut_off[0] {
@@ -118,10 +156,5 @@ impl Sighting {
         let miss = |a: f64, b: f64| (a * sin.abs() + b * cos.abs() - self.extent[0]).abs();
         let is_across = !self.cut_off[0] && miss(width, length) < miss(length, width);
         self.heading + if is_across { FRAC_PI_2 } else { 0.0 }
-    }
-
-    /// Whether the image shows its whole width.
-    pub(super) fn is_whole(&self) -> bool {
-        !self.cut_off[0]
     }
 }

@@ -14,7 +14,7 @@ fn sighting(class: &str, [x, y]: [f64; 2]) -> Sighting {
     let covariance = (Matrix3::identity() * 0.0025).into();
     let position = Position { centre: [-y, 0.0, x], width: 0.6, height: 1.7, covariance };
     let found = Detection::new(class.len() as u32, class, 0.9, [100.0, 100.0, 120.0, 160.0].into());
-    Sighting::new(&found, &position, crate::data::crop::Crop::whole([640, 480]), &camera)
+    Sighting::Side(Side::new(&found, &position, crate::data::crop::Crop::whole([640, 480]), &camera))
 }
 
 /// Someone who crosses at 1.5 m/s.

@@ -90,7 +90,7 @@ impl Track {
     }
 
     pub fn correct(&mut self, sighting: &Sighting, sizes: &ClassSizes, seen: (usize, i64), age: f64) {
-        let (found, label) = (self.read(sighting, sizes), &sighting.label);
+        let (found, label) = (self.read(sighting, sizes), sighting.label());
         self.filter.correct(&measurement(&found, age));
         self.sightings = self.sightings.saturating_add(1);
         self.evidence += label.score.powi(3);

@@ -3,7 +3,7 @@
 use super::network::Network;
 use super::options::GpuOptions;
 use super::runner::GpuRunner;
-use super::verdict;
+use super::{kernels, verdict};
 use crate::detector::backend::check;
 use crate::detector::backend::request::{BatchSizes, Refusal, Request, frame_by_frame};
 use crate::detector::backend::runner::Runner;
@@ -207,21 +207,20 @@ impl<'a> Chooser<'a> {
     }
 
     fn obtain(&self, graph: Graph, max_batch: usize, tail: Tail<'_>) -> Result<Choice, Refusal> {
-        let mut options = BuildOptions::new().precision(self.options.precision);
-        if let Some(limit) = self.options.workspace_mb {
-            options = options.workspace_mb(limit);
-        }
+        let mut options = BuildOptions::new();
         if max_batch > 1 {
             // A profile of its own keeps a lone frame as quick as in an engine for one.
             options = options.profile(self.profile(1, 1)).profile(self.profile(2, max_batch));
         }
         let arithmetic = arithmetic(&graph, self.options.precision);
-        let (onnx, device) = (Onnx { graph, flexible_types: true }, self.stream.as_ref().map(Stream::device));
-        // With builds forbidden, the only failure is that the cache lacks the engine that the settings name.
-        let refusal = if self.options.allow_build { Refusal::Engine } else { Refusal::Setting };
-        let cached =
-            self.options.cache().obtain(&self.tensorrt, &onnx, &options, device, self.request.progress);
-        let cached = cached.map_err(refusal)?;
+        let onnx = Onnx { graph, flexible_types: true };
+        let cached = self.options.obtain(
+            &self.tensorrt,
+            &onnx,
+            options,
+            self.stream.as_ref(),
+            self.request.progress,
+        )?;
         let runner = self.start(cached.engine.clone(), tail, &arithmetic);
         Ok((cached, runner.map_err(Refusal::Engine)?))
     }
@@ -245,8 +244,8 @@ impl<'a> Chooser<'a> {
         let description =
             format!("{}, {arithmetic}, {}{}", self.tensorrt.version(), stream.device().gpu().name, tail.note);
         with_heartbeat("compiling and warming the kernels", request.progress, |_| {
-            let module = super::kernels::compile(stream.device(), &self.options.cache())?;
-            let sizes = batch_sizes(request.max_batch, request.sizes);
+            let module = kernels::compile(kernels::CAMERA, stream.device(), &self.options.cache())?;
+            let sizes = batch_sizes(request.max_batch, request.workload.sizes);
             let network =
                 Network::new(&self.tensorrt, engine, stream, &request.model.preprocess, tail.layers, &sizes)?;
             GpuRunner::new(request, &module, stream, network, tail.head, description).map(Some)

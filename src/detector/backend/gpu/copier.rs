@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
+use crate::base::threads;
+
 /// The bytes in a line of the processor's cache.
 const LINE: usize = 64;
 
@@ -102,7 +104,7 @@ struct Shared {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        threads::lock(&self.queue)
     }
 
     /// Runs the next task, if there is one.
@@ -133,7 +135,7 @@ impl Shared {
     }
 }
 
-pub(super) struct Copier {
+pub(crate) struct Copier {
     shared: Arc<Shared>,
     helpers: Vec<JoinHandle<()>>,
 }
@@ -161,7 +163,7 @@ impl Copier {
     ///
     /// # Safety
     /// Each task's memory must be valid during the call, no two may write the same bytes, and `done` must not panic.
-    pub unsafe fn run(&mut self, tasks: &[Task], mut done: impl FnMut(&Task)) {
+    pub(super) unsafe fn run(&mut self, tasks: &[Task], mut done: impl FnMut(&Task)) {
         let shared = &*self.shared;
         let mut queue = shared.lock();
         tasks.clone_into(&mut queue.tasks);

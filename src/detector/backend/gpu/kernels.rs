@@ -17,18 +17,22 @@ use crate::gpu::tensorrt::EngineCache;
 use crate::model::head::{Head, Prior};
 use crate::model::preprocess::Preprocess;
 
-/// The detector's own kernels. In this order they make one translation unit.
-const KERNELS: &[(&str, &str)] =
+/// Source files that make one translation unit in their order, each with its path.
+pub(crate) type Unit = &'static [(&'static str, &'static str)];
+
+pub(super) const CAMERA: Unit =
     carried!["numbers.cuh", "job.cuh", "preprocess.cu", "decode.cu", "nms.cu", "oriented.cu", "extras.cu"];
 
+pub(crate) const NMS_THREADS: u32 = 1024;
+
 /// The translation unit, with each file's name for the compiler's messages.
-pub(super) fn source() -> String {
-    KERNELS.iter().map(|(path, text)| format!("#line 1 \"{path}\"\n{text}")).collect()
+pub(crate) fn source(unit: Unit) -> String {
+    unit.iter().map(|(path, text)| format!("#line 1 \"{path}\"\n{text}")).collect()
 }
 
 /// The kernels, compiled for `device`.
-pub(super) fn compile(device: &Device, cache: &EngineCache) -> Result<Arc<Module>> {
-    let source = source();
+pub(crate) fn compile(unit: Unit, device: &Device, cache: &EngineCache) -> Result<Arc<Module>> {
+    let source = source(unit);
     let gpu = device.gpu();
     let target = format!("({}, {}) {}", gpu.capability.0, gpu.capability.1, gpu.driver);
     let compile = || nvrtc::compile(&runtime::find(Library::Nvrtc)?, &source, gpu.capability);
@@ -162,7 +166,6 @@ impl Kernels {
     /// # Safety
     /// The mailbox must be for the same batch and head.
     pub unsafe fn postprocess(&self, mailbox: &Mailbox, frames: usize) -> Result<()> {
-        const NMS_THREADS: u32 = 1024;
         let (job, parts, frames) = (self.job.address(), self.parts.address(), frames as u32);
         let [boxes, part_count] = self.decode_threads;
         let arguments =

@@ -1,11 +1,12 @@
 //! The GPU back end: our own kernels around a TensorRT engine, as one CUDA graph.
 
-mod abi;
+pub(crate) mod abi;
 mod choose;
 mod copier;
 mod extras;
+mod graphs;
 mod jpeg;
-mod kernels;
+pub(crate) mod kernels;
 mod mailbox;
 #[cfg(test)]
 mod needs_gpu;
@@ -15,17 +16,21 @@ mod probe;
 mod rooms;
 mod rows;
 mod runner;
+pub(crate) mod staging;
 mod upload;
 mod verdict;
 
-use super::request::{BatchSizes, Refusal, Request};
+use super::request::{Refusal, Request, Workload};
 use super::runner::Runner;
-use crate::gpu::tensorrt::{Cached, Listener, TensorRt};
+use crate::gpu::tensorrt::{Cached, Listener};
 use crate::{Error, Model, Result, Settings};
 use choose::Chooser;
+pub(crate) use copier::Copier;
+pub(crate) use graphs::{capture_or_warn, time_step};
 pub(crate) use jpeg::JpegDecoder;
 pub(crate) use options::GpuOptions;
 pub(crate) use probe::EngineProbe;
+pub(crate) use verdict::not_checked;
 
 pub(super) fn open(
     request: &Request<'_>,
@@ -33,7 +38,15 @@ pub(super) fn open(
     fallbacks: &mut Vec<String>,
 ) -> Result<(Box<dyn Runner>, JpegDecoder), Refusal> {
     let stream = options.stream()?;
-    let (_, runner) = Chooser::new(request, options, Some(stream.clone()))?.choose(fallbacks)?;
+    let chooser = Chooser::new(request, options, Some(stream.clone()))?;
+    let jpeg = JpegDecoder::new(stream.device(), options);
+    let (_, runner) = std::thread::scope(|scope| {
+        if request.workload.has_jpegs {
+            // Without this thread, the first JPEG starts the decoder.
+            _ = std::thread::Builder::new().spawn_scoped(scope, || jpeg.start());
+        }
+        chooser.choose(fallbacks)
+    })?;
     let runner =
         runner.ok_or_else(|| Refusal::Backend(Error::Invalid("the engine was not loaded".into())))?;
     // Building and compiling free gigabytes, which glibc would keep.
@@ -42,22 +55,16 @@ pub(super) fn open(
     unsafe {
         libc::malloc_trim(0);
     }
-    Ok((Box::new(runner), JpegDecoder::new(stream.device(), options.device)))
+    Ok((Box::new(runner), jpeg))
 }
 
 /// Puts the engine that a detector with these settings will want into the cache. With a GPU it is also run,
 /// which checks it and caches its kernels.
 pub(crate) fn build(model: &Model, settings: &Settings, progress: Listener<'_>) -> Result<Cached> {
     let (multi_label, max_batch) = (settings.multi_label, settings.engine_batch());
-    let request = Request { model, multi_label, max_batch, sizes: BatchSizes::Any, progress };
+    let request = Request { model, multi_label, max_batch, workload: Workload::default(), progress };
     let options = GpuOptions::from(settings);
-    let stream = match options.stream() {
-        Err(Refusal::Backend(Error::Missing { what, .. })) if TensorRt::load()?.is_rtx() => {
-            tracing::info!("{what}, so the engine is built for every GPU from Ampere on");
-            None
-        }
-        stream => Some(stream.map_err(Refusal::into_error)?),
-    };
+    let stream = options.stream_for_building().map_err(Refusal::into_error)?;
     let mut fallbacks = Vec::new();
     let chosen = Chooser::new(&request, &options, stream).and_then(|chooser| chooser.choose(&mut fallbacks));
     let (cached, _) = chosen.map_err(Refusal::into_error)?;

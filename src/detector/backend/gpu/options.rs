@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::detector::backend::request::Refusal;
 use crate::gpu::cuda::{Device, gpus};
-use crate::gpu::tensorrt::{EngineCache, Precision, Stream, TensorRt};
+use crate::gpu::tensorrt::{BuildOptions, Cached, EngineCache, Listener, Onnx, Precision, Stream, TensorRt};
 use crate::settings::PluginPlacement;
 use crate::{Error, Settings};
 
@@ -41,15 +41,44 @@ impl GpuOptions {
     }
 
     /// A new stream on the device. Where there are GPUs, an index beyond them is a wrong setting.
-    pub(super) fn stream(&self) -> Result<Stream, Refusal> {
+    pub fn stream(&self) -> Result<Stream, Refusal> {
         let exists = self.device < gpus().map_err(Refusal::Backend)?.len();
         let refusal = if exists { Refusal::Backend } else { Refusal::Setting };
         Device::open(self.device).and_then(|device| Stream::on(&device)).map_err(refusal)
     }
 
+    /// `None` where there is no GPU, and this TensorRT builds without one.
+    pub fn stream_for_building(&self) -> Result<Option<Stream>, Refusal> {
+        match self.stream() {
+            Err(Refusal::Backend(Error::Missing { what, .. }))
+                if TensorRt::load().map_err(Refusal::Backend)?.is_rtx() =>
+            {
+                tracing::info!("{what}, so the engine is built for every GPU from Ampere on");
+                Ok(None)
+            }
+            stream => stream.map(Some),
+        }
+    }
+
+    /// The engine from the cache, built first if need be. `build` has its profiles.
+    pub fn obtain(
+        &self,
+        tensorrt: &TensorRt,
+        onnx: &Onnx,
+        build: BuildOptions,
+        stream: Option<&Stream>,
+        progress: Listener<'_>,
+    ) -> Result<Cached, Refusal> {
+        let build =
+            self.workspace_mb.into_iter().fold(build.precision(self.precision), BuildOptions::workspace_mb);
+        // With builds forbidden, the only failure is that the cache lacks the engine that the settings name.
+        let refusal = if self.allow_build { Refusal::Engine } else { Refusal::Setting };
+        self.cache().obtain(tensorrt, onnx, &build, stream.map(Stream::device), progress).map_err(refusal)
+    }
+
     /// TensorRT with every plugin that an engine may need. The user's are loaded first, so that one of theirs
     /// replaces one of ours that has the same name.
-    pub(super) fn load_tensorrt(&self) -> Result<TensorRt, Refusal> {
+    pub fn load_tensorrt(&self) -> Result<TensorRt, Refusal> {
         let tensorrt = TensorRt::load().map_err(Refusal::Backend)?;
         for path in &self.plugin_libraries {
             let loaded = tensorrt.load_plugin_library(path);

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::graphs::{capture_or_warn, time_step};
 use super::kernels::Kernels;
 use super::mailbox::Mailbox;
 use super::network::Network;
-use super::upload::{Pixels, Uploader};
+use super::staging::Staging;
+use super::upload::Uploader;
 use crate::detector::backend::request::Request;
 use crate::detector::backend::runner::{
     BatchItem, IN_FLIGHT, Lifetime, RawOutputs, Runner, Stages, median_time,
 };
 use crate::detector::reference::Kept;
-use crate::gpu::cuda::{Event, Graph, Module, Stream};
+use crate::gpu::cuda::{Event, Graph, Module, Priority, Stream};
 use crate::model::head::Head;
 use crate::{Error, Frame, Result, Rules};
 
@@ -26,7 +28,7 @@ struct Slot {
     /// The one that its batch runs.
     pass: usize,
     mailbox: Mailbox,
-    pixels: Pixels,
+    pixels: Staging,
     uploaded: Event,
     done: Event,
 }
@@ -54,6 +56,7 @@ pub(super) struct GpuRunner {
     side_stream: Stream,
     head_outputs: Vec<String>,
     max_batch: usize,
+    priority: Priority,
     description: String,
 }
 
@@ -73,7 +76,7 @@ impl GpuRunner {
                 graphs: Vec::new(),
                 pass: 0,
                 mailbox: Mailbox::new(device, batch.frames, head)?,
-                pixels: Pixels::new(stream, batch.frames * FRAME_BYTES)?,
+                pixels: Staging::new(stream, batch.frames * FRAME_BYTES)?,
                 uploaded: Event::new(device)?,
                 done: Event::new(device)?,
             })
@@ -85,6 +88,7 @@ impl GpuRunner {
             // SAFETY: the network's tensors never change, and it shaped the input by this recipe.
             kernels: unsafe { Kernels::new(module, stream, recipe, head, request.labelling(), batch) }?,
             max_batch: batch.frames.min(request.max_batch),
+            priority: request.workload.priority,
             network,
             uploader: Uploader::new(recipe, device.gpu().integrated),
             stream: stream.clone(),
@@ -103,15 +107,9 @@ impl GpuRunner {
         self.stream.synchronize()?;
         self.network.engine().save_kernels();
         for slot in 0..IN_FLIGHT {
-            match (0..passes).map(|pass| self.capture(&STEPS, pass, slot)).collect() {
-                Ok(graphs) => self.slots[slot].graphs = graphs,
-                Err(error) => {
-                    tracing::warn!(
-                        "the engine cannot be captured in a CUDA graph, so it is enqueued plainly: {error}"
-                    );
-                    break;
-                }
-            }
+            let capture = |pass| self.stream.clone().capture(|| self.enqueue(&STEPS, pass, slot));
+            let Some(graphs) = capture_or_warn(|| (0..passes).map(capture).collect()) else { break };
+            self.slots[slot].graphs = graphs;
             (0..passes).try_for_each(|pass| self.launch(pass, slot))?;
         }
         self.stream.synchronize()
@@ -127,10 +125,6 @@ impl GpuRunner {
             // SAFETY: the mailbox was made for the batch and the head of these kernels.
             Step::Postprocess => unsafe { self.kernels.postprocess(mailbox, frames) },
         })
-    }
-
-    fn capture(&mut self, steps: &[Step], pass: usize, slot: usize) -> Result<Graph> {
-        self.stream.clone().capture(|| self.enqueue(steps, pass, slot))
     }
 
     fn launch(&mut self, pass: usize, slot: usize) -> Result<()> {
@@ -165,7 +159,7 @@ impl GpuRunner {
         self.launch(pass, index)?;
         self.slots[index].done.record(&self.stream)?;
         if must_wait {
-            self.slots[index].uploaded.wait()?;
+            self.slots[index].uploaded.wait(self.priority)?;
         }
         self.in_flight += 1;
         Ok(())
@@ -200,14 +194,14 @@ impl Runner for GpuRunner {
         self.stream.device().bind()?;
         let slot = &self.slots[index];
         match slot.mailbox.ends_with_the_counts() {
-            true => slot.done.wait_unless(|| Ok(slot.mailbox.is_answered()))?,
-            false => slot.done.wait()?,
+            true => slot.done.wait_unless(self.priority, || Ok(slot.mailbox.is_answered()))?,
+            false => slot.done.wait(self.priority)?,
         }
         // The next batch may have overwritten the prototypes, but the slot's pixels are still there.
         while self.slots[index].mailbox.grow_for_masks()? {
             self.launch(self.slots[index].pass, index)?;
             self.slots[index].done.record(&self.stream)?;
-            self.slots[index].done.wait()?;
+            self.slots[index].done.wait(self.priority)?;
         }
         let mut results = self.slots[index].mailbox.kept().enumerate();
         results.try_for_each(|(frame, kept)| kept.map(|kept| each(frame, kept)))
@@ -226,9 +220,7 @@ impl Runner for GpuRunner {
         Ok(outputs)
     }
 
-    /// Each step runs many times in a graph of its own, so that the cost of a launch does not count.
     fn stages(&mut self, frame: &Frame<'_>, item: &BatchItem) -> Result<Stages> {
-        const REPEATS: u32 = 10;
         let (slot, frames, items) = (self.oldest, std::slice::from_ref(frame), std::slice::from_ref(item));
         self.submit(frames, items, Lifetime::UntilCollected)?;
         self.collect(&mut |_, _| ())?;
@@ -245,18 +237,7 @@ impl Runner for GpuRunner {
         })?;
         let mut stages = vec![("upload", upload)];
         for (name, step) in ["preprocess", "network", "plugins", "decode and NMS"].into_iter().zip(STEPS) {
-            let steps = [step; REPEATS as usize];
-            let graph = self.capture(&steps, 0, slot).ok();
-            let time = median_time(|| {
-                let start = Instant::now();
-                match &graph {
-                    // SAFETY: the graph uses only our own memory, and `frame`.
-                    Some(graph) => unsafe { graph.launch(&self.stream) }?,
-                    None => self.enqueue(&steps, 0, slot)?,
-                }
-                self.stream.synchronize().map(|()| start.elapsed() / REPEATS)
-            })?;
-            stages.push((name, time));
+            stages.push((name, time_step(&self.stream.clone(), || self.enqueue(&[step], 0, slot))?));
         }
         Ok(stages)
     }

@@ -5,30 +5,13 @@ use std::ops::Range;
 use super::abi;
 use super::copier::{Copier, Task, pitch};
 use super::rows::{RowList, SpacedRows, evenly_spaced};
+use super::staging::{ALIGNMENT, Staging, TASK_BYTES};
 use crate::data::frame::Memory;
 use crate::detector::backend::runner::{BatchItem, Lifetime};
 use crate::detector::reference::Placement;
-use crate::gpu::cuda::{self, Buffer, PinnedBuffer, Stream};
+use crate::gpu::cuda::{self, Stream};
 use crate::model::preprocess::Preprocess;
 use crate::{Frame, Result};
-
-/// The bytes in one task: few enough to share evenly among threads.
-const TASK_BYTES: usize = 64 << 10;
-/// The bytes that are worth an upload of their own.
-const UPLOAD_BYTES: usize = 256 << 10;
-const ALIGNMENT: usize = 256;
-
-/// The memory that holds one batch's pixels. It grows to the largest batch, and then stays.
-pub(super) struct Pixels {
-    staged: PinnedBuffer,
-    on_device: Buffer,
-}
-
-impl Pixels {
-    pub fn new(stream: &Stream, bytes: usize) -> Result<Self> {
-        Ok(Self { staged: PinnedBuffer::on(stream.device(), bytes)?, on_device: Buffer::new(stream, bytes)? })
-    }
-}
 
 /// How one frame gets to the GPU.
 enum Route {
@@ -57,7 +40,6 @@ pub(super) struct Uploader {
     placements: Vec<Placement>,
     transfers: Vec<Transfer>,
     rows: RowList,
-    tasks: Vec<Task>,
     frames: Vec<abi::Frame>,
 }
 
@@ -66,7 +48,7 @@ unsafe impl Send for Uploader {}
 
 impl Uploader {
     pub fn new(recipe: &Preprocess, shared_memory: bool) -> Self {
-        let (placements, transfers, rows, tasks, frames) = Default::default();
+        let (placements, transfers, rows, frames) = Default::default();
         Self {
             recipe: recipe.clone(),
             shared_memory,
@@ -74,7 +56,6 @@ impl Uploader {
             placements,
             transfers,
             rows,
-            tasks,
             frames,
         }
     }
@@ -86,7 +67,7 @@ impl Uploader {
         frames: &[Frame<'_>],
         items: &[BatchItem],
         lifetime: Lifetime,
-        pixels: &mut Pixels,
+        pixels: &mut Staging,
         stream: &Stream,
     ) -> Result<(&[abi::Frame], bool)> {
         self.rows.listed.clear();
@@ -99,15 +80,12 @@ impl Uploader {
             self.transfers.push(transfer);
         }
         let bytes: usize = self.transfers.iter().map(|transfer| transfer.bytes).sum();
-        if bytes > pixels.staged.len() {
-            *pixels = Pixels::new(stream, bytes + bytes / 2)?;
-        }
+        pixels.begin(bytes, stream)?;
 
         // Staged frames fill the memory from its start with no gaps, and fetched ones from its end.
         let (mut low, mut high) = (0, bytes);
         let (host, device) = (pixels.staged.as_mut_ptr(), pixels.on_device.address());
-        let staged_at = if self.shared_memory { pixels.staged.address() } else { device };
-        self.tasks.clear();
+        let staged_at = pixels.address(self.shared_memory);
         self.frames.clear();
         for Transfer { items: own, route, bytes } in &self.transfers {
             let frame = &frames[items[own.start].frame];
@@ -128,7 +106,7 @@ impl Uploader {
                             *from,
                             rows.clone().map(|rows| &self.rows.listed[rows]),
                             host.add(low),
-                            &mut self.tasks,
+                            &mut pixels.tasks,
                         )
                     };
                     low += bytes;
@@ -139,23 +117,9 @@ impl Uploader {
                 .extend(self.placements[own.clone()].iter().map(|placement| described.placed(placement)));
         }
 
-        let (mut sent, mut outcome, shared_memory) = (0, Ok(()), self.shared_memory);
-        let very_end = self.tasks.last().map(Task::end);
-        // SAFETY: the tasks read `frames` and `self.rows`, and write separate parts of `pixels`, which is
-        // not freed before the device has finished.
-        unsafe {
-            self.copier.run(&self.tasks, |last| {
-                let end = last.end() - host as usize;
-                if (end - sent >= UPLOAD_BYTES || Some(last.end()) == very_end)
-                    && outcome.is_ok()
-                    && !shared_memory
-                {
-                    outcome = stream.copy(device + sent as u64, host.add(sent) as u64, end - sent);
-                    sent = end;
-                }
-            });
-        }
-        outcome.map(|()| (&self.frames[..], high < bytes))
+        // SAFETY: the tasks read `frames` and `self.rows`, and write separate parts of `pixels`.
+        unsafe { pixels.send(&mut self.copier, self.shared_memory, stream) }?;
+        Ok((&self.frames, high < bytes))
     }
 
     fn plan(&mut self, frame: &Frame<'_>, items: Range<usize>, lifetime: Lifetime) -> Transfer {

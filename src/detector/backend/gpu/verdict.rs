@@ -62,7 +62,7 @@ pub(super) fn require_agreement(
     Err(Refusal::Backend(Error::TensorRt { action: "run this model correctly", message }))
 }
 
-pub(super) fn not_checked(reason: &dyn std::fmt::Display) {
+pub(crate) fn not_checked(reason: &dyn std::fmt::Display) {
     tracing::info!("the engine is not checked against ONNX Runtime: {reason}");
 }
 

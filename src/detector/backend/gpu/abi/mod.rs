@@ -1,7 +1,7 @@
 //! The structs that the kernels read. Each mirrors the one of the same name under `kernels/`.
 
 #[cfg(test)]
-mod needs_tensorrt;
+pub(crate) mod needs_tensorrt;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Job {
+pub(crate) struct Job {
     pub frames: u32,
     pub max_detections: u32,
     pub class_agnostic: u32,
@@ -121,7 +121,7 @@ impl Recipe {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Candidates {
+pub(crate) struct Candidates {
     pub keys: u64,
     pub counts: u64,
     pub boxes: u64,
@@ -131,7 +131,7 @@ pub(super) struct Candidates {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Suppression {
+pub(crate) struct Suppression {
     pub kept: u64,
     pub results: u64,
     pub result_counts: u64,

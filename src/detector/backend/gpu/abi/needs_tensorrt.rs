@@ -25,7 +25,9 @@ macro_rules! layout {
     }};
 }
 
-fn assertions(name: &str, size: usize, fields: &[(&str, usize, usize)]) -> String {
+pub(crate) use layout;
+
+pub(crate) fn assertions(name: &str, size: usize, fields: &[(&str, usize, usize)]) -> String {
     let fields = fields.iter().map(|(field, offset, size)| {
         // NVRTC has no `offsetof`, and this is how NVIDIA's compiler spells it.
         let own_offset = format!("__INTADDR__(&(({name}*)0)->{field})");
@@ -35,8 +37,8 @@ fn assertions(name: &str, size: usize, fields: &[(&str, usize, usize)]) -> Strin
     fields.chain([format!("static_assert(sizeof({name}) == {size}, \"{name} differs\");\n")]).collect()
 }
 
-fn compile_with(assertions: &str) -> Result<Vec<u8>> {
-    nvrtc::compile(&runtime::find(Library::Nvrtc)?, &(kernels::source() + assertions), (8, 7))
+pub(crate) fn compile_with(unit: kernels::Unit, assertions: &str) -> Result<Vec<u8>> {
+    nvrtc::compile(&runtime::find(Library::Nvrtc)?, &(kernels::source(unit) + assertions), (8, 7))
 }
 
 #[test]
@@ -76,14 +78,26 @@ fn every_struct_has_the_layout_of_its_twin_in_the_kernels() {
             softmax_fields, label_shift, bins, objectness_power
         }),
     ];
-    compile_with(&all.concat()).unwrap_or_else(|error| panic!("{error}"));
+    compile_with(kernels::CAMERA, &all.concat()).unwrap_or_else(|error| panic!("{error}"));
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn structs_of_the_jpeg_check_have_the_layout_of_their_twins() {
+    use crate::detector::backend::gpu::jpeg::check::{Code, Piece, Scan, UNIT};
+    let all = [
+        layout!(Code { limits, offsets, quick, symbols }),
+        layout!(Piece { start, end, run_end, run_blocks, entered, left, blocks, has_fault }),
+        layout!(Scan { is_whole, pieces_offset, piece_count, unit_blocks, components, codes }),
+    ];
+    compile_with(UNIT, &all.concat()).unwrap_or_else(|error| panic!("{error}"));
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn fields_in_another_order_do_not_compile() {
     let swapped = assertions("ClassRule", 8, &[("merged", 0, 4), ("threshold", 4, 4)]);
-    let error = compile_with(&swapped).unwrap_err().to_string();
+    let error = compile_with(kernels::CAMERA, &swapped).unwrap_err().to_string();
     let failed = |name| error.contains(&format!("failed with \"{name} differs\""));
     assert!(failed("ClassRule::merged") && failed("ClassRule::threshold") && !failed("ClassRule"), "{error}");
 }

@@ -12,7 +12,8 @@ use crate::data::frame::testing::Seeded;
 use crate::detector::backend::gpu::abi::Batch;
 use crate::detector::backend::gpu::kernels::{self, Kernels};
 use crate::detector::backend::gpu::mailbox::Mailbox;
-use crate::detector::backend::gpu::upload::{Pixels, Uploader};
+use crate::detector::backend::gpu::staging::Staging;
+use crate::detector::backend::gpu::upload::Uploader;
 use crate::detector::backend::runner::{BatchItem, Lifetime};
 use crate::detector::reference::testing::{cropped, recipe, rules, seeded_crop};
 use crate::detector::reference::{Kept, Labelling, Placement, Results};
@@ -36,7 +37,7 @@ const MASK_TOLERANCE: f64 = 1e-4;
 struct Harness {
     kernels: Kernels,
     mailbox: Mailbox,
-    pixels: Pixels,
+    pixels: Staging,
     tensors: Vec<(String, Tensor)>,
     stream: Stream,
 }
@@ -59,14 +60,14 @@ impl Harness {
             tensor.write_bytes(&data_type.narrow(values)).unwrap();
             tensors.push((name.to_string(), tensor));
         }
-        let module = kernels::compile(stream.device(), &EngineCache::default()).unwrap();
+        let module = kernels::compile(kernels::CAMERA, stream.device(), &EngineCache::default()).unwrap();
         let batch = Batch { tensors: &tensors, frames: FRAMES };
         // SAFETY: the harness keeps the tensors.
         let kernels = unsafe { Kernels::new(&module, &stream, recipe, head, labelling, batch) }.unwrap();
         Self {
             kernels,
             mailbox: Mailbox::new(stream.device(), FRAMES, head).unwrap(),
-            pixels: Pixels::new(&stream, 0).unwrap(),
+            pixels: Staging::new(&stream, 0).unwrap(),
             tensors,
             stream,
         }
@@ -79,7 +80,7 @@ impl Harness {
         items: &[BatchItem],
         lifetime: Lifetime,
     ) -> Vec<f32> {
-        self.pixels = Pixels::new(&self.stream, 0).unwrap();
+        self.pixels = Staging::new(&self.stream, 0).unwrap();
         self.mailbox
             .post(uploader.upload(frames, items, lifetime, &mut self.pixels, &self.stream).unwrap().0, items)
             .unwrap();

@@ -1,5 +1,7 @@
 //! Writes and reads JPEGs. One that has lost data is refused, where most decoders make up the rest in silence.
 
+pub(crate) mod baseline;
+
 use std::io::Cursor;
 
 use image::codecs::jpeg::JpegEncoder;
@@ -30,6 +32,11 @@ pub(super) fn has_its_end(bytes: &[u8]) -> bool {
         }
     }
     false
+}
+
+/// Whether `bytes` are a JPEG whose EXIF data asks for no turn.
+pub(crate) fn is_upright(bytes: &[u8]) -> bool {
+    matches!(StrictDecoder::new(bytes).and_then(|mut jpeg| jpeg.orientation()), Ok(Orientation::NoTransforms))
 }
 
 /// It is lenient with the headers, which many cameras write carelessly, and strict with the pixels.

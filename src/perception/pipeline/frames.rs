@@ -1,33 +1,30 @@
 //! Detects and tracks in batches of frames, and publishes their `detections`.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use super::keypoints::Poses;
-use super::locate::Method;
-use super::positions::Boxes;
-use super::rig::Rig;
-use super::sink::{Description, Detected, Input, Output, Rejected, Sink};
-use super::track::{TrackIds, Tracker};
 use crate::base::choice::hint;
 use crate::data::crop::Crop;
 use crate::detector::CameraId;
 use crate::detector::backend::IN_FLIGHT;
 use crate::io::messages;
+use crate::io::picture::Picture;
+use crate::perception::keypoints::Poses;
+use crate::perception::locate::Method;
+use crate::perception::positions::{Boxes, ToLocate};
+use crate::perception::rig::Rig;
+use crate::perception::sink::{Detected, Input, Output, Reading, Rejected, Sink};
+use crate::perception::track::{TrackIds, Tracker};
 use crate::settings::ClassId;
-use crate::{Detection, Detector, Result, Rules, Settings, Task};
+use crate::{Detection, Detector, Error, Result, Rules, Settings, Task};
 
-/// The caller chooses the frames of each batch, and when to [`submit`](Self::submit) and
-/// [`collect`](Self::collect). `T` is the tag of an [`Input`].
-pub(crate) struct Pipeline<T> {
+pub(super) struct Frames<T> {
     /// It is dropped before `in_flight`, since it may still be reading those frames.
-    detector: Detector,
+    pub detector: Detector,
     in_flight: VecDeque<Batch<T>>,
     sensors: Vec<SensorState>,
     class_id: ClassId,
-    description: Description,
     /// No other pipeline has it.
     serial: u64,
 }
@@ -46,16 +43,14 @@ struct Batch<T> {
 }
 
 struct Submitted<T> {
-    input: Input<T>,
+    input: Input<T, Picture>,
     /// The part of it that is looked at.
     region: Crop,
     rules: Arc<Rules>,
 }
 
-impl<T: Clone> Pipeline<T> {
-    /// `settings` are those that `detector` was opened with. Pipelines that share `ids` never give the same track id.
-    pub fn new(detector: Detector, rig: &Rig, settings: &Settings, ids: &TrackIds) -> Self {
-        static PIPELINES: AtomicU64 = AtomicU64::new(0);
+impl<T: Clone> Frames<T> {
+    pub fn new(detector: Detector, rig: &Rig, settings: &Settings, ids: &TrackIds, serial: u64) -> Self {
         let sensors = rig.sensors.iter().map(|sensor| SensorState {
             camera: detector.camera(&sensor.name),
             tracker: settings.tracking.then(|| Tracker::new(ids)),
@@ -67,40 +62,19 @@ impl<T: Clone> Pipeline<T> {
             in_flight: VecDeque::with_capacity(IN_FLIGHT),
             sensors: sensors.collect(),
             class_id: settings.class_id,
-            description: Description {
-                method: format!("trt_detector: {} on {}", settings.model.display(), detector.backend()),
-                labels: labels(&detector, settings),
-            },
-            serial: PIPELINES.fetch_add(1, Ordering::Relaxed),
+            serial,
             detector,
         }
-    }
-
-    pub fn detector(&self) -> &Detector {
-        &self.detector
-    }
-
-    pub fn description(&self) -> &Description {
-        &self.description
-    }
-
-    /// Takes the live settings for the batches that are submitted from now on.
-    pub fn configure(&mut self, settings: &Settings) -> Result<()> {
-        self.detector.configure(settings)?;
-        self.description.labels = labels(&self.detector, settings);
-        Ok(())
     }
 
     pub fn is_idle(&self) -> bool {
         self.in_flight.is_empty()
     }
 
-    /// Whether to collect before submitting more: there is no room, or a result is waiting to go out.
     pub fn must_collect(&self) -> bool {
         self.in_flight.len() == IN_FLIGHT || self.detector.is_done()
     }
 
-    /// Starts 1 to `max_batch` frames, and hands back those that cannot run. After an error, the pipeline cannot go on.
     pub fn submit(&mut self, frames: Vec<Input<T>>, sink: &impl Sink) -> Result<Vec<Rejected<T>>> {
         let started = Instant::now();
         let wants_masks = |&Input { sensor, .. }: &Input<T>| {
@@ -114,28 +88,32 @@ impl<T: Clone> Pipeline<T> {
         let (mut accepted, mut rejected) = (Vec::with_capacity(frames.len()), Vec::new());
         for input in frames {
             let camera = self.sensors[input.sensor].camera;
-            match input.picture.frame().and_then(|frame| self.detector.region(&frame, camera)) {
-                Ok(region) => {
-                    accepted.push(Submitted { input, region, rules: self.detector.rules_of(camera) })
-                }
+            let (input, Reading::Picture(picture)) = input.split() else {
+                return Err(Error::Usage("a camera's model takes no point clouds".into()));
+            };
+            match picture.frame().and_then(|frame| self.detector.region(&frame, camera)) {
+                Ok(region) => accepted.push(Submitted {
+                    input: input.with(picture),
+                    region,
+                    rules: self.detector.rules_of(camera),
+                }),
                 Err(reason) => rejected.push(Rejected { input, reason }),
             }
         }
         if !accepted.is_empty() {
-            let pixels = accepted.iter().map(|one| one.input.picture.frame()).collect::<Result<Vec<_>>>()?;
-            self.detector.submit_from(&pixels, |index| self.sensors[accepted[index].input.sensor].camera)?;
+            let pixels = accepted.iter().map(|one| one.input.reading.frame()).collect::<Result<Vec<_>>>()?;
+            let camera = |index: usize| self.sensors[accepted[index].input.sensor].camera;
+            // SAFETY: `in_flight` keeps the pictures until they are collected, and is dropped after the detector.
+            unsafe { self.detector.submit_from(&pixels, camera) }?;
             self.in_flight.push_back(Batch { frames: accepted, task, submitting: started.elapsed() });
         }
         Ok(rejected)
     }
 
-    /// Waits for the oldest batch, gives `sink` its results, and returns its number of frames.
-    ///
-    /// `locate` must bring a frame's boxes to [`Positions`](super::positions::Positions), at once or through a queue.
     pub fn collect<S: Sink<Tag = T>>(
         &mut self,
         sink: &mut S,
-        mut locate: impl FnMut(&mut S, Boxes<T>) -> Result<()>,
+        mut locate: impl FnMut(&mut S, ToLocate<T>) -> Result<()>,
     ) -> Result<usize> {
         if self.is_idle() {
             return Ok(0);
@@ -172,7 +150,19 @@ impl<T: Clone> Pipeline<T> {
             if let Some(ranges) = sender {
                 let (sensor, header, tag) = (input.sensor, input.header.clone(), input.tag.clone());
                 let (detections, pipeline) = (detections.clone(), self.serial);
-                locate(sink, Boxes { sensor, header, region, detections, task, pipeline, tag, ranges })?;
+                locate(
+                    sink,
+                    ToLocate::Boxes(Boxes {
+                        sensor,
+                        header,
+                        region,
+                        detections,
+                        task,
+                        pipeline,
+                        tag,
+                        ranges,
+                    }),
+                )?;
             }
             sink.detected(Detected {
                 input,
@@ -197,25 +187,21 @@ fn warn_of_unknown_sizes(rig: &Rig, rules: &Rules) {
     }
 }
 
-fn labels(detector: &Detector, settings: &Settings) -> messages::LabelInfo {
-    messages::label_info(&Default::default(), detector.rules().labels(), settings.score_threshold as f32)
-}
-
 #[cfg(test)]
 mod needs_onnxruntime {
-    use super::super::testing::{Collector, input, rig, settings};
     use super::*;
     use crate::Model;
+    use crate::perception::testing::{Collector, input, rig, settings};
 
     #[test]
     #[ignore = "needs ONNX Runtime"]
     fn batch_in_flight_keeps_the_thresholds_that_it_was_submitted_with() -> Result<()> {
         let (mut settings, mut sink) = (settings(), Collector::default());
         let detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
-        let mut pipeline = Pipeline::new(detector, &rig(), &settings, &TrackIds::default());
+        let mut pipeline = Frames::new(detector, &rig(), &settings, &TrackIds::default(), 0);
         assert!(pipeline.submit(vec![input(0, ())], &sink)?.is_empty());
         settings.score_threshold = 0.8;
-        pipeline.configure(&settings)?;
+        pipeline.detector.configure(&settings)?;
         assert_eq!(pipeline.collect(&mut sink, |_, _| Ok(()))?, 1);
         // The picture holds boxes that score 0.9 and 0.7.
         assert_eq!(sink.track_ids(), [[1, 2]]);
@@ -227,10 +213,9 @@ mod needs_onnxruntime {
 mod needs_testdata {
     use std::path::PathBuf;
 
-    use super::super::names::Names;
-    use super::super::testing::{input, settings};
     use super::*;
-    use crate::io::picture::Picture;
+    use crate::perception::names::Names;
+    use crate::perception::testing::{input, settings};
     use crate::settings::Locate;
     use crate::{Image, Model};
 
@@ -263,10 +248,10 @@ mod needs_testdata {
             let settings = Settings { model: model.clone(), locate, ..settings() };
             let detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
             let rig = Rig::of_node(&settings, &Names::new("detector", "", Vec::new()))?;
-            let mut pipeline = Pipeline::new(detector, &rig, &settings, &TrackIds::default());
+            let mut pipeline = Frames::new(detector, &rig, &settings, &TrackIds::default(), 0);
             for wants_masks in [false, true, false] {
                 let mut sink = Viewer { wants_masks, has_masks: Vec::new() };
-                let frame = Input { picture: Picture::Pixels(Image::open(photo)?), ..input(0, ()) };
+                let frame = input(0, ()).with(Reading::Picture(Picture::Pixels(Image::open(photo)?)));
                 assert!(pipeline.submit(vec![frame], &sink)?.is_empty());
                 pipeline.collect(&mut sink, |_, _| Ok(()))?;
                 let expected = vec![wants_masks || positions_use_masks; sink.has_masks.len().max(1)];
