@@ -35,30 +35,45 @@ def capture(work: Callable[[], Any]) -> tuple[Any, Any]:
     return graph, outputs
 
 
-class Engine:
-    """An ONNX file of fixed shapes, built and bound to tensors."""
+def built(trt: Any, logger: Any, onnx: Path) -> Any:
+    builder = trt.Builder(logger)
+    typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
+    network = builder.create_network(0 if typed is None else 1 << int(typed))
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse(onnx.read_bytes()):
+        raise SystemExit(f"{onnx}: {parser.get_error(0)}")
+    return builder.build_serialized_network(network, builder.create_builder_config())
 
-    def __init__(self, trt: Any, onnx: Path) -> None:
-        self.logger = trt.Logger(trt.Logger.ERROR)
-        builder = trt.Builder(self.logger)
-        typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
-        network = builder.create_network(0 if typed is None else 1 << int(typed))
-        parser = trt.OnnxParser(network, self.logger)
-        if not parser.parse(onnx.read_bytes()):
-            raise SystemExit(f"{onnx}: {parser.get_error(0)}")
-        plan = builder.build_serialized_network(network, builder.create_builder_config())
+
+class Engine:
+    """An ONNX file of fixed shapes, or a plan at the largest shapes of its last profile."""
+
+    def __init__(self, trt: Any, file: Path, stream: Any = None) -> None:
+        self.logger, self.stream = trt.Logger(trt.Logger.ERROR), stream or torch.cuda.Stream()
+        plan = built(trt, self.logger, file) if file.suffix == ".onnx" else file.read_bytes()
         self.runtime = trt.Runtime(self.logger)
         self.engine = self.runtime.deserialize_cuda_engine(plan)
-        self.context = self.engine.create_execution_context()
+        if hasattr(trt, "DynamicShapesKernelSpecializationStrategy"):
+            # TensorRT for RTX would otherwise put its slow stand-in kernels into the CUDA graph.
+            self.config = self.engine.create_runtime_config()
+            eager = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+            self.config.dynamic_shapes_kernel_specialization_strategy = eager
+            self.context = self.engine.create_execution_context(self.config)
+        else:
+            self.context = self.engine.create_execution_context()
+        image, profile = self.engine[0], self.engine.num_optimization_profiles - 1
+        if -1 in tuple(self.engine.get_tensor_shape(image)):
+            self.context.set_optimization_profile_async(profile, self.stream.cuda_stream)
+            largest = self.engine.get_tensor_profile_shape(image, profile)[2]
+            self.context.set_input_shape(image, largest)
         self.tensors = []
         for name in self.engine:
             dtype = getattr(torch, np.dtype(trt.nptype(self.engine.get_tensor_dtype(name))).name)
-            shape = tuple(self.engine.get_tensor_shape(name))
+            shape = tuple(self.context.get_tensor_shape(name))
             self.tensors.append(torch.rand(shape, device="cuda").to(dtype))
             self.context.set_tensor_address(name, self.tensors[-1].data_ptr())
         self.input, outputs = self.tensors[0], sorted(self.tensors[1:], key=torch.Tensor.dim)
         self.output, self.prototypes = outputs[0], outputs[-1]
-        self.stream = torch.cuda.Stream()
         torch.cuda.synchronize()
         torch.cuda.set_stream(self.stream)
         self.graph, _ = capture(self.enqueue)
@@ -103,11 +118,11 @@ class Letterbox:
 class Usual(Letterbox):
     """OpenCV letterbox, TensorRT, NumPy decoding and OpenCV NMS."""
 
-    def __call__(self, frame: Any, is_bgr: bool = False) -> Any:
+    def __call__(self, frame: Any) -> Any:
         engine = self.engine
         padded = np.full((*engine.input.shape[2:], 3), PAD, np.uint8)
         padded[self.inner] = cv2.resize(frame, self.size)
-        blob = cv2.dnn.blobFromImage(padded, 1 / 255, swapRB=is_bgr)
+        blob = cv2.dnn.blobFromImage(padded, 1 / 255)
         engine.input.copy_(torch.from_numpy(blob).cuda())
         engine.enqueue()
         output = engine.output[0].float().cpu().numpy()

@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Times `trt_detector` beside Python peers on the same TensorRT and the same fp16 graph.
 
-Needs a GPU, the test data, PyTorch, torchvision, OpenCV, pycocotools, and NVIDIA's Python bindings
-for the installed TensorRT. Fails if the boxes or the masks differ.
+Needs a GPU, the test data, PyTorch, torchvision, OpenCV, pycocotools, mcap, and NVIDIA's Python
+bindings for the installed TensorRT. Fails if the boxes or the masks differ.
 """
 
 import argparse
 import ctypes
 import functools
+import itertools
 import json
 import os
 import re
@@ -24,20 +25,25 @@ import numpy as np
 import torch
 from pycocotools import mask as coco_mask
 
+from peer_jpeg import BareDecoder, TunedJpegs
+from peer_lidar import TunedLidar
 from peer_pipelines import Engine, Tuned, TunedMasks, Usual, bindings
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+from support import centerpoint as untyped_centerpoint  # noqa: E402
 from support import cli, machine, matching  # noqa: E402
-from support.plain_bag import write_jpeg_bag  # noqa: E402
+from support.plain_bag import write_jpeg_mcap  # noqa: E402
 
 WIDTH, HEIGHT, PHOTOS = 1920, 1080, 16
 MODELS, COCO = machine.TESTDATA / "models", machine.TESTDATA / "coco"
 YOLOV8 = "yolov8n.onnx"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 TASKS = machine.TESTDATA / "tasks"
+CACHE_HEADER = 40
 RECTANGULAR = "--input-size=416,256"
 run: Any = cli.run
+centerpoint: Any = untyped_centerpoint
 assert_pooled_match: Any = matching.assert_pooled_match
 
 
@@ -61,6 +67,10 @@ class Bench:
         self.engine = functools.cache(self.build)
         self.pictures = self.scaled(sorted((COCO / "images").glob("*.jpg"))[:PHOTOS])
         self.frames = [self.read(path)[..., ::-1].copy() for path in self.pictures]
+        quality = [cv2.IMWRITE_JPEG_QUALITY, 89]
+        self.jpegs = [
+            bytes(cv2.imencode(".jpg", rgb[..., ::-1], quality)[1]) for rgb in self.frames
+        ]
 
     def read(self, path: Path) -> Any:
         return cv2.imread(str(path))
@@ -207,33 +217,85 @@ def tasks(bench: Bench) -> None:
         raise SystemExit("the masks differ")
 
 
-def replay(bench: Bench) -> None:
-    """Ours is timed from the start of its process to its end, and the peer on JPEGs in memory."""
-    quality = [cv2.IMWRITE_JPEG_QUALITY, 80]
-    jpegs = [cv2.imencode(".jpg", bench.read(path), quality)[1] for path in bench.pictures]
-    count, bag = 4 * bench.count, bench.folder / "jpeg.db3"
-    write_jpeg_bag(bag, {"/image/compressed": (bytes(jpegs[at % PHOTOS]) for at in range(count))})
-    fixed = "--model", MODELS / YOLOV8, "--backends=tensorrt"
-    for _ in ("fills the caches", "is timed"):
-        start = time.perf_counter()
-        done = trt_detector("replay", *fixed, bag, "--output", bench.folder / "out.mcap", "--force")
-        ours = count / (time.perf_counter() - start)
+def jpeg(bench: Bench) -> None:
+    """One JPEG at a time, from host memory to boxes."""
+    files = [bench.folder / f"{at}.jpg" for at in range(PHOTOS)]
+    for file, data in zip(files, bench.jpegs, strict=True):
+        file.write_bytes(data)
+    turns, decode = itertools.cycle(bench.jpegs), BareDecoder(WIDTH, HEIGHT)
+    decoder = bench.peer(lambda _: decode(next(turns)))["p50_ms"]
+    bare = bench.peer(bench.engine(YOLOV8).bare)["p50_ms"]
+    ours = run(machine.BINARIES / "examples/time_jpegs", MODELS / YOLOV8, *files).stdout.strip()
+    size = sum(map(len, bench.jpegs)) / PHOTOS / 1000
+    print(f"\na 1080p JPEG of {size:.0f} KB to boxes: {ours}")
+    ratio = float(ours.split()[0]) / (decoder + bare)
+    print(f"{ratio:.2f} x the hardware decoder ({decoder:.3f}) and the bare engine ({bare:.3f})")
 
-    engine = bench.engine(YOLOV8)
-    torch.cuda.set_stream(engine.stream)
-    usual, start = Usual(engine, WIDTH, HEIGHT), time.perf_counter()
-    decoded = (cv2.imdecode(jpegs[at % PHOTOS], cv2.IMREAD_COLOR) for at in range(count // 20))
-    found = [usual(picture, is_bgr=True) for picture in decoded]
-    theirs = len(found) / (time.perf_counter() - start)
-    lines = trt_detector("detect", *fixed, bag).lines[: len(found)]
-    share = assert_pooled_match([line["detections"] for line in lines], as_dicts(found))
-    print(f"\nreplay of {count} 1080p JPEGs: {ours:.0f} frames/s; usual peer {theirs:.0f}", end="")
-    print(f"; {ours / theirs:.1f} times; {share:.1%} of boxes match")
-    print("ours, without its start-up:", done.stderr.splitlines()[-1])
+
+def replay(bench: Bench) -> None:
+    """We read a bag and write one. The peer has its JPEGs in memory, and writes nothing."""
+    count, bag, plan = 20 * bench.count, bench.folder / "jpeg.mcap", bench.folder / "8.engine"
+    write_jpeg_mcap(bag, "/image/compressed", itertools.islice(itertools.cycle(bench.jpegs), count))
+    fixed = "--model", MODELS / YOLOV8, "--backends=tensorrt"
+    outputs = [bench.folder / f"{name}.mcap" for name in ("fills the caches", "is timed")]
+    for output in outputs:
+        start = time.perf_counter()
+        log = trt_detector("replay", *fixed, bag, "--output", output).stderr
+        whole = time.perf_counter() - start
+    ours = float(re.findall(r"([\d.]+) frames/s", log)[-1])
+    if outputs[0].read_bytes() != outputs[1].read_bytes():
+        raise SystemExit("two replays differ")
+    own = bench.ours(YOLOV8, "--max-batch=8", f"--frames={4 * bench.count}")["frames_per_second"]
+    print(f"\nreplay of {count} such JPEGs: {ours:.0f} frames/s, {ours / own:.0%} of the", end=" ")
+    print(f"detector's {own:.0f}; its start and end take {whole - count / ours:.2f} s")
+
+    trt_detector("build", *fixed, "--max-batch=8", "--output", plan)
+    engine = Engine(bench.trt, plan)
+    tensors = [torch.frombuffer(bytearray(data), dtype=torch.uint8) for data in bench.jpegs]
+    for group in (32, 56, 112):
+        peer = TunedJpegs(engine, WIDTH, HEIGHT, group)
+        for frames in (4 * group, 4 * bench.count):
+            start = time.perf_counter()
+            found = list(peer(itertools.islice(itertools.cycle(tensors), frames)))
+            theirs = len(found) / (time.perf_counter() - start)
+        print(f"tuned peer in groups of {group}: {theirs:.0f}; we have {ours / theirs:.2f} x that")
+    write_jpeg_mcap(bag, "/image/compressed", bench.jpegs)
+    expected = [line["detections"] for line in trt_detector("detect", *fixed, bag).lines]
+    print(f"{assert_pooled_match(as_dicts(found[:PHOTOS]), expected):.1%} of the boxes match")
+
+
+def lidar(bench: Bench) -> None:
+    """A seeded network of `centerpoint_tiny`'s size, on a real sweep, padded to 130,000 points."""
+    real = np.fromfile(machine.TESTDATA / "lidar/data/kitti_000021.bin", "f4").reshape(-1, 4)
+    points = np.vstack([real, real[::20] * [-1, -1, 1, 1]]).astype("f4")[:130_000]
+    points[:, 2] += 1.73
+    points.tofile(sweep := bench.folder / "sweep.bin")
+    spec, folder = centerpoint.Spec(), bench.folder / "lidar"
+    nets = centerpoint.networks(spec, [(points, 0)], is_real=True)
+    centerpoint.write_model(folder, spec, nets)
+    flags = "--max-detections=1000", "--engine-cache", str(folder)
+    plans = [folder / "encoder.engine", folder / "head.engine"]
+    entries = trt_detector("build", "--model", folder, *flags[1:]).stdout.splitlines()
+    for plan, entry in zip(plans, entries, strict=True):
+        plan.write_bytes(Path(entry).read_bytes()[CACHE_HEADER:])
+    encoder = Engine(bench.trt, plans[0])
+    tuned = TunedLidar(spec, encoder, Engine(bench.trt, plans[1], encoder.stream), points)
+    peer, floor = bench.peer(lambda _: tuned(points)), bench.peer(tuned.floor)
+    ours = bench.ours(str(folder), *flags, pictures=[sweep])
+    weights = sum(np.prod(one.dims) for net in nets for one in net.graph.initializer)
+    print(f"\n| {ours['frame']}; {weights} weights | p50 ms | p99 ms | p50 against |")
+    print("|---|---|---|---|")
+    show("tuned peer", peer)
+    show("floor", floor)
+    show(f"ours, {len(ours['boxes'][0])} boxes", ours, floor=floor, tuned=peer)
+    print("stages:", ", ".join(f"{name} {ms:.3f} ms" for name, ms in ours["stages_ms"]))
+    names = [*centerpoint.CLASSES, "TRAILER"]
+    found = [{"class_name": names[a], "score": b, "box_3d": c} for a, b, c in ours["boxes"][0]]
+    centerpoint.assert_same_boxes(found, centerpoint.remapped(peer["boxes"][0]), is_exact=False)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (latency, floors, tasks, replay)}
+    parts = {part.__name__: part for part in (latency, floors, tasks, jpeg, replay, lidar)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--frames", type=int, default=1000)

@@ -1,6 +1,7 @@
 """Several cameras, each an rclpy process, on one node: the frames that are lost, and the CPU used.
 
 python3 benches/ros_cameras.py
+python3 benches/ros_cameras.py --jpeg --size 1920 1080
 """
 
 import argparse
@@ -8,10 +9,10 @@ import contextlib
 import multiprocessing
 import os
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 import ros_common
@@ -20,12 +21,15 @@ import ros_common
 def camera(args: argparse.Namespace, name: str, start: Any, results: Any) -> None:
     """Publishes on a fixed schedule, and reports what it sent, what was answered, and its rate."""
     frames = ros_common.frames(args.photos, args.size[0], args.size[1], 8)
+    if args.jpeg:
+        frames = [ros_common.compressed(frame) for frame in frames]
     client = ros_common.Client(name)
     stamps: set[bytes] = set()
     client.node.create_subscription(
         Detection2DArray, f"{name}/detections", lambda data: stamps.add(data[4:12]), 100, raw=True
     )
-    publisher = client.node.create_publisher(Image, f"{name}/image", 10)
+    topic = f"{name}/image{'/compressed' if args.jpeg else ''}"
+    publisher = client.node.create_publisher(type(frames[0]), topic, 10)
     client.wait(publisher.get_subscription_count, 60)
     # The node discovers this process a little after this process has discovered it.
     client.wait(lambda: False, 1)
@@ -45,9 +49,13 @@ def camera(args: argparse.Namespace, name: str, start: Any, results: Any) -> Non
     start.wait(120)
 
 
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+def cpu_ticks(pid: int) -> Counter[str]:
+    """The CPU time of the process's threads, by their names without their numbers."""
+    ticks: Counter[str] = Counter()
+    for stat in Path(f"/proc/{pid}/task").glob("*/stat"):
+        name, fields = stat.read_text().split("(", 1)[1].rsplit(")", 1)
+        ticks[name.rstrip("0123456789 .")] += sum(map(int, fields.split()[11:13]))
+    return ticks
 
 
 def main() -> None:
@@ -55,16 +63,17 @@ def main() -> None:
     parser.add_argument("--cameras", type=int, default=8)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--size", type=int, nargs=2, default=[1280, 720])
+    parser.add_argument("--jpeg", action="store_true", help="the cameras send JPEGs")
     args = parser.parse_args()
     names = [f"camera{index}" for index in range(args.cameras)]
+    parameters = [f"cameras:=[{','.join(names)}]", "camera_timeout_s:=60"]
+    parameters += ["transport:=compressed"] if args.jpeg else []
     spawn = multiprocessing.get_context("spawn")
     start, results = spawn.Barrier(len(names) + 1), spawn.SimpleQueue()
 
     with (
         ros_common.private_domain(args.profile),
-        ros_common.running(
-            ros_common.detector(args, f"cameras:=[{','.join(names)}]", "camera_timeout_s:=60")
-        ) as process,
+        ros_common.running(ros_common.detector(args, *parameters)) as process,
         contextlib.ExitStack() as senders,
     ):
         client = ros_common.Client("cameras_bench")
@@ -75,16 +84,17 @@ def main() -> None:
             # rclpy can hang as a process ends, and it ignores SIGTERM.
             senders.callback(sender.kill)
         start.wait(120)
-        before = cpu_seconds(process.pid)
+        before = cpu_ticks(process.pid)
         time.sleep(args.seconds)
-        cores = (cpu_seconds(process.pid) - before) / args.seconds
+        used = cpu_ticks(process.pid) - before
         start.wait(120)
         rows = sorted(results.get() for _ in names)
         report = client.diagnostics(process)
 
     state = report["state"]
     print(f"{args.model.name} on {state['backend']} ({state['hardware']})")
-    print(f"{len(names)} cameras of {args.size[0]}x{args.size[1]} rgb8 for {args.seconds:g} s")
+    kind = f"{args.size[0]}x{args.size[1]} {'JPEG' if args.jpeg else 'rgb8'}"
+    print(f"{len(names)} cameras of {kind} for {args.seconds:g} s")
     keys = ("received", "dropped", "latency_p50_ms", "latency_p99_ms")
     print(f"{'':10}{'Hz':>6}{'sent':>7}{'answered':>10}", *(f"{key:>15}" for key in keys))
     for name, sent, answered, rate in rows:
@@ -92,7 +102,11 @@ def main() -> None:
         print(f"{name:10}{rate:6.1f}{sent:7}{answered:10}", *inside)
     sent, answered = (sum(row[column] for row in rows) for column in (1, 2))
     print(f"lost {sent - answered} of {sent} frames, in {state['batches']} batches")
-    print(f"the node used {cores:.0%} of one core")
+    tick = 1 / os.sysconf("SC_CLK_TCK")
+    print(f"the node used {used.total() * tick / args.seconds:.0%} of one core", end="")
+    print(f", which is {used.total() * tick / sent * 1e3:.2f} ms for each frame:")
+    for name, ticks in used.most_common(6):
+        print(f"  {name:16}{ticks * tick / sent * 1e3:.2f}")
 
 
 if __name__ == "__main__":

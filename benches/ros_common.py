@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 from vision_msgs.msg import Detection2DArray
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -31,6 +32,7 @@ PROFILE = Path(REPO) / "config/fastdds_large_images.xml"
 def parser(description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
     made.add_argument("--model", type=Path, default=machine.TESTDATA / "models/yolov8n.onnx")
+    made.add_argument("--node", type=Path, default=BINARIES / "detector_node")
     made.add_argument("--photos", type=Path, default=machine.TESTDATA / "coco/images")
     made.add_argument("--backend", default="tensorrt", choices=["tensorrt", "cpu"])
     made.add_argument("--rate", type=float, default=30, help="frames a second for each camera")
@@ -68,6 +70,16 @@ def frames(photos: Path, width: int, height: int, count: int) -> list[Any]:
     return messages
 
 
+def compressed(frame: Any) -> Any:
+    """The same frame as a JPEG: about 300 KB for a 1080p photo."""
+    pixels = np.asarray(frame.data).reshape(frame.height, frame.width, 3)[..., ::-1]
+    message = CompressedImage(format="jpeg")
+    message.data.frombytes(
+        cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 89])[1].tobytes()
+    )
+    return message
+
+
 @contextlib.contextmanager
 def running(command: Sequence[object], **variables: str) -> Iterator["subprocess.Popen[bytes]"]:
     process = subprocess.Popen([str(word) for word in command], env={**os.environ, **variables})
@@ -85,7 +97,7 @@ def detector(args: argparse.Namespace, *parameters: str) -> list[object]:
     """The node's command line. With one back end it cannot fall back to another."""
     assignments = [f"model:={args.model}", f"backends:=[{args.backend}]", *parameters]
     words = [word for assignment in assignments for word in ("-p", assignment)]
-    return [BINARIES / "detector_node", "--ros-args", *words]
+    return [args.node, "--ros-args", *words]
 
 
 class Client:

@@ -1,13 +1,15 @@
 //! Runs frames of changing size and encoding through the GPU, 1% of them bad, and watches memory.
 //!
-//! usage: cargo bench --bench soak -- MODEL [FRAMES]
+//! usage: cargo bench --bench soak -- MODEL [FRAMES [JPEG...]]
 //!
+//! The JPEG files take turns with its own, which are all 4:4:4. A batch's JPEGs are decoded on threads, all at once.
 //! It fails if host or GPU memory ends more than 2% above its warm level. Nothing else may use the GPU.
 
 use std::error::Error;
 
 use cudarc::driver::CudaContext;
 use image::codecs::jpeg::JpegEncoder;
+use rayon::prelude::*;
 use trt_detector::settings::Backend;
 use trt_detector::{Decoder, Detector, Encoding, Frame, Image, Model, Settings};
 
@@ -17,9 +19,9 @@ const SIZES: [(u32, u32); 6] = [(1920, 1080), (64, 48), (641, 479), (1280, 720),
 const WARM_FRAMES: usize = 10_000;
 const TOLERANCE: f64 = 0.02;
 
-/// Frame `number` as an index into the sizes and into the encodings. One past those is a JPEG.
-fn kind(number: usize) -> (usize, usize) {
-    (number % SIZES.len(), number / SIZES.len() % (Encoding::ALL.len() + 1))
+/// The encoding of frame `number`, or `None` for a JPEG. Six frames in a row share it.
+fn encoding(number: usize) -> Option<Encoding> {
+    Encoding::ALL.get(number / SIZES.len() % (Encoding::ALL.len() + 6)).copied()
 }
 
 fn is_bad(number: usize) -> bool {
@@ -32,7 +34,7 @@ struct Camera {
 }
 
 impl Camera {
-    fn new() -> Result<Self> {
+    fn new(files: impl Iterator<Item = String>) -> Result<Self> {
         let noise: Vec<u8> =
             (0..20u32 << 20).map(|at| ((at / 97).wrapping_mul(2_654_435_761) >> 24) as u8).collect();
         let mut jpegs = vec![Vec::new(); SIZES.len()];
@@ -45,23 +47,24 @@ impl Camera {
                 image::ExtendedColorType::Rgb8,
             )?;
         }
+        jpegs.extend(files.map(std::fs::read).collect::<std::io::Result<Vec<_>>>()?);
         Ok(Self { noise, jpegs })
     }
 
+    /// A bad JPEG has lost its second half, but not its end marker.
+    fn decode(&self, number: usize, decoder: &Decoder) -> trt_detector::Result<Image> {
+        let whole = &self.jpegs[number / 2 % self.jpegs.len()];
+        match is_bad(number) {
+            true => decoder.decode(&[&whole[..whole.len() / 2], &[0xff, 0xd9]].concat()),
+            false => decoder.decode(whole),
+        }
+    }
+
     /// A bad frame is cut short.
-    fn frame<'a>(
-        &'a self,
-        number: usize,
-        decoder: &Decoder,
-        decoded: &'a mut Option<Image>,
-    ) -> Result<Frame<'a>> {
-        let (size, encoding) = kind(number);
-        let cut = |bytes: &'a [u8]| if is_bad(number) { &bytes[..300] } else { bytes };
-        let Some(&encoding) = Encoding::ALL.get(encoding) else {
-            return Ok(decoded.insert(decoder.decode(cut(&self.jpegs[size]))?).frame());
-        };
-        let (width, height) = SIZES[size];
-        Ok(Frame::new(cut(&self.noise), width, height, encoding.row_bytes(width) + number % 5, encoding)?)
+    fn raw(&self, number: usize, encoding: Encoding) -> trt_detector::Result<Frame<'_>> {
+        let (width, height) = SIZES[number % SIZES.len()];
+        let bytes = if is_bad(number) { &self.noise[..300] } else { &self.noise };
+        Frame::new(bytes, width, height, encoding.row_bytes(width) + number % 5, encoding)
     }
 }
 
@@ -78,23 +81,28 @@ fn memory(gpu: &CudaContext) -> Result<[f64; 2]> {
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
-    let model = arguments.next().ok_or("usage: soak MODEL [FRAMES]")?;
+    let model = arguments.next().ok_or("usage: soak MODEL [FRAMES [JPEG...]]")?;
     let total = arguments.next().map_or(Ok(200_000), |count| count.parse())?.max(WARM_FRAMES + 1);
     let mut settings = Settings::default();
     (settings.backends, settings.max_batch) = (vec![Backend::TensorRt], Some(4));
     let mut detector = Detector::new(Model::open(model)?, &settings)?;
-    let (camera, decoder, gpu) = (Camera::new()?, detector.decoder(), CudaContext::new(0)?);
+    let (camera, decoder, gpu) = (Camera::new(arguments)?, detector.decoder(), CudaContext::new(0)?);
+
+    // One for each frame of a batch, as the node has one for each camera. The C library keeps memory for each thread.
+    rayon::ThreadPoolBuilder::new().num_threads(detector.max_batch()).build_global()?;
 
     let (mut next, mut rejected, mut processed, mut warm, mut found) = (0, 0, 0, None, Vec::new());
     for size in (1..=detector.max_batch()).cycle() {
-        let mut decoded: Vec<_> = (next..total).take(size).map(|_| None).collect();
+        let decode = |number| encoding(number).is_none().then(|| camera.decode(number, &decoder));
+        let decoded: Vec<_> = (next..total.min(next + size)).into_par_iter().map(decode).collect();
         let mut frames = Vec::new();
-        for slot in &mut decoded {
-            match (camera.frame(next, &decoder, slot), is_bad(next)) {
-                (Ok(frame), false) => frames.push(frame),
-                (Err(_), true) => rejected += 1,
-                (Ok(_), true) => return Err(format!("the bad frame {next} was accepted").into()),
-                (Err(error), false) => return Err(error),
+        for picture in &decoded {
+            let raw = encoding(next).map(|encoding| camera.raw(next, encoding).ok());
+            match (raw.unwrap_or_else(|| Some(picture.as_ref()?.as_ref().ok()?.frame())), is_bad(next)) {
+                (Some(frame), false) => frames.push(frame),
+                (None, true) => rejected += 1,
+                (Some(_), true) => return Err(format!("the bad frame {next} was accepted").into()),
+                (None, false) => return Err(format!("the frame {next} was rejected: {picture:?}").into()),
             }
             next += 1;
         }
@@ -107,6 +115,9 @@ fn main() -> Result<()> {
         }
         if next >= WARM_FRAMES && warm.is_none() {
             warm = Some(memory(&gpu)?);
+        }
+        if next % (2 * WARM_FRAMES) < size {
+            println!("{:.1?} MiB on the host and the GPU after {next} frames", memory(&gpu)?);
         }
         if next == total {
             break;
