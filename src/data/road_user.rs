@@ -1,5 +1,6 @@
 //! The kinds of road user, which are known by the names that data sets give their classes.
 
+/// It is displayed as Autoware names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "UPPERCASE")]
 pub(crate) enum RoadUser {
@@ -39,10 +40,6 @@ impl RoadUser {
 
     pub fn label(self) -> u8 {
         (1..).zip(AUTOWARE).find_map(|(label, kind)| (kind == self).then_some(label)).unwrap_or(0)
-    }
-
-    pub fn autoware_name(self) -> String {
-        self.to_string()
     }
 
     pub fn has_four_wheels(self) -> bool {

@@ -116,7 +116,7 @@ impl<T: Clone> Positions<T> {
     ) -> Result<Settled<T>> {
         let mut settled = Vec::new();
         if let LocatorInput::Boxes(Boxes { pipeline, .. }) = input
-            && self.pipeline.replace(pipeline).is_some_and(|before| before != pipeline)
+            && self.changes_to(pipeline)
         {
             for sensor in 0..self.locators.len() {
                 settled.extend(self.settle(sensor, LocatorInput::End, sink)?);
@@ -127,10 +127,15 @@ impl<T: Clone> Positions<T> {
         Ok(settled)
     }
 
+    /// Notes which `pipeline` the results now come from, and says whether the last ones came from another.
+    fn changes_to(&mut self, pipeline: u64) -> bool {
+        self.pipeline.replace(pipeline).is_some_and(|before| before != pipeline)
+    }
+
     /// Follows a lidar's boxes as objects, and gives all that is amiss with their sweep.
     pub fn follow(&mut self, solids: Solids<T>, sink: &mut impl Sink<Tag = T>) -> Result<Vec<String>> {
         let Solids { sensor, in_fixed, mut warnings, pipeline, tag, .. } = solids;
-        if self.pipeline.replace(pipeline).is_some_and(|before| before != pipeline) {
+        if self.changes_to(pipeline) {
             self.objects.restart();
         }
         if let Some((header, cuboids)) = in_fixed {

@@ -242,7 +242,7 @@ fn remappings(stated: &Parameters, labels: &mut Vec<String>) -> Result<Vec<Remap
     for (kind, target, area) in rules {
         for from in (0..found.len()).filter(|&class| RoadUser::of(&found[class]) == Some(kind)) {
             let known = labels.iter().position(|name| RoadUser::of(name) == Some(target));
-            labels.extend(known.is_none().then(|| target.autoware_name()));
+            labels.extend(known.is_none().then(|| target.to_string()));
             remappings.push(Remapping { from, to: known.unwrap_or(labels.len() - 1), area: area.clone() });
         }
     }
