@@ -1,5 +1,6 @@
 //! The thread that opens detectors and frees them, so that frames never wait for either.
 
+use super::memory::{give_back, keep_freed_frames};
 use super::pinned::pin_for;
 use super::shared::{Event, ModelChoice, OpenDetector, Shared, SharedState};
 use super::state::State;
@@ -48,8 +49,9 @@ pub(super) fn run(shared: &Shared) -> Result<()> {
                 shared.lock().opening = None;
                 outcome.or_else(|error| give_up(shared, &choice, error))?;
                 shared.announce();
+                give_back(settings);
             }
-            Task::Free(retired) => drop(retired),
+            Task::Free(retired) => give_back(retired),
             Task::EndClosing => {
                 let mut locked = shared.lock();
                 (locked.labels, locked.failure) = (None, None);
@@ -58,7 +60,6 @@ pub(super) fn run(shared: &Shared) -> Result<()> {
                 shared.enter(State::Unconfigured);
             }
         }
-        return_freed_memory();
     }
     Ok(())
 }
@@ -177,24 +178,4 @@ fn build_only(shared: &Shared, settings: &Settings) -> Result<()> {
     let backend = model.open(settings, Workload::default(), progress)?.facts().backend;
     tracing::info!("the model loads on {backend}, and there is no engine to build");
     Ok(())
-}
-
-/// The middleware allocates each frame anew. Left alone, glibc returns that memory to the system each
-/// time, and every page of the next frame then faults.
-fn keep_freed_frames() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: `mallopt` takes the allocator's own lock, and only sets two thresholds.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-    }
-}
-
-/// With those thresholds, glibc would also keep all that a model has taken.
-fn return_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: `malloc_trim` takes the allocator's own locks, and touches only free memory.
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }

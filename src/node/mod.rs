@@ -36,6 +36,7 @@ mod log;
 #[cfg(feature = "ros")]
 mod managed;
 #[cfg(feature = "ros")]
+mod memory;
 mod parameters;
 #[cfg(feature = "ros")]
 mod picture_node;
