@@ -43,15 +43,21 @@ macro_rules! public_choices {
 }
 pub(crate) use public_choices;
 
-/// `; did you mean ...?` with the name that is nearest to `wrong`, or nothing if there are no names.
+/// `; did you mean ...?` with the name that is nearest to `wrong`, or nothing if none is near.
 pub(crate) fn hint<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    /// Two names of a Jaro-Winkler similarity above this differ by a few letters, or by their ends.
+    const NEAR: f64 = 0.85;
+
     let wrong = wrong.to_lowercase();
-    let likeness = |name: &str| {
-        let name = name.to_lowercase();
+    let likeness = |name: &'a str| {
+        let own = name.to_lowercase();
         // Neither measure sees how near one slip of the finger leaves a short name.
-        let is_a_slip = strsim::osa_distance(&wrong, &name) <= 1;
-        strsim::jaro_winkler(&wrong, &name) + strsim::sorensen_dice(&wrong, &name) + f64::from(is_a_slip)
+        let (is_a_slip, similarity) =
+            (strsim::osa_distance(&wrong, &own) <= 1, strsim::jaro_winkler(&wrong, &own));
+        let is_a_part = wrong.len() > 3 && own.split(['_', '.']).any(|part| part == wrong);
+        let likeness = similarity + strsim::sorensen_dice(&wrong, &own) + f64::from(is_a_slip);
+        (is_a_slip || is_a_part || similarity > NEAR).then_some((name, likeness))
     };
-    let nearest = names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+    let nearest = names.into_iter().filter_map(likeness).max_by(|a, b| a.1.total_cmp(&b.1));
+    nearest.map(|(name, _)| format!("; did you mean `{name}`?")).unwrap_or_default()
 }

@@ -166,7 +166,22 @@ fn numbered(lines: &[&str]) -> Option<BTreeMap<usize, String>> {
         entries.is_sorted_by(|a, b| a.0 < b.0) && (first == 0 || (first, last) == (1, entries.len()));
     // `0 km`, `30 km` and `50 km` are names.
     let dense = last < 2 * entries.len();
-    (counts && dense).then(|| entries.into_iter().map(|(index, name)| (index - first, name)).collect())
+    // So are `1 euro` and `2 euro`, which only their numbers tell apart. A list of indices repeats few names.
+    let is_bare =
+        |line: &&str| line.trim_start_matches(|letter: char| letter.is_ascii_digit()).starts_with(' ');
+    let mut uses = BTreeMap::<&str, usize>::new();
+    entries.iter().for_each(|(_, name)| *uses.entry(name).or_default() += 1);
+    let alike: usize = uses.into_values().filter(|&count| count > 1).sum();
+    let may_be_names = lines.iter().filter(|line| !line.is_empty()).all(is_bare);
+    if !(counts && dense) || (may_be_names && 2 * alike >= entries.len()) {
+        return None;
+    }
+    if may_be_names && first == 1 {
+        tracing::warn!(
+            "the labels' numbers are taken for indices from 1; quote each line if they belong to the names"
+        );
+    }
+    Some(entries.into_iter().map(|(index, name)| (index - first, name)).collect())
 }
 
 /// TensorFlow's `item { id: 1 name: "person" }`, whose ids count from 1.

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use r2r::sensor_msgs::msg::{CameraInfo, Image, PointCloud2};
+use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image, PointCloud2};
 
 use super::health::Trouble;
 use super::publishers::SensorTopics;
@@ -29,6 +29,7 @@ const SETTLE_PERIOD: Duration = Duration::from_millis(200);
 pub(super) enum Queued {
     Calibration(Received<CameraInfo>),
     Depth(Received<Image>),
+    CompressedDepth(Received<CompressedImage>),
     Sweep(Received<PointCloud2>),
     Found(ToLocate<Instant>),
 }
@@ -147,6 +148,9 @@ impl Worker<'_> {
                 Err(error) => self.shared.note(sensor, Trouble::Unlocated, &format!("no 3D result: {error}")),
             },
             Queued::Depth(message) => self.take(sensor, LocatorInput::Depth(&message.view()))?,
+            Queued::CompressedDepth(message) => {
+                self.take(sensor, LocatorInput::CompressedDepth(&message.view()))?
+            }
             Queued::Sweep(message) => match message.view().points() {
                 Ok(points) => self.take(sensor, LocatorInput::Sweep(message.header(), Arc::new(points)))?,
                 Err(error) => {

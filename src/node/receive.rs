@@ -40,6 +40,7 @@ struct Subscriptions {
     images: Primary,
     camera_info: Option<CompanionInbox<CameraInfo>>,
     depth: Option<CompanionInbox<Image>>,
+    compressed_depth: Option<CompanionInbox<CompressedImage>>,
     points: Option<CompanionInbox<PointCloud2>>,
 }
 
@@ -132,13 +133,16 @@ impl Subscriptions {
             Policy::All { capacity } => capacity.clamp(DEPTH, 1000),
         };
         let (frames, reliability) = (Content::Frames, sensor.reliability);
-        let (mut camera_info, mut depth, mut points) = (None, None, None);
+        let (mut camera_info, mut depth, mut compressed_depth, mut points) = (None, None, None, None);
         if let Some(locating) = &sensor.locating {
             let calibration = Content::Calibration;
             camera_info =
                 Some(CompanionInbox::open(node, &locating.camera_info, calibration, reliability, history)?);
             let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
-            depth = locating.depth.as_ref().map(open).transpose()?;
+            depth = locating.depth.as_ref().filter(|topic| !topic.is_compressed()).map(open).transpose()?;
+            let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
+            compressed_depth =
+                locating.depth.as_ref().filter(|topic| topic.is_compressed()).map(open).transpose()?;
             let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
             points = locating.points.as_ref().map(open).transpose()?;
         }
@@ -151,7 +155,7 @@ impl Subscriptions {
                 Primary::Compressed(Inbox::open(node, &sensor.input, frames, reliability, history)?)
             }
         };
-        Ok(Self { sensor: index, images, camera_info, depth, points })
+        Ok(Self { sensor: index, images, camera_info, depth, compressed_depth, points })
     }
 
     fn rest(&mut self) {
@@ -162,6 +166,7 @@ impl Subscriptions {
         }
         self.camera_info.iter_mut().for_each(CompanionInbox::rest);
         self.depth.iter_mut().for_each(CompanionInbox::rest);
+        self.compressed_depth.iter_mut().for_each(CompanionInbox::rest);
         self.points.iter_mut().for_each(CompanionInbox::rest);
     }
 
@@ -173,6 +178,7 @@ impl Subscriptions {
         }
         self.camera_info.iter_mut().try_for_each(|inbox| inbox.resume(node))?;
         self.depth.iter_mut().try_for_each(|inbox| inbox.resume(node))?;
+        self.compressed_depth.iter_mut().try_for_each(|inbox| inbox.resume(node))?;
         self.points.iter_mut().try_for_each(|inbox| inbox.resume(node))
     }
 
@@ -223,6 +229,9 @@ impl Subscriptions {
         while let Some(message) = self.depth.as_mut().and_then(CompanionInbox::take) {
             locator.send(shared, self.sensor, Queued::Depth(message));
         }
+        while let Some(message) = self.compressed_depth.as_mut().and_then(CompanionInbox::take) {
+            locator.send(shared, self.sensor, Queued::CompressedDepth(message));
+        }
         while let Some(message) = self.points.as_mut().and_then(CompanionInbox::take) {
             locator.send(shared, self.sensor, Queued::Sweep(message));
         }
@@ -237,6 +246,8 @@ impl Subscriptions {
             Primary::Points(inbox) => watch_images(inbox, node, timeout)?,
         };
         let no_depth = self.depth.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
+        let no_depth =
+            self.compressed_depth.as_mut().map_or(Ok(no_depth), |inbox| inbox.watch(node, timeout))?;
         let no_points = self.points.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
         let no_calibration =
             self.camera_info.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();

@@ -14,7 +14,9 @@ use crate::base::threads::lock;
 use crate::data::crop::Crop;
 use crate::data::object::Cuboid;
 use crate::detector::lidar::LeftOut;
-use crate::io::messages::{self, CameraInfo, Header, Image, TFMessage, Time, autoware, markers};
+use crate::io::messages::{
+    self, CameraInfo, CompressedImage, Header, Image, TFMessage, Time, autoware, markers,
+};
 use crate::settings::{ClassId, ClassSizes};
 use crate::{Detection, Result, Task};
 
@@ -59,6 +61,7 @@ pub(crate) enum LocatorInput<'a, T> {
     Boxes(Boxes<T>),
     Calibration(&'a CameraInfo),
     Depth(&'a Image<'a>),
+    CompressedDepth(&'a CompressedImage<'a>),
     Sweep(Header, Arc<Vec<[f32; 3]>>),
     /// The frames that still wait are settled with what there is.
     End,
@@ -162,6 +165,7 @@ impl<T: Clone> Positions<T> {
             }
             LocatorInput::Calibration(info) => locator.camera_info(info, tree),
             LocatorInput::Depth(image) => locator.depth(image, tree),
+            LocatorInput::CompressedDepth(image) => locator.compressed_depth(image, tree),
             LocatorInput::Sweep(header, points) => locator.sweep(header, points, tree),
             LocatorInput::End => locator.finish(tree),
         };

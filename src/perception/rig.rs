@@ -60,6 +60,13 @@ pub(crate) struct Companion {
     pub fallback: Option<TopicName>,
 }
 
+impl Companion {
+    /// Whether, as a topic of depth, its name says that it holds `CompressedImage`.
+    pub fn is_compressed(&self) -> bool {
+        ["/compressedDepth", "/compressed"].iter().any(|end| self.topic.resolved.ends_with(end))
+    }
+}
+
 impl Rig {
     /// The sensors of the node that has these `names`.
     pub fn of_node(settings: &Settings, names: &Names) -> Result<Self> {

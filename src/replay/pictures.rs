@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use image::codecs::jpeg::JpegEncoder;
-use image::{ImageFormat, RgbImage};
+use image::{DynamicImage, ImageFormat, RgbImage};
 use rayon::prelude::*;
 
 use crate::base::{files, limits};
@@ -156,10 +156,10 @@ impl PictureWriter {
     pub fn add_sweep(&mut self, sweep: &Scanned<Origin>) -> Result<()> {
         match &mut self.annotated {
             Annotated::Nowhere => Ok(()),
-            Annotated::File(path) => save(&draw::from_above(sweep), path),
+            Annotated::File(path) => save(draw::from_above(sweep), path),
             Annotated::Folder(folder) => {
                 let path = self.paths.claim(folder.join(format!("{}.png", sweep.input.tag.key.stem())))?;
-                save(&draw::from_above(sweep), &path)
+                save(draw::from_above(sweep), &path)
             }
             Annotated::Videos(videos) => videos[sweep.input.sensor].write(&draw::from_above(sweep)),
         }
@@ -202,7 +202,7 @@ impl WriteJob {
                     files::write_atomically(path, &[&files::read(file, limits::MESSAGE_BYTES)?])?;
                 }
                 (_, Some(bytes)) => files::write_atomically(path, &[bytes])?,
-                _ => save(&picture.to_rgb()?, path)?,
+                _ => save(picture.frame()?.to_picture()?, path)?,
             }
         }
         if !to_video && self.annotated.is_none() {
@@ -210,14 +210,14 @@ impl WriteJob {
         }
         let mut drawn = picture.to_rgb()?;
         draw::annotate(&mut drawn, &self.frame.detections, self.ranges.as_deref().unwrap_or_default());
-        self.annotated.iter().try_for_each(|path| save(&drawn, path))?;
+        self.annotated.iter().try_for_each(|path| save(drawn.clone(), path))?;
         Ok(Some(drawn))
     }
 }
 
 /// Encodes `picture` in the format that the extension names.
-fn save(picture: &RgbImage, path: &Path) -> Result<()> {
-    let mut bytes = Cursor::new(Vec::new());
+fn save(picture: impl Into<DynamicImage>, path: &Path) -> Result<()> {
+    let (picture, mut bytes) = (picture.into(), Cursor::new(Vec::new()));
     let encoded = ImageFormat::from_path(path).and_then(|format| match format {
         ImageFormat::Jpeg => {
             picture.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY))

@@ -202,8 +202,15 @@ impl<'a> BagPositions<'a> {
             let Some(locating) = &self.rig.sensors[sensor].locating else { continue };
             let written = if reads(&locating.camera_info) {
                 self.take(sensor, LocatorInput::Calibration(&messages::decode(&message.data)?), sink)
-            } else if locating.depth.as_ref().is_some_and(reads) {
-                self.take(sensor, LocatorInput::Depth(&messages::decode(&message.data)?), sink)
+            } else if let Some(depth) = locating.depth.as_ref().filter(|depth| reads(depth)) {
+                match depth.is_compressed() {
+                    true => self.take(
+                        sensor,
+                        LocatorInput::CompressedDepth(&messages::decode(&message.data)?),
+                        sink,
+                    ),
+                    false => self.take(sensor, LocatorInput::Depth(&messages::decode(&message.data)?), sink),
+                }
             } else if locating.points.as_ref().is_some_and(reads) {
                 let cloud: PointCloud2 = messages::decode(&message.data)?;
                 let points = sweep.take().map_or_else(|| cloud.points().map(Arc::new), Ok)?;

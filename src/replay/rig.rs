@@ -6,7 +6,7 @@ use crate::data::SensorKind;
 use crate::detector::any::sensor_kind;
 use crate::io::bag::Bag;
 use crate::io::media::{Selection, Sequence};
-use crate::io::messages::{CameraInfo, Image, Message, PointCloud2};
+use crate::io::messages::{CameraInfo, CompressedImage, Image, Message, PointCloud2};
 use crate::io::transport_base;
 use crate::perception::names::{self, Names, TopicName, beside};
 use crate::perception::rig::{self, Companion, Rig, Sensor};
@@ -165,7 +165,7 @@ impl<'a> Match<'a> {
             let images = &sensor.input.resolved;
             choose_topic(&mut locating.camera_info, bag, images, CameraInfo::TYPE, "--camera-info-topic")?;
             if let Some(depth) = &mut locating.depth {
-                choose_topic(depth, bag, images, Image::TYPE, "--depth-topic")?;
+                choose_depth(depth, bag, images)?;
             }
             if let Some(points) = &mut locating.points {
                 choose_topic(points, bag, images, PointCloud2::TYPE, "--points-topic")?;
@@ -205,6 +205,22 @@ fn choose_topic(
         })?;
     topic.resolved = found.name.to_string();
     Ok(())
+}
+
+/// The same for depth. Where the raw topic was not recorded, its `compressedDepth` serves.
+fn choose_depth(depth: &mut Companion, bag: &Bag, images: &str) -> Result<()> {
+    const FLAG: &str = "--depth-topic";
+    if depth.is_compressed() {
+        return choose_topic(depth, bag, images, CompressedImage::TYPE, FLAG);
+    }
+    let mut twin = depth.clone();
+    let topics = [&mut twin.topic].into_iter().chain(&mut twin.fallback).map(|topic| &mut topic.resolved);
+    topics.chain([&mut twin.setting]).for_each(|name| name.push_str("/compressedDepth"));
+    choose_topic(depth, bag, images, Image::TYPE, FLAG).or_else(|lacks_the_raw_topic| {
+        choose_topic(&mut twin, bag, images, CompressedImage::TYPE, FLAG).map_err(|_| lacks_the_raw_topic)?;
+        *depth = twin;
+        Ok(())
+    })
 }
 
 /// The namespace of each camera's output: beside its topic, or under it where two would share one.

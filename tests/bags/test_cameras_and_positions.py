@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import REPO, bags, rectangles
+from support import REPO, bags, depth, rectangles
 
 np = bags.np
 SIZE, FOCAL = (640, 240), 500
@@ -15,8 +15,10 @@ def calibrated(place, files, depth_mm=None):
     entries = [bags.camera_info(f"{place}/camera_info", bags.stamp(0), *SIZE, FOCAL)]
     entries += bags.camera(files, f"{place}/image/compressed")
     for at in range(len(files) if depth_mm else 0):
-        depth = np.full(SIZE[::-1], depth_mm + 1000 * at, np.uint16)
-        entries.append(bags.raw(f"{place}/depth", bags.stamp(at), depth, "16UC1", delay=15 * 10**7))
+        pixels = np.full(SIZE[::-1], depth_mm + 1000 * at, np.uint16)
+        entries.append(
+            bags.raw(f"{place}/depth", bags.stamp(at), pixels, "16UC1", delay=15 * 10**7)
+        )
     return entries
 
 
@@ -93,3 +95,55 @@ def test_locate_on_pictures_is_refused_as_a_flag_and_warned_of_in_a_file(on_cpu,
     assert "has no calibration" in on_cpu("detect", street[0], "--locate", "depth", check=2).stderr
     run = on_cpu("detect", street[0], "--config", config(locate="depth"))
     assert len(run.lines) == 1 and f"warning: {street[0]} has no calibration" in run.stderr
+
+
+def with_packed_depth(street, topic, format, damage=lambda data: data):
+    """Three metres everywhere, with steps of a centimetre and holes."""
+    steps = np.random.default_rng(0).choice([2.99, 3, 3, 3, 3.01, 0, 0], SIZE[::-1])
+    data = damage(depth.compress(steps, format))
+    return [*calibrated("/cam", street[:1]), bags.compressed(topic, bags.stamp(0), data, format)]
+
+
+@pytest.mark.parametrize(
+    ("format", "topic", "setting"),
+    [
+        ("16UC1; compressedDepth png", "/cam/depth/compressedDepth", "depth"),
+        ("16UC1; compressedDepth", "/d/compressedDepth", "/d"),
+        ("16UC1; compressedDepth rvl", "/d/compressedDepth", "/d/compressedDepth"),
+        ("32FC1; compressedDepth png", "/cam/d/compressedDepth", "d/compressedDepth"),
+        ("32FC1; compressedDepth rvl", "/cam/depth/compressedDepth", "depth"),
+        ("16UC1; png compressed", "/d/compressed", "/d/compressed"),
+    ],
+)
+def test_compressed_depth_is_read(on_cpu, street, write_bag, format, topic, setting):
+    bag = write_bag(with_packed_depth(street, topic, format))
+    (line,) = on_cpu("detect", bag, "--locate=depth", "--depth-topic", setting).lines
+    assert [one["position"][2] for one in line["detections"]] == pytest.approx([3] * 5, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("format", "damage", "cause"),
+    [
+        ("16UC1; compressedDepth rvl", lambda data: data[:-99], "cut off"),
+        ("16UC1; compressedDepth rvl", lambda data: data[:12] + b"\xff" * 99, "over the limit"),
+        ("16UC1; compressedDepth png", lambda data: data[:-99], "PNG"),
+        ("8UC1; compressedDepth png", lambda data: data, "`8UC1; compressedDepth png`"),
+    ],
+)
+def test_compressed_depth_that_cannot_be_read_gives_no_position(
+    on_cpu, street, write_bag, format, damage, cause
+):
+    bag = write_bag(with_packed_depth(street, "/cam/depth/compressedDepth", format, damage))
+    run = on_cpu("detect", bag, "--locate=depth")
+    assert '"position"' not in run.stdout and cause in run.stderr
+
+
+def test_a_recorded_bag_with_compressed_depth_gives_positions(on_cpu, testdata, tmp_path):
+    words = [
+        "--locate=depth",
+        "--depth-topic=/cam/aligned_depth_to_color/image_raw/compressedDepth",
+    ]
+    on_cpu(
+        "replay", testdata("faults/compressed_depth_bag"), *words, "--output", tmp_path / "o.mcap"
+    )
+    assert len(bags.read(tmp_path / "o.mcap")["/cam/color/detections_3d"]) == 1

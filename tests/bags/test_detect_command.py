@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import bags, oracles
+from support import bags, oracles, rectangles
 from support.cli import run
 from support.matching import assert_pooled_match
 
@@ -195,3 +195,71 @@ def test_without_ffmpeg_a_video_gets_the_command_that_installs_it(on_cpu, tmp_pa
     (tmp_path / "a.mp4").write_text("anything")
     done = on_cpu("detect", tmp_path / "a.mp4", env={"PATH": tmp_path}, check=1)
     assert "apt install ffmpeg" in done.stderr
+
+
+def test_each_frame_of_a_video_has_its_own_time(on_cpu, street, tmp_path):
+    # Six frames, a pause of a minute, and six more. The title imitates a line of ffmpeg's log.
+    times = ["-vf", "setpts=(N/10+60*gte(N\\,6))/TB", "-vsync", "passthrough"]
+    title = ["-metadata", "title=x s:8x8 \ncolor_range: [error] no"]
+    ffmpeg(
+        "-pattern_type",
+        "glob",
+        "-i",
+        street[0].with_name("*.jpg"),
+        *times,
+        *title,
+        tmp_path / "a.mkv",
+    )
+    lines = on_cpu("detect", tmp_path / "a.mkv", "--tracking").lines
+    ids = [{one.get("track_id") for one in line["detections"]} for line in lines]
+    assert ids[0] == ids[5] and None not in ids[5] | ids[11] and not ids[5] & ids[11]
+
+
+def test_a_video_whose_size_changes_is_read_at_each_size(on_cpu, files, street, tmp_path):
+    for name, first in (("a.ts", files[0]), ("b.ts", street[0])):
+        ffmpeg(
+            "-loop",
+            "1",
+            "-i",
+            first,
+            "-frames:v",
+            "3",
+            "-q:v",
+            "2",
+            "-c:v",
+            "mpeg2video",
+            tmp_path / name,
+        )
+    (tmp_path / "c.ts").write_bytes(
+        (tmp_path / "a.ts").read_bytes() + (tmp_path / "b.ts").read_bytes()
+    )
+    lines = on_cpu("detect", tmp_path / "c.ts").lines
+    for line, file in ((lines[0], files[0]), (lines[-1], street[0])):
+        assert (line["height"], line["width"]) == cv2.imread(str(file)).shape[:2]
+    rectangles.street(0, (640, 240)).assert_found(lines[-1]["detections"])
+
+
+def test_recorded_videos_that_pause_or_change_their_size(cli, testdata):
+    def detect(name):
+        model = testdata("models/yolo-fastest-1.1.cfg")
+        return cli.detect(model, testdata(f"faults/{name}"), "--backends=cpu", "--tracking")
+
+    paused, steady = (
+        str(detect(name)[:20]).count("track_id") for name in ("pause.mp4", "pause_control.mp4")
+    )
+    assert paused > 0.8 * steady > 20
+    assert [line["width"] for line in detect("size_change.ts")] == [384] * 30 + [768] * 30
+
+
+@pytest.mark.parametrize("encoding", ["mono16", "bgr16", "bayer_rggb16"])
+def test_frames_of_16_bits_are_saved_with_all_of_them(on_cpu, tmp_path, encoding):
+    shape = (24, 32, 3) if encoding == "bgr16" else (24, 32)
+    pixels = bags.np.random.default_rng(0).integers(65536, size=shape, dtype="u2")
+    bag = bags.write_mcap(tmp_path / "a.mcap", [bags.raw("/a/image", 1, pixels, encoding)])
+    on_cpu("detect", bag, "--save-frames", tmp_path / "saved")
+    (saved,) = (
+        cv2.imread(str(file), cv2.IMREAD_UNCHANGED) for file in (tmp_path / "saved").iterdir()
+    )
+    if "bayer" in encoding:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BayerRGGB2BGR)
+    assert saved.dtype == "u2" and saved.shape == pixels.shape and (saved == pixels).all()

@@ -100,11 +100,13 @@ def test_message_with_two_pictures_ends_its_camera_and_no_stamp_is_guessed(encod
     assert "each message must hold at most one picture" in run.stderr
 
 
-def test_change_of_size_is_named_and_no_picture_is_scaled(encode, detect, street):
+def test_each_picture_keeps_its_own_size(encode, detect, street):
     later = [Packet(one.frame + FRAMES, one.data) for one in encode(files=street[:3])]
-    run = detect(camera(encode() + later + encode()), check=3)
-    assert_shows(run.lines, [*range(FRAMES)] * 2)
-    assert run.stderr.count("its size changes from 640x480 to 640x240") == 3
+    lines = detect(camera(encode() + later + encode())).lines
+    assert_shows(lines[:FRAMES] + lines[-FRAMES:], [*range(FRAMES)] * 2)
+    for frame, line in enumerate(lines[FRAMES:-FRAMES]):
+        assert (line["stamp_ns"], line["height"]) == (stamp(FRAMES + frame), 240)
+        rectangles.street(frame, (640, 240)).assert_found(line["detections"])
 
 
 def test_replay_keeps_several_cameras_in_step_and_repeats(encode, on_cpu, pictures, tmp_path):

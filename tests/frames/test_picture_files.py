@@ -123,3 +123,19 @@ def test_jpegs_that_lost_data_before_their_end_marker_are_rejected(cli, small_mo
 def test_damaged_photos_are_rejected(cli, small_model, testdata, tmp_path):
     files = [testdata(f"faults/{name}.jpg") for name in ("short_with_eoi", "lost_middle")]
     assert_rejected_as_files_and_as_frames(cli, small_model, files, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression", "kind"),
+    [("P", None, "has a palette"), ("YCbCr", "jpeg", "is in YCbCr"), ("F", None, "of 32 bits")],
+)
+def test_a_tiff_that_is_not_read_is_named_by_its_kind(
+    cli, small_model, tmp_path, mode, compression, kind
+):
+    pytest.importorskip("PIL.Image").new(mode, (32, 32)).save(
+        tmp_path / "a.tif", compression=compression
+    )
+    stderr = cli(
+        "detect", "--model", small_model, "--backends=cpu", tmp_path / "a.tif", check=3
+    ).stderr
+    assert kind in stderr and "save it as a PNG" in stderr

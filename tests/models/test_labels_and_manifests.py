@@ -50,6 +50,30 @@ def test_labels_are_read_in_every_ordinary_form(report, save, model, form):
     assert report(model, "--labels", labels)["names"] == ", ".join(NAMES)
 
 
+@pytest.mark.parametrize("names", ["1 euro, 2 euro, 3 other", "0 km, 1 km, 2 km"])
+def test_names_that_only_their_numbers_tell_apart_are_kept_whole(report, save, model, names):
+    assert (
+        report(model, "--labels", save("a.txt", names.replace(", ", "\n").encode()))["names"]
+        == names
+    )
+
+
+def test_numbers_that_may_belong_to_the_names_get_a_warning(cli, save, model):
+    run = cli("inspect", model, "--labels", save("a.txt", b"1 cent\n2 euro\n3 franc"))
+    assert "names: cent, euro, franc" in run.stdout and "taken for indices" in run.stderr
+    run = cli("inspect", model, "--labels", save("a.txt", b'"1 cent"\n"2 euro"\n"3 franc"'))
+    assert "names: 1 cent, 2 euro, 3 franc" in run.stdout and "indices" not in run.stderr
+
+
+def test_a_hint_comes_only_where_a_name_is_near(cli, save, model):
+    config = save("robot.yaml", b"detector: {ros__parameters: {gpu_id: 0}}")
+    cfg = save("a.cfg", b"[net]\nwidth=32\nheight=32\nchannels=3\n[gaussian_yolo]\n")
+    save("a.weights", bytes(20))
+    for words, name in (([model, "--config", config], "gpu_id"), ([cfg], "gaussian_yolo")):
+        stderr = cli("inspect", *words, check=None).stderr
+        assert name in stderr and "did you mean" not in stderr
+
+
 @pytest.mark.parametrize(
     ("names", "codec", "taken"),
     [

@@ -2,8 +2,10 @@
 
 import pytest
 from node_rig import BEST_EFFORT, LATCHED, WARN, boxes, cv2, header, image, np
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from vision_msgs.msg import Detection3DArray
+
+from support import depth
 
 K = np.array([[300.0, 0, 195], [0, 290, 140], [0, 0, 1]])
 LENSES = {
@@ -150,3 +152,16 @@ def test_depth_on_another_clock_is_named_while_the_2d_results_go_on(rig, crowd):
         lambda status: "the two clocks" in status.message, "camera front", every=(0.3, send_both)
     )
     assert status["processed"] and finder.camera.results[-1].detections and not finder.placed
+
+
+def test_compressed_depth_places_each_box(rig, crowd):
+    finder, format = Rangefinder(rig, "front", "plumb_bob"), "32FC1; compressedDepth png"
+    packed = rig.node.create_publisher(CompressedImage, "front/d/compressedDepth", 10)
+    rig.start(
+        cameras=["front"], locate="depth", depth_topic="d/compressedDepth", camera_timeout_s=100
+    )
+    flat, data = finder.camera.ask(image(crowd)), depth.compress(np.full((72, 96), 4), format)
+    message = CompressedImage(header=flat.header, format=format, data=data)
+    rig.wait(lambda: finder.placed, "positions", every=(0.2, lambda: packed.publish(message)))
+    ranges = [centre(one)[2] for one in finder.placed[0].detections]
+    assert ranges and ranges == pytest.approx([4] * len(flat.detections), abs=0.01)

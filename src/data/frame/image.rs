@@ -6,6 +6,7 @@ use std::path::Path;
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use tiff::tags::Tag;
 
 use super::{Encoding, Frame, Memory, VideoCodec, check_size, jpeg};
 use crate::base::{files, limits};
@@ -103,33 +104,7 @@ impl Image {
     }
 
     fn decode_turned(bytes: &[u8], turn: fn(&mut dyn ImageDecoder) -> Option<Orientation>) -> Result<Self> {
-        let Codec(format) = Codec::of(bytes)?;
-        let refuse = |error: &dyn fmt::Display| {
-            Error::Frame(format!("cannot decode the {}: {error}", format!("{format:?}").to_uppercase()))
-        };
-        let failed = |error: ImageError| match error {
-            ImageError::IoError(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
-                refuse(&format!("it is truncated, and ends after {} bytes", bytes.len()))
-            }
-            other => refuse(&other),
-        };
-        // The PNG decoder has limits of its own, whose errors do not give the size.
-        if let (ImageFormat::Png, [_, _, _, _, width, height, ..]) = (format, bytes.as_chunks().0) {
-            check_size(u32::from_be_bytes(*width), u32::from_be_bytes(*height)).map_err(|e| refuse(&e))?;
-        }
-        let mut decoder: Box<dyn ImageDecoder> = match format {
-            ImageFormat::Jpeg => Box::new(jpeg::StrictDecoder::new(bytes).map_err(failed)?),
-            _ => {
-                Box::new(ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(failed)?)
-            }
-        };
-        let (width, height) = decoder.dimensions();
-        check_size(width, height)
-            .and(limits::MESSAGE_BYTES.check(decoder.total_bytes()))
-            .map_err(|e| refuse(&e))?;
-        let orientation = turn(&mut decoder);
-        let mut picture = DynamicImage::from_decoder(decoder).map_err(failed)?;
-        picture.apply_orientation(orientation.unwrap_or(Orientation::NoTransforms));
+        let picture = decode_picture(bytes, turn)?;
         let (width, height) = (picture.width(), picture.height());
         let (pixels, encoding) = match picture {
             DynamicImage::ImageLuma8(grey) => (grey.into_raw(), Encoding::Mono8),
@@ -147,6 +122,56 @@ impl Image {
         };
         Frame { memory, ..self.shape }
     }
+}
+
+/// The picture with the samples that its file holds, turned as `turn` says.
+pub(crate) fn decode_picture(
+    bytes: &[u8],
+    turn: fn(&mut dyn ImageDecoder) -> Option<Orientation>,
+) -> Result<DynamicImage> {
+    let Codec(format) = Codec::of(bytes)?;
+    let refuse = |error: &dyn fmt::Display| {
+        Error::Frame(format!("cannot decode the {}: {error}", format!("{format:?}").to_uppercase()))
+    };
+    let failed = |error: ImageError| match error {
+        ImageError::IoError(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
+            refuse(&format!("it is truncated, and ends after {} bytes", bytes.len()))
+        }
+        ImageError::Unsupported(cause) if format == ImageFormat::Tiff => refuse(&tiff_refusal(bytes, &cause)),
+        other => refuse(&other),
+    };
+    // The PNG decoder has limits of its own, whose errors do not give the size.
+    if let (ImageFormat::Png, [_, _, _, _, width, height, ..]) = (format, bytes.as_chunks().0) {
+        check_size(u32::from_be_bytes(*width), u32::from_be_bytes(*height)).map_err(|e| refuse(&e))?;
+    }
+    let mut decoder: Box<dyn ImageDecoder> = match format {
+        ImageFormat::Jpeg => Box::new(jpeg::StrictDecoder::new(bytes).map_err(failed)?),
+        _ => Box::new(ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(failed)?),
+    };
+    let (width, height) = decoder.dimensions();
+    check_size(width, height)
+        .and(limits::MESSAGE_BYTES.check(decoder.total_bytes()))
+        .map_err(|e| refuse(&e))?;
+    let orientation = turn(&mut decoder);
+    let mut picture = DynamicImage::from_decoder(decoder).map_err(failed)?;
+    picture.apply_orientation(orientation.unwrap_or(Orientation::NoTransforms));
+    Ok(picture)
+}
+
+/// Names the kind of a TIFF that is not read. The decoder's own word for most of them is `Unknown`.
+fn tiff_refusal(bytes: &[u8], cause: &dyn fmt::Display) -> String {
+    let mut tags = tiff::decoder::Decoder::new(Cursor::new(bytes)).ok();
+    let mut tag = |tag| tags.as_mut()?.get_tag_u16_vec(tag).ok()?.first().copied();
+    let kind = match (tag(Tag::PhotometricInterpretation), tag(Tag::SamplesPerPixel), tag(Tag::BitsPerSample))
+    {
+        (Some(3), ..) => "has a palette".into(),
+        (Some(6), ..) => "is in YCbCr".into(),
+        (Some(8..=10), ..) => "is in Lab colours".into(),
+        (Some(0 | 1), Some(2), _) => "is grey with transparency".into(),
+        (.., Some(bits)) if ![1, 8, 16].contains(&bits) => format!("has samples of {bits} bits"),
+        _ => format!("is of another kind ({cause})"),
+    };
+    format!("one that {kind} is not read\n  save it as a PNG, or as an RGB or grey TIFF of 8 or 16 bits")
 }
 
 impl fmt::Debug for Image {

@@ -10,8 +10,8 @@ pub(crate) mod testing;
 
 use std::fmt;
 
-pub(crate) use self::image::DevicePixels;
 pub use self::image::Image;
+pub(crate) use self::image::{DevicePixels, decode_picture};
 use crate::base::limits;
 use crate::{Error, Result};
 pub(crate) use encoding::Arrangement;
@@ -209,9 +209,26 @@ impl<'a> Frame<'a> {
         }
         Ok(rgb)
     }
+
+    /// The frame as a picture file holds it: as [`Frame::to_rgb`], but 16-bit samples keep all their bits.
+    pub(crate) fn to_picture(self) -> Result<::image::DynamicImage> {
+        if self.encoding.sample_bytes() == 1 {
+            return Ok(self.to_rgb()?.into());
+        }
+        let bytes = self.host_bytes()?;
+        let mut rgb = ::image::ImageBuffer::<::image::Rgb<u16>, _>::new(self.width, self.height);
+        for (y, row) in rgb.chunks_exact_mut(self.width as usize * 3).enumerate() {
+            self.convert_wide_row(bytes, y, row.as_chunks_mut().0, |value| value as u16);
+        }
+        let grey = |x, y| ::image::Luma([rgb.get_pixel(x, y)[0]]);
+        Ok(match self.encoding {
+            Encoding::Mono16 => ::image::ImageBuffer::from_fn(self.width, self.height, grey).into(),
+            _ => rgb.into(),
+        })
+    }
 }
 
-fn check_size(width: u32, height: u32) -> Result<()> {
+pub(crate) fn check_size(width: u32, height: u32) -> Result<()> {
     limits::IMAGE_SIDE.check(width.max(height))?;
     limits::IMAGE_PIXELS.check(u64::from(width) * u64::from(height))
 }

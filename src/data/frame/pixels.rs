@@ -5,43 +5,53 @@ use super::{Arrangement, Frame};
 impl Frame<'_> {
     /// Fills `out` with row `y`. `bytes` are the frame's own.
     pub(crate) fn convert_row(&self, bytes: &[u8], y: usize, out: &mut [[u8; 3]]) {
-        match (self.encoding.sample_bytes(), self.big_endian) {
-            (1, _) => self.convert_samples(bytes, y, out, |row, at| row[at].into(), |value| value as u8),
-            (_, big_endian) => {
-                let high = usize::from(!big_endian);
-                let sample = |row: &[u8], at: usize| {
-                    u32::from(row[2 * at + high]) << 8 | u32::from(row[2 * at + 1 - high])
-                };
-                self.convert_samples(bytes, y, out, sample, |value| ((value + 128) / 257) as u8);
+        match self.encoding.sample_bytes() {
+            _ if self.encoding == super::Encoding::Rgb8 => {
+                out.as_flattened_mut().copy_from_slice(self.main_plane().row(bytes, y));
             }
+            1 => self.convert_samples(bytes, y, out, |row, at| row[at].into(), |value| value as u8),
+            _ => self.convert_wide_row(bytes, y, out, |value| ((value + 128) / 257) as u8),
         }
     }
 
-    fn convert_samples(
+    /// The same for 16-bit samples, each of which goes through `store`.
+    pub(super) fn convert_wide_row<T: From<u8>>(
         &self,
         bytes: &[u8],
         y: usize,
-        out: &mut [[u8; 3]],
+        out: &mut [[T; 3]],
+        store: impl Fn(u32) -> T,
+    ) {
+        let high = usize::from(!self.big_endian);
+        let sample =
+            |row: &[u8], at: usize| u32::from(row[2 * at + high]) << 8 | u32::from(row[2 * at + 1 - high]);
+        self.convert_samples(bytes, y, out, sample, store);
+    }
+
+    fn convert_samples<T: From<u8>>(
+        &self,
+        bytes: &[u8],
+        y: usize,
+        out: &mut [[T; 3]],
         sample: impl Fn(&[u8], usize) -> u32,
-        to_byte: impl Fn(u32) -> u8,
+        store: impl Fn(u32) -> T,
     ) {
         let plane = self.main_plane();
         let row = plane.row(bytes, y);
         let pixels = out.iter_mut().enumerate();
         match self.encoding.arrangement() {
-            _ if self.encoding == super::Encoding::Rgb8 => out.as_flattened_mut().copy_from_slice(row),
             Arrangement::Packed { channels, rgb } => {
-                pixels.for_each(|(x, pixel)| *pixel = rgb.map(|at| to_byte(sample(row, x * channels + at))));
+                pixels.for_each(|(x, pixel)| *pixel = rgb.map(|at| store(sample(row, x * channels + at))));
             }
             Arrangement::Yuv422 { luma } => pixels.for_each(|(x, pixel)| {
                 let pair = &row[x / 2 * 4..][..4];
-                *pixel = yuv_to_rgb(pair[x % 2 * 2 + luma], pair[1 - luma], pair[3 - luma]);
+                *pixel = yuv_to_rgb(pair[x % 2 * 2 + luma], pair[1 - luma], pair[3 - luma]).map(T::from);
             }),
             Arrangement::SemiPlanar { u, shift } => {
                 let chroma = self.chroma_plane().unwrap_or(plane).row(bytes, y >> shift);
                 pixels.for_each(|(x, pixel)| {
                     let pair = &chroma[(x >> shift) * 2..][..2];
-                    *pixel = yuv_to_rgb(row[x], pair[u], pair[1 - u]);
+                    *pixel = yuv_to_rgb(row[x], pair[u], pair[1 - u]).map(T::from);
                 });
             }
             Arrangement::Bayer { red } => {
@@ -60,7 +70,7 @@ impl Frame<'_> {
                         (false, true) => [across.div_ceil(2), own, along.div_ceil(2)],
                         (true, false) => [along.div_ceil(2), own, across.div_ceil(2)],
                     };
-                    *pixel = rgb.map(&to_byte);
+                    *pixel = rgb.map(&store);
                 });
             }
         }

@@ -1,6 +1,6 @@
 //! What every kind of storage file gives: its topics, its messages and its damage.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -30,6 +30,8 @@ impl Topic {
         Self { name: name.into(), message_type, count }
     }
 }
+
+pub(super) type TopicNames = HashSet<Arc<str>>;
 
 pub(crate) struct Message {
     pub topic: Arc<str>,

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use crate::{Error, Result};
-use contents::{Contents, OnMessage};
+use contents::{Contents, OnMessage, TopicNames};
 pub(crate) use contents::{Message, REPLAY_METADATA, Topic};
 use layout::has_bag_extension;
 pub(crate) use layout::{extension_is, files_in, name, numbered_order};
@@ -64,33 +64,42 @@ impl Part {
         Ok(Self { path: path.to_owned(), storage, contents })
     }
 
-    fn has_messages_on(&self, topics: &[Arc<str>]) -> bool {
-        self.contents.topics.iter().any(|topic| topic.count > 0 && topics.contains(&topic.name))
+    /// Those of `topics` that have messages in this file.
+    fn recorded(&self, topics: &TopicNames) -> TopicNames {
+        let own = self.contents.topics.iter().filter(|topic| topic.count > 0 && topics.contains(&topic.name));
+        own.map(|topic| topic.name.clone()).collect()
     }
 
-    /// Reads the file once for each set of topics.
-    fn read(&self, passes: &[&[Arc<str>]], on_message: &mut OnMessage<'_>) -> io::Result<ControlFlow<()>> {
+    fn reader(&self) -> io::Result<Reader<'_>> {
+        let source = Source::open(&self.path)?;
+        Ok(match &self.storage {
+            Storage::Mcap(index) => Reader::Mcap(source, index),
+            _ => {
+                let is_damaged = !self.contents.faults.is_empty();
+                Reader::Sqlite(Box::new(sqlite::Database::open(&self.path, source)?), is_damaged)
+            }
+        })
+    }
+}
+
+/// An open storage file, which can be read any number of times.
+enum Reader<'a> {
+    Mcap(Source, &'a mcap::Index),
+    /// With whether it is known to be damaged.
+    Sqlite(Box<sqlite::Database>, bool),
+}
+
+impl Reader<'_> {
+    fn read(&mut self, topics: &TopicNames, on_message: &mut OnMessage<'_>) -> ControlFlow<()> {
         let mut on_message = |message: io::Result<Message>| {
             on_message(
                 message.and_then(|message| Ok(Message { data: unpack::message(message.data)?, ..message })),
             )
         };
-        let mut flow = ControlFlow::Continue(());
-        match &self.storage {
-            Storage::Mcap(index) => {
-                let mut source = Source::open(&self.path)?;
-                passes
-                    .iter()
-                    .for_each(|topics| flow = mcap::read(&mut source, index, topics, &mut on_message));
-            }
-            Storage::Sqlite => {
-                let mut database = sqlite::Database::open(&self.path, Source::open(&self.path)?)?;
-                let damaged = !self.contents.faults.is_empty();
-                passes.iter().for_each(|topics| flow = database.read(topics, damaged, &mut on_message));
-            }
-            Storage::Unreadable => {}
+        match self {
+            Self::Mcap(source, index) => mcap::read(source, index, topics, &mut on_message),
+            Self::Sqlite(database, is_damaged) => database.read(topics, *is_damaged, &mut on_message),
         }
-        Ok(flow)
     }
 }
 
@@ -115,7 +124,7 @@ pub(crate) fn is_bag(path: &Path) -> bool {
 pub(crate) struct Bag {
     path: PathBuf,
     parts: Arc<[Part]>,
-    topics: Vec<Topic>,
+    topics: Arc<[Topic]>,
 }
 
 impl Bag {
@@ -136,7 +145,7 @@ impl Bag {
                 .and_modify(|known| known.count = known.count.saturating_add(topic.count))
                 .or_insert_with(|| topic.clone());
         }
-        let topics: Vec<Topic> = topics.into_values().collect();
+        let topics = topics.into_values().collect();
         let bag = Self { path: layout::root(path).to_owned(), parts, topics };
         let fault = bag.faults().next();
         match fault {
@@ -168,8 +177,12 @@ impl Bag {
 
     /// The topic of this name, with or without its leading slash.
     pub fn find(&self, name: &str) -> Option<&Topic> {
-        let similar = |topic: &&Topic| topic.name.trim_start_matches('/') == name.trim_start_matches('/');
-        self.topics.iter().find(|topic| &*topic.name == name).or_else(|| self.topics.iter().find(similar))
+        let exactly = |name: &str| {
+            let first = self.topics.get(self.topics.partition_point(|topic| *topic.name < *name));
+            first.filter(|topic| *topic.name == *name)
+        };
+        let bare = name.trim_start_matches('/');
+        exactly(name).or_else(|| exactly(&format!("/{bare}"))).or_else(|| exactly(bare))
     }
 
     /// Like `find`, with an error that lists the topics.
@@ -194,17 +207,31 @@ impl Bag {
 
     /// The first readable message of each of `topics` that has one.
     pub fn first_messages(&self, topics: &[Arc<str>]) -> BTreeMap<Arc<str>, Message> {
-        let mut found = BTreeMap::new();
+        let (mut found, mut missing) = (BTreeMap::new(), topics.iter().cloned().collect::<TopicNames>());
         for part in self.parts.iter() {
-            let missing = |topic: &&[Arc<str>]| !found.contains_key(&topic[0]) && part.has_messages_on(topic);
-            let passes: Vec<&[Arc<str>]> = topics.chunks(1).filter(missing).collect();
-            if !passes.is_empty() {
-                // `read` meets the same faults, and reports them.
-                let _ = part.read(&passes, &mut |message| {
-                    let Ok(message) = message else { return ControlFlow::Continue(()) };
-                    found.insert(message.topic.clone(), message);
-                    ControlFlow::Break(())
+            let mut wanted = part.recorded(&missing);
+            // `read` meets the same faults, and reports them.
+            let Some(Ok(mut reader)) = (!wanted.is_empty()).then(|| part.reader()) else { continue };
+            while !wanted.is_empty() {
+                // Once a pass has read more in vain than it has topics, another begins without those that were found.
+                let (pass, mut in_vain) = (wanted.clone(), 0);
+                let flow = reader.read(&pass, &mut |message| {
+                    match message {
+                        Ok(first) if wanted.remove(&first.topic) => {
+                            missing.remove(&first.topic);
+                            found.insert(first.topic.clone(), first);
+                        }
+                        other => in_vain += usize::from(other.is_ok()),
+                    }
+                    if wanted.is_empty() || in_vain > pass.len() {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    }
                 });
+                if flow.is_continue() {
+                    break;
+                }
             }
         }
         found
@@ -213,7 +240,7 @@ impl Bag {
     /// The messages on `topics`, by file and then by log time, read on a thread of their own.
     pub fn read(&self, topics: &[Arc<str>]) -> Messages {
         let (sender, receiver) = mpsc::sync_channel(READ_AHEAD);
-        let (parts, topics) = (self.parts.clone(), topics.to_vec());
+        let (parts, topics) = (self.parts.clone(), topics.iter().cloned().collect());
         let reader = std::thread::spawn(move || {
             parts.iter().try_for_each(|part| {
                 let mut send = |message: io::Result<Message>| match sender
@@ -222,8 +249,11 @@ impl Bag {
                     Ok(()) => ControlFlow::Continue(()),
                     Err(_) => ControlFlow::Break(()),
                 };
-                if part.has_messages_on(&topics) {
-                    part.read(&[&topics], &mut send).unwrap_or_else(|error| send(Err(error)))?;
+                if !part.recorded(&topics).is_empty() {
+                    match part.reader() {
+                        Ok(mut reader) => reader.read(&topics, &mut send)?,
+                        Err(error) => send(Err(error))?,
+                    }
                 }
                 part.contents.faults.iter().try_for_each(|fault| send(Err(io::Error::other(fault.clone()))))
             })
@@ -262,7 +292,7 @@ pub(crate) fn fuzz_bag_metadata(data: &[u8]) {
 pub(crate) fn fuzz_mcap(data: &[u8]) {
     let Ok(mut source) = Source::new(io::Cursor::new(data.to_vec())) else { return };
     let index = mcap::Index::read(&mut source);
-    let topics: Vec<Arc<str>> = index.contents().topics.into_iter().map(|topic| topic.name).collect();
+    let topics = index.contents().topics.into_iter().map(|topic| topic.name).collect();
     let _ = mcap::read(&mut source, &index, &topics, &mut |message| {
         let _ = message.and_then(|message| unpack::message(message.data));
         ControlFlow::Continue(())

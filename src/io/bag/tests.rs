@@ -37,7 +37,7 @@ fn read(bytes: Vec<u8>) -> (Vec<u64>, usize) {
     let mut source = Source::new(Cursor::new(bytes)).unwrap();
     let index = mcap::Index::read(&mut source);
     let (mut times, mut faults) = (Vec::new(), index.contents().faults.len());
-    let _ = mcap::read(&mut source, &index, &["/a".into()], &mut |message| {
+    let _ = mcap::read(&mut source, &index, &["/a".into()].into(), &mut |message| {
         match message {
             Ok(message) if message.data == payload(message.log_time) => times.push(message.log_time),
             Ok(message) => panic!("wrong bytes at {}", message.log_time),

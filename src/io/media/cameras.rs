@@ -1,5 +1,6 @@
 //! Chooses which of a bag's topics are cameras.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{ffmpeg, video_topic};
@@ -40,12 +41,11 @@ fn is_image(topic: &Topic) -> bool {
 
 /// The topics that were `asked` for, or with none, every camera. Logs each image topic that it skips.
 pub(super) fn choose(bag: &Bag, asked: &[String]) -> Result<Vec<(Topic, Content)>> {
-    let named =
-        |topic: &Topic| asked.iter().any(|name| bag.find(name).is_some_and(|found| found.name == topic.name));
+    let named: HashSet<_> = asked.iter().filter_map(|name| bag.find(name)).map(|topic| &topic.name).collect();
     let mut chosen: Vec<&Topic> = bag
         .topics()
         .iter()
-        .filter(|topic| if asked.is_empty() { is_image(topic) } else { named(topic) })
+        .filter(|topic| if asked.is_empty() { is_image(topic) } else { named.contains(&topic.name) })
         .collect();
     if let Some(Topic { name, message_type, .. }) = chosen.iter().find(|topic| !is_image(topic)) {
         return Err(Error::file(bag.path(), format!("{name} holds {message_type}, not images")));

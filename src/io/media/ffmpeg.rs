@@ -1,15 +1,15 @@
-//! Runs `ffmpeg` and `ffprobe` as child processes, and reads the PPM pictures that come over their pipe.
+//! Runs `ffmpeg` and `ffprobe` as child processes.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
 use serde_json::Value;
 
 use crate::base::{files, limits};
-use crate::{Encoding, Error, Image, Result};
+use crate::{Error, Result};
 
 /// A running program, which is stopped if dropped.
 pub(super) struct Process {
@@ -80,32 +80,7 @@ pub(super) fn sync_option() -> Result<&'static str> {
     Ok(OPTION.get_or_init(|| if old { "-vsync" } else { "-fps_mode" }))
 }
 
-/// The last arguments of an `ffmpeg` that gives each picture of its input once, after the `filters`.
-pub(super) fn picture_output(filters: &str) -> Result<Vec<String>> {
-    let sync = sync_option()?;
-    // The frames are numbered anew, since ffmpeg complains of stamps that repeat.
-    let words = format!(
-        "-map 0:V:0 {sync} passthrough -vf {filters},settb=1,setpts=N -enc_time_base 1 \
-         -f image2pipe -c:v ppm -pix_fmt rgb24 pipe:1"
-    );
-    Ok(words.split(' ').map(String::from).collect())
-}
-
 pub(super) fn check_size(width: u64, height: u64) -> Result<()> {
     limits::IMAGE_SIDE.check(width.max(height))?;
     limits::IMAGE_PIXELS.check(width * height)
-}
-
-/// The next picture as [`picture_output`] has it written: three lines of header, then the pixels.
-pub(super) fn read_ppm(pipe: &mut BufReader<ChildStdout>) -> io::Result<Option<Image>> {
-    let header = pipe.by_ref().take(64).lines().take(3).collect::<io::Result<Vec<_>>>()?;
-    let Some(size) = header.get(1) else { return Ok(None) };
-    let size =
-        size.split_once(' ').and_then(|(width, height)| Some((width.parse().ok()?, height.parse().ok()?)));
-    let (width, height): (u32, u32) = size.ok_or_else(|| io::Error::other("a frame has no size"))?;
-    check_size(width.into(), height.into()).map_err(io::Error::other)?;
-    let stride = Encoding::Rgb8.row_bytes(width);
-    let mut pixels = vec![0; stride * height as usize];
-    pipe.read_exact(&mut pixels)?;
-    Image::new(pixels, width, height, stride, Encoding::Rgb8).map(Some).map_err(io::Error::other)
 }

@@ -47,7 +47,7 @@ pub(crate) struct Origin {
     pub frame_id: String,
     /// When a bag's recorder received it.
     pub log_time: Option<u64>,
-    /// What tracking steps by: the stamp, or else the frame's number over the rate.
+    /// What tracking steps by: the stamp, a video's own time, or else the frame's number at a nominal rate.
     pub time_ns: i64,
 }
 
@@ -61,8 +61,8 @@ impl Origin {
 pub(crate) enum Payload {
     /// A picture or a point cloud in a file that has not been read.
     File(PathBuf),
-    /// A video's frame.
-    Pixels(Image),
+    /// A video's frame, and its time in nanoseconds.
+    Pixels(Image, i64),
     /// A `sensor_msgs/Image` or a lidar's `PointCloud2`, as CDR.
     Raw(Vec<u8>),
     /// A `sensor_msgs/CompressedImage`, as CDR.
@@ -83,18 +83,17 @@ impl StoredFrame {
         payload: Payload,
         log_time: Option<u64>,
     ) -> Result<Self> {
-        let period_ns = sequence.video_rate.map_or(NOMINAL_PERIOD_NS as f64, |rate| 1e9 / rate);
         let key = FrameKey {
             source: sequence.source.clone(),
             frame,
             topic: sequence.topic.clone(),
             stamp_ns: None,
         };
-        let time_ns = (frame as f64 * period_ns) as i64;
+        let time_ns = (frame as i64).saturating_mul(NOMINAL_PERIOD_NS);
         let mut origin = Origin { key, sequence: index, frame_id: String::new(), log_time, time_ns };
         match &payload {
             Payload::File(path) => origin.key.source = path.to_string_lossy().into(),
-            Payload::Pixels(_) => {}
+            Payload::Pixels(_, time_ns) => origin.time_ns = *time_ns,
             Payload::Raw(cdr) | Payload::Compressed(cdr) => {
                 let header: Header = messages::decode(cdr).map_err(|error| origin.key.blame(error))?;
                 origin.time_ns = header.stamp.ns();
@@ -111,7 +110,7 @@ impl StoredFrame {
             Payload::File(path) => {
                 Image::open_with(&path, decompress).map(|image| Picture::File(image, path))
             }
-            Payload::Pixels(image) => Ok(Picture::Pixels(image)),
+            Payload::Pixels(image, _) => Ok(Picture::Pixels(image)),
             Payload::Raw(cdr) => Picture::raw(Cdr(cdr)),
             Payload::Compressed(cdr) => Picture::decompressed(Box::new(Cdr(cdr)), decompress),
         };
@@ -126,7 +125,7 @@ impl StoredFrame {
             Payload::File(path) => cloud_file::open(&path),
             Payload::Raw(cdr) => messages::decode::<PointCloud2>(&cdr)
                 .and_then(|cloud| Cloud::new(cloud.data.to_vec(), cloud.whole_layout()?)),
-            Payload::Pixels(_) | Payload::Compressed(_) => {
+            Payload::Pixels(..) | Payload::Compressed(_) => {
                 Err(Error::Frame("this is a picture, and no point cloud".into()))
             }
         };

@@ -1,6 +1,7 @@
 //! One stream of frames from pictures, folders, videos and bags, or of a lidar's sweeps from files and bags.
 
 mod cameras;
+mod decoder;
 mod ffmpeg;
 mod input;
 mod lidars;

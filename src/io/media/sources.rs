@@ -1,6 +1,6 @@
 //! Tells what kind of input a path is, and makes a source of frames from it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -140,7 +140,8 @@ impl<'a> Finder<'a> {
         let index = self.push(path, SequenceKind::Video, video.frames);
         self.files.push(path.to_owned());
         self.sequences[index].video_rate = video.rate;
-        Ok(Box::new(lazily(|| video.frames()).map(move |image| Ok((index, Payload::Pixels(image?), None)))))
+        let stored = move |(image, time_ns)| (index, Payload::Pixels(image, time_ns), None);
+        Ok(Box::new(lazily(|| video.frames()).map(move |frame| frame.map(stored))))
     }
 
     fn add_bag(&mut self, path: &Path) -> Result<Frames> {
@@ -175,10 +176,9 @@ fn bag_frames(bag: &Bag, cameras: Vec<(Topic, Content)>, first: usize) -> Result
         (*content == Content::Video).then(|| VideoTopic::open(bag, topic))
     };
     let mut videos: Vec<_> = cameras.iter().map(|camera| open(camera).transpose()).collect::<Result<_>>()?;
+    let places: HashMap<Arc<str>, usize> = names.iter().cloned().zip(0..).collect();
     Ok(Box::new(bag.read(&names).flat_map(move |message| {
-        let at =
-            message.as_ref().ok().and_then(|message| names.iter().position(|name| *name == message.topic));
-        let at = at.unwrap_or_default();
+        let at = message.as_ref().ok().and_then(|message| places.get(&message.topic)).copied().unwrap_or(0);
         let due = match (message, &mut videos[at]) {
             (Ok(packet), Some(video)) => video.push(&packet),
             (other, _) => vec![other],

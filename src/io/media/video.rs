@@ -1,15 +1,17 @@
 //! Reads and writes video files.
 
 use std::ffi::OsString;
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use image::RgbImage;
 use tempfile::NamedTempFile;
 
-use super::ffmpeg::{self, Process, check_size, read_ppm};
+use super::decoder::VideoDecoder;
+use super::ffmpeg::{self, Process, check_size};
 use crate::base::files;
+use crate::data::frame::NOMINAL_PERIOD_NS;
 use crate::io::bag::extension_is;
 use crate::{Error, Image, Result};
 
@@ -66,35 +68,33 @@ impl Video {
         })
     }
 
-    /// Each frame once, upright. An error comes last, where the video was cut off or damaged.
-    pub fn frames(self) -> impl Iterator<Item = Result<Image>> + Send {
-        let started = ffmpeg::picture_output("null").and_then(|output| {
-            Process::start("ffmpeg", |command| {
-                command
-                    .args(["-nostdin", "-protocol_whitelist", "file", "-i"])
-                    .arg(url(&self.path))
-                    .args(output)
-            })
-        });
-        let mut state =
-            Some(started.map(|mut process| (process.child.stdout.take().map(BufReader::new), process)));
+    /// Each frame once, upright, with its time in nanoseconds. An error comes last, where the video was cut off or damaged.
+    pub fn frames(self) -> impl Iterator<Item = Result<(Image, i64)>> + Send {
+        let mut state = Some(VideoDecoder::start(|command| {
+            command.args(["-nostdin", "-protocol_whitelist", "file", "-i"]).arg(url(&self.path))
+        }));
+        let (period_ns, mut last_ns) =
+            (self.rate.map_or(NOMINAL_PERIOD_NS, |rate| (1e9 / rate) as i64), None);
         std::iter::from_fn(move || {
-            let (mut pipe, mut process) = match state.take()? {
+            let mut decoder = match state.take()? {
                 Ok(running) => running,
                 Err(error) => return Some(Err(error)),
             };
-            let image = pipe.as_mut().map_or(Ok(None), read_ppm);
-            if let Ok(Some(image)) = image {
-                state = Some(Ok((pipe, process)));
-                return Some(Ok(image));
+            match decoder.next_picture() {
+                Ok(Some((image, logged))) => {
+                    state = Some(Ok(decoder));
+                    // A frame with no time, or none after the last, follows that at the video's rate.
+                    let next_ns = last_ns.map_or(0, |last: i64| last.saturating_add(period_ns));
+                    let time_ns = logged.time_ns.filter(|&own| Some(own) > last_ns).unwrap_or(next_ns);
+                    Some(Ok((image, *last_ns.insert(time_ns))))
+                }
+                Ok(None) => {
+                    let problem =
+                        format!("the video is cut off or damaged; ffmpeg says: {}", decoder.finish().err()?);
+                    Some(Err(Error::file(&self.path, problem)))
+                }
+                Err(error) => Some(Err(error.in_file(&self.path))),
             }
-            drop(pipe);
-            let ended = process.finish();
-            let cause = image.err().map(|error| error.to_string()).or(ended.err())?;
-            Some(Err(Error::file(
-                &self.path,
-                format!("the video is cut off or damaged; ffmpeg says: {cause}"),
-            )))
         })
     }
 }

@@ -29,7 +29,7 @@ pub(super) struct VideoTopic {
     /// `None` once it has ended.
     decoder: Option<PacketDecoder>,
     /// A picture whose message has not had its turn.
-    early: Option<(u64, Result<Image>)>,
+    early: Option<(u64, Image)>,
     /// The header and the log time of each message whose picture has not come.
     waiting: BTreeMap<u64, (Header, u64)>,
     seen: u64,
@@ -107,7 +107,7 @@ impl VideoTopic {
         Ok(())
     }
 
-    fn decode(&mut self) -> Result<Option<(u64, Result<Image>)>> {
+    fn decode(&mut self) -> Result<Option<(u64, Image)>> {
         let Some(mut decoder) = self.decoder.take() else { return Ok(None) };
         let problem = match decoder.next_picture() {
             Ok(Some(picture)) => {
@@ -117,17 +117,17 @@ impl VideoTopic {
             Ok(None) => {
                 decoder.finish().err().map(|cause| format!("the video is damaged; ffmpeg says: {cause}"))
             }
-            Err(problem) => Some(problem),
+            Err(problem) => Some(problem.to_string()),
         };
         problem.map_or(Ok(None), |problem| {
             Err(Error::file(self.bag.path(), format!("{}: {problem}", self.topic.name)))
         })
     }
 
-    fn as_message(&mut self, number: u64, picture: Result<Image>) -> Result<Message> {
+    fn as_message(&mut self, number: u64, picture: Image) -> Result<Message> {
         let late = || Error::Frame("its picture came out of turn".into());
         let (header, log_time) = self.waiting.remove(&number).ok_or_else(late)?;
-        let data = messages::encode(&messages::Image::of_frame(header, &picture?.frame())?);
+        let data = messages::encode(&messages::Image::of_frame(header, &picture.frame())?);
         Ok(Message { topic: Arc::clone(&self.topic.name), log_time, data })
     }
 

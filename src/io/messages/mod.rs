@@ -3,6 +3,7 @@
 pub(crate) mod autoware;
 mod cdr;
 mod cloud;
+mod depth;
 mod layout;
 mod mapping;
 pub(crate) mod markers;

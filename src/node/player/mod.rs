@@ -210,7 +210,7 @@ impl<'a> Player<'a> {
                     |_| (),
                 );
             }
-            Payload::Pixels(image) => image.frame(),
+            Payload::Pixels(image, _) => image.frame(),
             Payload::File(path) => {
                 opened = crate::Image::open(path)?;
                 opened.frame()

@@ -7,7 +7,7 @@ use super::located::Located;
 use super::placing::{Method, Placing, Unplaced};
 use super::scans::{DEPTH_TOLERANCE_NS, Ranges, Scans};
 use super::{Calibration, Camera, DepthImage, Unlocated, View};
-use crate::io::messages::{CameraInfo, Header, Image};
+use crate::io::messages::{CameraInfo, CompressedImage, Header, Image};
 use crate::perception::transforms::TransformTree;
 
 /// How many frames may wait.
@@ -58,11 +58,26 @@ impl<T> Locator<T> {
     }
 
     pub(crate) fn depth(&mut self, image: &Image<'_>, tree: &TransformTree) -> Vec<Located<T>> {
-        self.scans.push(
-            image.header.clone(),
-            Ranges::Depth(DepthImage::from_message(image)),
-            self.last_frame_ns,
-        );
+        self.take_depth(&image.header, DepthImage::from_message(image), tree)
+    }
+
+    pub(crate) fn compressed_depth(
+        &mut self,
+        image: &CompressedImage<'_>,
+        tree: &TransformTree,
+    ) -> Vec<Located<T>> {
+        let mut room = Vec::new();
+        let unpacked = image.depth(&mut room).map_err(|error| Unlocated::BadDepthImage(error.to_string()));
+        self.take_depth(&image.header, unpacked.and_then(|depth| DepthImage::from_message(&depth)), tree)
+    }
+
+    fn take_depth(
+        &mut self,
+        header: &Header,
+        depth: Result<DepthImage<'static>, Unlocated>,
+        tree: &TransformTree,
+    ) -> Vec<Located<T>> {
+        self.scans.push(header.clone(), Ranges::Depth(depth), self.last_frame_ns);
         self.release_ready(tree)
     }
 
@@ -175,6 +190,9 @@ pub(crate) fn fuzz_positions(data: &[u8]) {
         locator.camera_info(&info, &tree);
         match (method, decode(data)) {
             (Method::Depth, Ok(image)) => drop(locator.depth(&image, &tree)),
+            (Method::Depth, Err(_)) => {
+                decode(data).iter().for_each(|image| drop(locator.compressed_depth(image, &tree)))
+            }
             (Method::Lidar, _) => drop(locator.sweep(header.clone(), points.clone(), &tree)),
             _ => {}
         }

@@ -3,14 +3,14 @@
 mod index;
 mod records;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use mcap::records::{Record, op};
 
-use super::contents::{Message, OnMessage};
+use super::contents::{Message, OnMessage, TopicNames};
 use super::unpack::Source;
 use index::Block;
 pub(super) use index::Index;
@@ -18,6 +18,11 @@ pub(super) use index::Index;
 /// Chunks overlap in time, so messages wait here for their turn. Past this size the earliest goes
 /// out at once, even if that is out of order, so that memory stays bounded.
 const MAX_WAITING_BYTES: usize = 256 << 20;
+/// A message that would wait while this many other blocks are loaded is put off, and its block is loaded again in the
+/// next round. One stray early message in each chunk would otherwise bring the whole file into memory.
+const OVERLAP: usize = 8;
+/// In the last round nothing is put off, so no file is read more often than this.
+const ROUNDS: usize = 4;
 
 #[derive(Default)]
 struct Waiting {
@@ -51,44 +56,80 @@ impl Waiting {
     }
 }
 
+/// A block that is still to be loaded, for its messages from the log time `from` on.
+struct Visit<'a> {
+    block: &'a Block,
+    from: u64,
+    /// No message before this time is in it, or in any later visit.
+    due: u64,
+}
+
+fn in_turn<'a>(mut visits: Vec<Visit<'a>>, source: &Source) -> VecDeque<Visit<'a>> {
+    visits.iter_mut().for_each(|visit| visit.due = visit.from.max(visit.block.earliest));
+    if source.size().is_some() {
+        visits.sort_by_key(|visit| (visit.due, visit.block.start));
+    } else {
+        // A compressed file is read front to back, so a block is due when any later one is.
+        visits.sort_by_key(|visit| visit.block.start);
+        for at in (1..visits.len()).rev() {
+            visits[at - 1].due = visits[at - 1].due.min(visits[at].due);
+        }
+    }
+    visits.into()
+}
+
 /// Gives `on_message` each message on `topics`, and an error for each block that cannot be read.
 pub(super) fn read(
     source: &mut Source,
     index: &Index,
-    topics: &[Arc<str>],
+    topics: &TopicNames,
     on_message: &mut OnMessage<'_>,
 ) -> ControlFlow<()> {
-    let wanted: HashMap<u16, &Arc<str>> = (index.channels.values())
-        .filter_map(|channel| Some((channel.id, topics.iter().find(|name| ***name == channel.topic)?)))
+    let wanted: HashMap<u16, &Arc<str>> = index
+        .channels
+        .values()
+        .filter_map(|channel| Some((channel.id, topics.get(&*channel.topic)?)))
         .collect();
-    let mut blocks: Vec<(u64, &Block)> = (index.blocks.iter())
+    let mut visits: Vec<Visit<'_>> = (index.blocks.iter())
         .filter(|block| block.channels.is_empty() || block.channels.iter().any(|id| wanted.contains_key(id)))
-        .map(|block| (block.earliest, block))
+        .map(|block| Visit { block, from: 0, due: 0 })
         .collect();
-    if source.size().is_some() {
-        blocks.sort_by_key(|&(earliest, _)| earliest);
-    } else {
-        // A compressed file is read front to back, so a block is due when any later one is.
-        for at in (1..blocks.len()).rev() {
-            blocks[at - 1].0 = blocks[at - 1].0.min(blocks[at].0);
-        }
-    }
 
     let (mut waiting, mut reported) = (Waiting::default(), false);
-    for (due, block) in blocks {
-        waiting.release(due, on_message)?;
-        let loaded = load(source, block, |opcode, body| {
-            if opcode == op::MESSAGE
-                && let Some(Record::Message { header, data }) = records::parse(opcode, body)?
-                && let Some(&topic) = wanted.get(&header.channel_id)
-            {
-                waiting.push(Message { topic: topic.clone(), log_time: header.log_time, data: data.into() });
+    for round in 1..=ROUNDS {
+        let (mut queue, mut first_put_off) = (in_turn(std::mem::take(&mut visits), source), u64::MAX);
+        while let Some(Visit { block, from, due }) = queue.pop_front() {
+            if due > first_put_off {
+                visits.push(Visit { block, from, due });
+                continue;
             }
-            Ok(())
-        });
-        if let Err(error) = loaded {
-            reported = true;
-            on_message(Err(io::Error::other(format!("at byte {}, {error}", block.start))))?;
+            waiting.release(due, on_message)?;
+            let horizon = queue.get(OVERLAP).filter(|_| round < ROUNDS).map_or(u64::MAX, |later| later.due);
+            let mut put_off = None::<u64>;
+            let loaded = load(source, block, |opcode, body| {
+                if opcode == op::MESSAGE
+                    && let Some(Record::Message { header, data }) = records::parse(opcode, body)?
+                    && let Some(&topic) = wanted.get(&header.channel_id)
+                {
+                    match header.log_time {
+                        time if time < from => {}
+                        time if time > horizon => {
+                            put_off = Some(put_off.map_or(time, |other| other.min(time)))
+                        }
+                        log_time => {
+                            waiting.push(Message { topic: topic.clone(), log_time, data: data.into() })
+                        }
+                    }
+                }
+                Ok(())
+            });
+            if let Some(from) = put_off {
+                first_put_off = first_put_off.min(from);
+                visits.push(Visit { block, from, due });
+            } else if let Err(error) = loaded {
+                reported = true;
+                on_message(Err(io::Error::other(format!("at byte {}, {error}", block.start))))?;
+            }
         }
     }
     waiting.release(u64::MAX, on_message)?;

@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::contents::{CUT_OFF, Contents, Message, OnMessage, Topic, within};
+use super::contents::{CUT_OFF, Contents, Message, OnMessage, Topic, TopicNames, within};
 use super::unpack::Source;
 use crate::base::limits;
 use salvage::Pages;
@@ -129,7 +128,7 @@ impl Database {
     /// Gives `on_message` each message on `topics`. If the file is known to be `damaged`, the whole ones are salvaged.
     pub fn read(
         &mut self,
-        topics: &[Arc<str>],
+        topics: &TopicNames,
         damaged: bool,
         on_message: &mut OnMessage<'_>,
     ) -> ControlFlow<()> {
