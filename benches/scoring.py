@@ -2,7 +2,8 @@
 """Times `trt_detector eval` beside pycocotools, from the same two files to the twelve figures.
 
 The target is at least 10 times as fast. Ours is the whole process. That of pycocotools leaves out
-starting Python and importing it. Larger sets are the test data's pictures over again.
+starting Python and importing it. Larger sets are the test data's pictures over again. It also times
+`compare` on two such sets of results, most of which is its bootstrap.
 """
 
 import argparse
@@ -60,24 +61,33 @@ def race(folder: Path) -> tuple[float, float]:
     return middle - start, end - middle
 
 
+def compare_seconds(folder: Path) -> float:
+    truth, results = folder / "truth.json", folder / "results.json"
+    command = [machine.BINARIES / "trt_detector", "compare", results, results, "--truth", truth]
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="yolov8n", help="a name in the test data's reference/")
-    parser.add_argument("--copies", type=int, nargs="+", default=[1, 24])
+    parser.add_argument("--copies", type=int, nargs="+", default=[1, 25])
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
 
     cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
     print(f"pycocotools {version('pycocotools')}, {cores} cores, load average {load:.1f}")
-    print("| Images | Detections | eval | pycocotools | Ratio |\n|---|---|---|---|---|", flush=True)
+    print("| Images | Detections | eval | pycocotools | Ratio | compare |\n" + "|---" * 6 + "|")
     ratios = []
     for copies in options.copies:
         with tempfile.TemporaryDirectory() as folder:
             counts = write_set(Path(folder), options.model, copies)
             times = [race(Path(folder)) for _ in range(options.runs)]
+            both = statistics.median(compare_seconds(Path(folder)) for _ in range(options.runs))
         ours, theirs = (statistics.median(side) for side in zip(*times, strict=True))
         ratios.append(theirs / ours)
-        print(f"| {counts} | {ours:.3f} s | {theirs:.2f} s | {ratios[-1]:.0f} |", flush=True)
+        print(f"| {counts} | {ours:.3f} s | {theirs:.2f} s | {ratios[-1]:.0f} | {both:.1f} s |")
     return 0 if min(ratios) >= TARGET else 1
 
 

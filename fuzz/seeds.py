@@ -52,6 +52,8 @@ def positions() -> Seeds:
     for encoding, depth in (("16UC1", struct.pack("<H", 2000)), ("32FC1", struct.pack("<f", 2))):
         shape = {"width": 8, "height": 6, "step": 8 * len(depth), "data": depth * 48}
         yield serialize_message(Image(encoding=encoding, **shape))
+    rvl = struct.pack("<i2f3I", 0, 100, 1, 2, 1, 0x02420000)
+    yield serialize_message(CompressedImage(format="32FC1; compressedDepth rvl", data=rvl))
     fields = [PointField(name=name, offset=4 * at, datatype=7) for at, name in enumerate("xyz")]
     points = b"".join(struct.pack("<3fx", at % 3, 1, 4 + at // 3) for at in range(12))
     layout = {"width": 6, "height": 2, "point_step": 13, "row_step": 78}
@@ -141,7 +143,7 @@ def cache_entry() -> Seeds:
 
 
 def box_file() -> Seeds:
-    """COCO labels and results and a line of `detect`, with and without shapes, and MOT columns."""
+    """COCO labels and results and `detect`'s line, with and without shapes; VOC, KITTI and MOT."""
     box = {"image_id": 1, "category_id": 2, "bbox": [1, 2, 3, 4], "score": 0.5, "iscrowd": 0}
     frame = {"width": 6, "height": 4}
     images = [{"id": 1, "file_name": "a.jpg", **frame}]
@@ -149,6 +151,9 @@ def box_file() -> Seeds:
     found = {"class_index": 0, "class_name": "gate", "score": 0.5, "box": [1, 2, 4, 6]}
     line = {"source": "a.jpg", "frame": 0, **frame, "detections": [found]}
     yield from (json.dumps(document).encode() for document in (coco, [box], line))
+    corners = b"<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>4</xmax><ymax>6</ymax></bndbox>"
+    yield b"<annotation><object><name>a</name>" + corners + b"</object></annotation>"
+    yield b"0 1 Car 0 0 0 1 2 4 6 1 1 1 0 0 9 0\n1 -1 DontCare 0 0 0 1 2 4 6 1 1 1 0 0 9 0\n"
     masks = [
         [[1, 1, 4, 1, 3, 3]],
         *({"size": [4, 6], "counts": runs} for runs in ([5, 3, 16], "53`0")),

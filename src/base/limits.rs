@@ -64,6 +64,8 @@ limits! {
     TF_SAMPLES = 20_000, "the number of transforms of one link in 10 s";
     OBJECTS = 1_000, "the number of objects that are followed in 3D, or scored in one frame";
     SEQUENCE_FRAMES = 1_000_000, "the number of a frame in KITTI's labels";
+    KITTI_REGIONS = 1 << 23, "the number of DontCare regions in KITTI's labels times that of their classes";
+    CONDITIONS = 1_000, "the number of conditions of a gate";
     VIDEO_TOPICS = 64, "the number of a bag's topics of video that are read at once";
     MESSAGE_BYTES = 1 << 29, "a message's size in bytes";
     DECOMPRESSED_BYTES = 1 << 30, "the decompressed size in bytes";

@@ -1,4 +1,4 @@
-//! Repeatable noise, for self-checks, benchmarks and tests.
+//! Repeatable noise, for self-checks, resampling, benchmarks and tests.
 
 pub(crate) struct Random(fastrand::Rng);
 
@@ -10,6 +10,11 @@ impl Random {
     /// A number in `low..high`.
     pub fn between(&mut self, low: f32, high: f32) -> f32 {
         low + (high - low) * self.0.f32()
+    }
+
+    /// A whole number in `0..end`, which must not be empty.
+    pub fn below(&mut self, end: usize) -> usize {
+        self.0.usize(..end)
     }
 
     pub fn bytes(&mut self, length: usize) -> Vec<u8> {

@@ -18,7 +18,7 @@ pub(crate) enum Outcome {
     /// It has already said why.
     Failed = 1,
     SomeInputRejected = 3,
-    BelowMinimumAp = 4,
+    GateFailed = 4,
 }
 
 /// Prints the error, if there is one.
@@ -39,8 +39,16 @@ pub(crate) fn code_after(error: &Error, report: impl FnOnce()) -> u8 {
     if matches!(error, Error::Usage(_)) { 2 } else { 1 }
 }
 
-/// Writes one line of results. Unlike `println!`, it does not panic on a closed pipe or a full disk.
-pub(crate) fn print(line: impl fmt::Display) -> Result<()> {
+/// Writes results. A reader that has closed the pipe is no error, so the command still ends with its own exit code.
+pub(crate) fn print(text: impl fmt::Display) -> Result<()> {
+    match print_streamed(text) {
+        Err(Error::OutputClosed) => Ok(()),
+        printed => printed,
+    }
+}
+
+/// Writes one line of many, and says when nobody reads them any more. Unlike `println!`, it never panics.
+pub(crate) fn print_streamed(line: impl fmt::Display) -> Result<()> {
     writeln!(io::stdout().lock(), "{line}").map_err(|cause| match cause.kind() {
         io::ErrorKind::BrokenPipe => Error::OutputClosed,
         _ => Error::io("write to", "standard output")(cause),

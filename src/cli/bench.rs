@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::flags::SettingsFlags;
+use super::flags::{SettingsFlags, listing_only};
 use crate::base::statistics::percentile;
 use crate::base::terminal::{self, Outcome};
 use crate::data::frame::jpeg;
@@ -18,11 +18,13 @@ use crate::detector::backend::{IN_FLIGHT, Stages, median_time};
 use crate::detector::lidar::LidarDetector;
 use crate::gpu::cuda::Priority;
 use crate::model::centerpoint::CenterPoint;
-use crate::settings::{Backend, Subject};
+use crate::settings::{Backend, Definition, Subject};
 use crate::{Detection, Detector, Encoding, Error, Frame, Image, Model, Result, Settings};
 use frames::{FrameBuffers, Memory};
 
 #[derive(clap::Args)]
+#[command(mut_args = listing_only(acts))]
+#[command(after_help = "Example:\n  trt_detector bench --model yolov8n.onnx --frame-size 1280x720 photo.jpg")]
 pub(super) struct Args {
     /// Pictures, which are scaled to the frame size and used in turn, or point clouds for a lidar model. Without any, seeded noise
     #[arg(value_name = "PICTURE")]
@@ -73,13 +75,16 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
 }
 
+/// Tracking lowers the detector's threshold, and so gives it more to do.
+fn acts(definition: &Definition) -> bool {
+    [Subject::Model, Subject::Engine, Subject::Framing, Subject::Boxes, Subject::Tracks]
+        .contains(&definition.subject)
+        || definition.name == "lidar_height"
+}
+
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
-    // Tracking lowers the detector's threshold, and so gives it more to do.
-    let subjects =
-        [Subject::Model, Subject::Engine, Subject::Framing, Subject::Boxes, Subject::Tracks, Subject::Sweeps];
-    args.settings.warn_of_idle("bench", &subjects, &settings)?;
-    args.settings.warn_unless("in `bench`", |definition| definition.name != "past_sweeps");
+    args.settings.warn_of_idle("bench", acts, &settings)?;
     let report = match AnyModel::from_settings(&settings)? {
         AnyModel::Camera(model) => of_camera(&args, *model, &settings)?,
         AnyModel::Lidar(model) => of_lidar(&args, *model, &settings)?,

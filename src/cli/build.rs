@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::flags::SettingsFlags;
+use super::flags::{SettingsFlags, listing_only};
 use crate::base::files;
 use crate::base::terminal::{self, Outcome};
 use crate::detector::any::AnyModel;
 use crate::detector::build_engine;
 use crate::gpu::tensorrt::TensorRt;
-use crate::settings::{Backend, PluginPlacement, Subject};
+use crate::settings::{Backend, Definition, PluginPlacement, Subject};
 use crate::{Error, Result, Settings};
 
 #[derive(clap::Args)]
+#[command(mut_args = listing_only(acts))]
+#[command(after_help = "Example:\n  trt_detector build --config robot.yaml --engine-cache engines/")]
 pub(super) struct Args {
     /// Also write the engine to this file, with a manifest beside it
     #[arg(long, value_name = "X.engine")]
@@ -23,14 +25,19 @@ pub(super) struct Args {
     settings: SettingsFlags,
 }
 
-pub(super) fn run(args: Args) -> Result<Outcome> {
-    let mut settings = args.settings.settings()?;
-    args.settings.warn_unless("in `build`", |definition| match definition.subject {
-        Subject::Model => true,
-        Subject::Engine => definition.name != "backends" || settings.backends == [Backend::TensorRt],
+fn acts(definition: &Definition) -> bool {
+    match definition.subject {
+        Subject::Model | Subject::Engine => definition.name != "backends",
         // Each tile takes a place in the engine's batch.
         _ => definition.name == "tiles",
-    });
+    }
+}
+
+pub(super) fn run(args: Args) -> Result<Outcome> {
+    let mut settings = args.settings.settings()?;
+    let names_tensorrt =
+        |definition: &Definition| definition.name == "backends" && settings.backends == [Backend::TensorRt];
+    args.settings.warn_unless("in `build`", |definition| acts(definition) || names_tensorrt(definition));
     // `allow_build: false` in a parameter file is meant for the node, so here only the flag forbids a build.
     settings.allow_build |= !args.settings.has("allow_build");
     if let Some(output) = &args.output {

@@ -13,6 +13,7 @@ use crate::{Result, Settings};
 const MOST_DAYS: f64 = 36_500.0;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  trt_detector cache --prune 30")]
 pub(super) struct Args {
     /// Remove what has not been used for this many days, from 0 to 36500
     #[arg(long, value_name = "DAYS", value_parser = days, allow_negative_numbers = true)]
@@ -39,7 +40,6 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     settings.engine_cache = args.engine_cache.or(settings.engine_cache);
     let cache = GpuOptions::from(&settings).cache();
 
-    // All is removed before anything is printed, so that a closed pipe does not stop it halfway.
     let (mut kept, mut removed, mut outcome) = (Vec::new(), Vec::new(), Outcome::Done);
     for item in CacheItem::list(cache.folder())? {
         match args.prune.is_some_and(|limit| unused_for(&item) >= limit).then(|| item.remove()) {
@@ -62,9 +62,8 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         }
         tracing::info!("freed {}", HumanBytes(removed.iter().map(|item| item.bytes).sum()));
     }
-    let printed =
-        list(&kept).and_then(|()| print(format_args!("{} in {}", totals(&kept), cache.folder().display())));
-    if outcome == Outcome::Done { printed.map(|()| outcome) } else { Ok(outcome) }
+    list(&kept)?;
+    print(format_args!("{} in {}", totals(&kept), cache.folder().display())).map(|()| outcome)
 }
 
 /// A last use in the future, as after the clock was set back, counts as now.

@@ -4,19 +4,26 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args as _, FromArgMatches};
 
-use super::flags::SettingsFlags;
-use super::scoring::{OutputFlags, SCORED, SigmaFlag, TruthFlags, kinds, warn_of_idle_for_stored};
+use super::flags::{SettingsFlags, listing_only};
+use super::scoring::{KindFlags, OutputFlags, TRUTH, TruthFlags};
 use super::selection::SelectionFlags;
+use super::side::{Common, Side, acts_in_space};
 use crate::base::terminal::Outcome;
 use crate::base::{files, limits};
-use crate::eval::{self, BoxSet, Comparison, Kind, Measure, PictureSource, read, report};
-use crate::io::bag;
+use crate::eval::{self, BoxSet, Comparison, Gate, Measure, PictureSource, read, report, spatial};
+use crate::io::bag::{self, Bag};
 use crate::settings::Definition;
 use crate::{Error, Result, Settings};
 
+const ONE_SIDE: &str = "One side alone";
+
 #[derive(clap::Args)]
-#[command(after_help = "The settings apply to both sides. To compare two precisions:\n  \
-                        trt_detector compare m.onnx m.onnx photos/ --set-a precision=fp32 --set-b precision=fp16")]
+#[command(mut_args = listing_only(|own| acts_in_space(own) && own.name != "model"))]
+#[command(
+    after_help = "The settings apply to both sides. Positions and lidar models need --kind 3d and --truth.\n\nExamples:\n  \
+                        trt_detector compare old.onnx new.onnx photos/ --truth truth.json \\\n    --require 'AP_change>=-0.01'\n  \
+                        trt_detector compare m.onnx m.onnx photos/ \\\n    --set-a precision=fp32 --set-b precision=fp16"
+)]
 pub(super) struct Args {
     /// A model, a ROS parameter file, or stored detections
     a: PathBuf,
@@ -26,26 +33,23 @@ pub(super) struct Args {
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Also score both sides against this truth, as `eval` does
-    #[arg(long, value_name = "TRUTH")]
+    #[arg(long, value_name = "TRUTH", help_heading = TRUTH)]
     truth: Option<PathBuf>,
     #[command(flatten)]
     truth_flags: TruthFlags,
-    /// What is compared: boxes, masks, poses or oriented boxes
-    #[arg(long, default_value = "bbox", value_parser = kinds())]
-    kind: Kind,
     #[command(flatten)]
-    sigmas: SigmaFlag,
+    kind: KindFlags,
     /// A setting for A alone; may be repeated
-    #[arg(long, value_name = "NAME=VALUE")]
+    #[arg(long, value_name = "NAME=VALUE", help_heading = ONE_SIDE)]
     set_a: Vec<String>,
     /// A setting for B alone; may be repeated
-    #[arg(long, value_name = "NAME=VALUE")]
+    #[arg(long, value_name = "NAME=VALUE", help_heading = ONE_SIDE)]
     set_b: Vec<String>,
-    /// A's Detection2DArray topic, where it is a bag with several; may be repeated
-    #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
+    /// A's topic, where it is a bag with several; may be repeated
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',', help_heading = ONE_SIDE)]
     topic_a: Vec<String>,
     /// The same, for B
-    #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',', help_heading = ONE_SIDE)]
     topic_b: Vec<String>,
     #[command(flatten)]
     output: OutputFlags,
@@ -53,18 +57,6 @@ pub(super) struct Args {
     chosen: SelectionFlags,
     #[command(flatten)]
     settings: SettingsFlags,
-}
-
-struct Side<'a> {
-    path: &'a Path,
-    stored: bool,
-    topics: &'a [String],
-    topic_flag: &'static str,
-    settings: Settings,
-    /// Its own parameter file and assignments, which tell it from the other side.
-    own_settings: Vec<String>,
-    /// The threshold that a robot would run at. A side that is scored also keeps the boxes below it.
-    threshold: f64,
 }
 
 /// Tells a parameter file from a model's manifest.
@@ -93,8 +85,9 @@ fn as_flags(assignments: &[String]) -> Result<SettingsFlags> {
 }
 
 impl Args {
-    /// A side's settings are `--config`, then its own file, then the flags, then its own assignments.
-    fn side(&self, which: usize, truth: Option<&BoxSet>) -> Result<Side<'_>> {
+    /// A side, and what tells it from the other, for its title. Its settings are `--config`, then its own file, then the
+    /// flags, then its own assignments.
+    fn side(&self, which: usize, truth: Option<&BoxSet>, is_in_space: bool) -> Result<(Side<'_>, String)> {
         let (path, assignments, topics, topic_flag) = [
             (&self.a, &self.set_a, &self.topic_a, "--topic-a"),
             (&self.b, &self.set_b, &self.topic_b, "--topic-b"),
@@ -112,46 +105,26 @@ impl Args {
         let over = |mut settings: Settings| {
             shared.iter().try_for_each(|file| settings.apply_file(file))?;
             let mut settings = flags.over(settings)?;
-            if !configured {
+            if !configured && !stored {
                 settings.model = path.clone();
             }
             own.over(settings)
         };
-        let defaults = match stored {
-            true => eval::defaults_for_stored(flags.config.is_some()),
-            false => eval::defaults_for(truth, flags.config.is_some()),
-        };
-        let (settings, threshold) = (over(defaults)?, over(Settings::default())?.score_threshold);
-        if stored {
-            warn_of_idle_for_stored(&own);
-        } else {
-            own.warn_of_idle("compare", SCORED, &settings)?;
-        }
+        let settings = over(eval::defaults(stored, truth, flags.config.is_some()))?;
+        let (stored, threshold) = (stored.then_some(&**path), over(Settings::default())?.score_threshold);
+        let side = Side { stored, topics, topic_flag, settings, threshold };
+        side.warn_of_idle(&own, "compare", is_in_space)?;
         let file = configured.then(|| path.display().to_string());
-        let own_settings = file.into_iter().chain(assignments.iter().cloned()).collect();
-        Ok(Side { path, stored, topics, topic_flag, settings, own_settings, threshold })
+        let marks: Vec<_> = file.into_iter().chain(assignments.iter().cloned()).collect();
+        Ok((side, if marks.is_empty() { String::new() } else { format!(" with {}", marks.join(", ")) }))
     }
 
-    fn detections(&self, side: &Side<'_>, truth: Option<&BoxSet>, measure: &Measure) -> Result<BoxSet> {
-        let mut found = if side.stored {
-            let (other_topics, labels) = (&self.truth_flags.truth_topic, side.settings.labels.as_deref());
-            let options = read::Options {
-                topics: side.topics,
-                other_topics,
-                topic_flag: side.topic_flag,
-                labels,
-                measure,
-            };
-            let mut found = read::detections(side.path, &options, truth)?;
-            eval::apply_settings(&mut found, &side.settings)?;
-            found
-        } else {
-            eval::run_model(&side.settings, &self.inputs, &self.chosen.selection(), measure)?
-        };
-        if !side.own_settings.is_empty() {
-            found.title += &format!(" with {}", side.own_settings.join(", "));
-        }
-        Ok(found)
+    fn sides(&self, truth: Option<&BoxSet>, is_in_space: bool) -> Result<[(Side<'_>, String); 2]> {
+        let sides = [self.side(0, truth, is_in_space)?, self.side(1, truth, is_in_space)?];
+        // A shared flag is idle only if it is so for the side that heeds the most.
+        let heeds = |side: usize| (sides[side].0.stored.is_none(), sides[side].0.settings.tracking);
+        sides[usize::from(heeds(1) > heeds(0))].0.warn_of_idle(&self.settings, "compare", is_in_space)?;
+        Ok(sides)
     }
 }
 
@@ -162,32 +135,67 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if args.settings.has("model") {
         return Err(Error::Usage("`compare` takes no --model: A and B are the models".into()));
     }
-    let (selection, measure) = (args.chosen.selection(), &args.sigmas.measure(args.kind)?);
-    let pictures = PictureSource::new(&args.inputs, &selection)?;
-    let taken = [&args.topic_a[..], &args.topic_b].concat();
-    let mut truth =
-        args.truth.as_ref().map(|path| args.truth_flags.read(path, &taken, measure)).transpose()?;
-    let sides = [args.side(0, truth.as_ref())?, args.side(1, truth.as_ref())?];
-    match sides.iter().filter(|side| !side.stored).max_by_key(|side| side.settings.tracking) {
-        Some(side) => args.settings.warn_of_idle("compare", SCORED, &side.settings)?,
-        None => warn_of_idle_for_stored(&args.settings),
+    let (gate, taken) = (args.output.gate(None)?, [&args.topic_a[..], &args.topic_b].concat());
+    let common = Common {
+        inputs: &args.inputs,
+        selection: args.chosen.selection(),
+        truth_topics: &args.truth_flags.truth_topic,
+    };
+    match args.kind.measure()? {
+        Some(measure) => in_pictures(&args, &common, &taken, gate.as_ref(), &measure),
+        None => in_space(&args, &common, &taken, gate.as_ref()),
     }
-    let [a, b] = [
-        args.detections(&sides[0], truth.as_ref(), measure)?,
-        args.detections(&sides[1], truth.as_ref(), measure)?,
-    ];
-    if sides[0].settings.precision != sides[1].settings.precision && a.ran_on_cpu() && b.ran_on_cpu() {
+}
+
+/// `taken` are the topics that hold the sides, and so not the truth.
+fn in_pictures(
+    args: &Args,
+    common: &Common<'_>,
+    taken: &[String],
+    gate: Option<&Gate>,
+    measure: &Measure,
+) -> Result<Outcome> {
+    let pictures = PictureSource::new(&args.inputs, &common.selection)?;
+    let mut truth =
+        args.truth.as_ref().map(|path| args.truth_flags.read(path, taken, measure)).transpose()?;
+    let sides = args.sides(truth.as_ref(), false)?;
+    let run = |(side, marks): &(Side<'_>, String)| {
+        let mut found = side.boxes(common, truth.as_ref(), measure)?;
+        found.title += marks;
+        Ok::<_, Error>(found)
+    };
+    let [a, b] = [run(&sides[0])?, run(&sides[1])?];
+    if sides[0].0.settings.precision != sides[1].0.settings.precision && a.ran_on_cpu() && b.ran_on_cpu() {
         tracing::warn!(
             "both sides ran on the CPU, which always computes in fp32: the precisions are not compared"
         );
     }
-    for side in &sides {
+    for (side, _) in &sides {
         truth.iter_mut().try_for_each(|truth| eval::map_truth(truth, &side.settings))?;
     }
+    let comparison = Comparison::new([&a, &b], truth.as_ref(), pictures)?;
+    let rejected = [&a, &b].into_iter().chain(&truth).map(|set| set.rejected).sum();
+    args.output
+        .deliver(&comparison, gate, rejected, |verdict| report::of_comparison(&comparison, verdict, pictures))
+}
 
-    let comparison = Comparison::new([&a, &b], sides.map(|side| side.threshold), truth.as_ref(), pictures)?;
-    let report = || report::of_comparison(&comparison, pictures);
-    args.output.deliver(comparison.notes(), &comparison, || comparison.json(), report)?;
-    let rejected = [&a, &b].into_iter().chain(&truth).any(|set| set.rejected > 0);
-    Ok(if rejected { Outcome::SomeInputRejected } else { Outcome::Done })
+fn in_space(args: &Args, common: &Common<'_>, taken: &[String], gate: Option<&Gate>) -> Result<Outcome> {
+    let path = args.truth.as_ref().ok_or_else(|| Error::Usage("`compare --kind 3d` needs --truth".into()))?;
+    let (mut truth, sides) = (args.truth_flags.read_positions(path, taken)?, args.sides(None, true)?);
+    let [of_a, of_b] = sides.each_ref().map(|(side, _)| &side.settings);
+    truth.choose_classes(of_a);
+    if (&of_a.classes, &of_a.class_map) != (&of_b.classes, &of_b.class_map) {
+        truth.choose_classes(of_b);
+    }
+    let run = |(side, marks): &(Side<'_>, String)| {
+        let mut found = side.positions(common)?;
+        found.title += marks;
+        Ok::<_, Error>(found)
+    };
+    let [a, b] = [run(&sides[0])?, run(&sides[1])?];
+    let with_tf = args.inputs.iter().filter(|path| bag::is_bag(path)).map(|path| Bag::open(path));
+    let comparison = spatial::Comparison::new(&truth, [&a, &b], &with_tf.collect::<Result<Vec<_>>>()?)?;
+    let rejected = truth.rejected + a.rejected + b.rejected;
+    args.output
+        .deliver(&comparison, gate, rejected, |verdict| report::of_compared_positions(&comparison, verdict))
 }

@@ -3,17 +3,19 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use super::flags::SettingsFlags;
+use super::flags::{SettingsFlags, listing_only};
 use super::selection::SelectionFlags;
 use crate::base::terminal::Outcome;
 use crate::io::media::Media;
 use crate::replay::pictures::PictureWriter;
 use crate::replay::printer::Printer;
 use crate::replay::{Options, PositionsWanted, Replay, select_for_model};
-use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Model, Positions, Sweeps, Tracks};
+use crate::settings::{Definition, Subject};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
+#[command(mut_args = listing_only(acts))]
+#[command(after_help = "Example:\n  trt_detector detect --model yolov8n.onnx photos/ --annotate drawn/")]
 pub(super) struct Args {
     /// Pictures, folders of pictures, videos and ROS 2 bags. For a lidar model: .pcd and .bin files, folders of them and bags
     #[arg(required = true, value_name = "INPUT")]
@@ -33,13 +35,13 @@ pub(super) struct Args {
     settings: SettingsFlags,
 }
 
+fn acts(definition: &Definition) -> bool {
+    definition.subject != Subject::Messages
+}
+
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
-    args.settings.warn_of_idle(
-        "detect",
-        &[Model, Engine, Frames, Framing, Boxes, Tracks, Positions, Sweeps],
-        &settings,
-    )?;
+    args.settings.warn_of_idle("detect", acts, &settings)?;
     let selection = select_for_model(&args.chosen.selection(), &settings)?;
     if selection.lidars.is_some() && args.save_frames.is_some() {
         return Err(Error::Usage("--save-frames writes pictures, and a lidar model reads none".into()));

@@ -13,6 +13,7 @@ use crate::settings::Backend;
 use crate::{Error, Result, Settings};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  trt_detector doctor --require tensorrt")]
 pub(super) struct Args {
     /// Exit with 1 unless this back end runs: `tensorrt`, `cpu`, or both
     #[arg(long, value_name = "BACKEND", value_delimiter = ',')]

@@ -10,6 +10,9 @@ use crate::perception::rig;
 use crate::settings::{DEFINITIONS, Definition, Kind, Locate, Scope, Subject, Value};
 use crate::{Result, Settings};
 
+/// Says whether a setting can act on a command.
+pub(super) type Acts = fn(&Definition) -> bool;
+
 /// `--config` and one flag for each setting that is not the node's own. Flatten it into a subcommand.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SettingsFlags {
@@ -47,8 +50,7 @@ impl SettingsFlags {
     }
 
     /// Warns of the flags that `command` has no use for, and of those that need another setting to act.
-    pub fn warn_of_idle(&self, command: &str, subjects: &[Subject], settings: &Settings) -> Result<()> {
-        let is_read = |definition: &Definition| subjects.contains(&definition.subject);
+    pub(super) fn warn_of_idle(&self, command: &str, is_read: Acts, settings: &Settings) -> Result<()> {
         self.warn_unless(&format!("in `{command}`"), is_read);
 
         if sensor_kind(settings) == SensorKind::Lidar {
@@ -86,11 +88,34 @@ fn flagged() -> impl Iterator<Item = &'static Definition> {
     DEFINITIONS.iter().filter(|definition| !matches!(definition.scope, Scope::Node | Scope::Camera))
 }
 
+/// For `mut_args`: takes the flags that never act on a command out of its help. They are still accepted.
+pub(super) fn listing_only(acts: Acts) -> impl FnMut(Arg) -> Arg {
+    move |arg| {
+        let is_idle = flagged().any(|definition| arg.get_id() == definition.name && !acts(definition));
+        if is_idle { arg.hide(true) } else { arg }
+    }
+}
+
+fn heading(subject: Subject) -> &'static str {
+    match subject {
+        Subject::Model => "Model",
+        Subject::Engine => "Back end and engine",
+        Subject::Frames | Subject::Framing => "What is looked at",
+        Subject::Boxes => "Thresholds and classes",
+        Subject::Messages | Subject::Node => "Messages",
+        Subject::Tracks => "Tracks",
+        Subject::Positions => "Positions in 3D",
+        Subject::Sweeps => "Lidar models",
+    }
+}
+
 fn flag(definition: &'static Definition) -> Arg {
     let default = (definition.get)(&Settings::default()).to_string();
     let default = default.trim_matches(['[', ']']).replace(' ', "");
     let default = if default.is_empty() { default } else { format!(" [default: {default}]") };
-    let arg = Arg::new(definition.name).long(definition.name.replace('_', "-")).help_heading("Settings");
+    let arg = Arg::new(definition.name)
+        .long(definition.name.replace('_', "-"))
+        .help_heading(heading(definition.subject));
     let arg =
         arg.help(definition.meaning() + &default).value_parser(move |text: &str| match definition.kind {
             Kind::Bool => text.to_lowercase().parse().map(Value::Bool).map_err(|_| "expected true or false"),
@@ -118,7 +143,7 @@ impl clap::Args for SettingsFlags {
         let config =
             Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
         let config = config.action(ArgAction::Set).help("A ROS parameter file. Flags override it");
-        command.arg(config.help_heading("Settings")).args(flagged().map(flag))
+        command.arg(config.help_heading(heading(Subject::Model))).args(flagged().map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

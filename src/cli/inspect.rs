@@ -3,20 +3,24 @@
 use std::io::{IsTerminal, stderr, stdout};
 use std::path::{Path, PathBuf};
 
-use super::flags::SettingsFlags;
+use super::flags::{SettingsFlags, listing_only};
 use crate::base::files;
 use crate::base::terminal::{self, Outcome};
 use crate::detector::any::AnyModel;
 use crate::eval::Sample;
 use crate::eval::recipes::Ranking;
 use crate::io::media::{Media, Selection};
-use crate::settings::Subject;
+use crate::settings::{Definition, Subject};
 use crate::{Error, Model, Result, Settings};
 
 /// The most frames that `--try` uses, spread over its inputs.
 const TRIED_FRAMES: u64 = 24;
 
 #[derive(clap::Args)]
+#[command(mut_args = listing_only(acts_with_try))]
+#[command(
+    after_help = "Thresholds, and what is looked at, act only with --try.\n\nExamples:\n  trt_detector inspect yolov8n.onnx\n  trt_detector inspect gates.onnx --try photos/"
+)]
 pub(super) struct Args {
     /// The model, if it is not given by --model or --config
     #[arg(value_name = "MODEL", conflicts_with = "model")]
@@ -42,14 +46,16 @@ pub(super) struct Args {
     settings: SettingsFlags,
 }
 
+fn acts_with_try(definition: &Definition) -> bool {
+    matches!(definition.subject, Subject::Model | Subject::Engine | Subject::Framing | Subject::Boxes)
+}
+
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let mut settings = args.settings.settings()?;
     settings.model = args.source.clone().unwrap_or(settings.model);
     let model = AnyModel::from_settings(&settings)?;
     args.settings.warn_unless("in `inspect`", |definition| match definition.name {
-        _ if !args.pictures.is_empty() => {
-            matches!(definition.subject, Subject::Model | Subject::Engine | Subject::Framing | Subject::Boxes)
-        }
+        _ if !args.pictures.is_empty() => acts_with_try(definition),
         "precision" | "max_batch" | "tiles" => args.export.is_some(),
         "device" | "engine_cache" | "plugin_libraries" => true,
         _ => definition.subject == Subject::Model,

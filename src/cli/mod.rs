@@ -14,6 +14,7 @@ mod replay;
 mod scoring;
 mod selection;
 mod setup;
+mod side;
 
 use std::process::ExitCode;
 
@@ -25,7 +26,7 @@ use crate::base::terminal;
 #[derive(Parser)]
 #[command(name = "trt_detector", version, args_override_self = true, max_term_width = 110)]
 #[command(
-    after_help = "Exit codes: 0 done, 1 failed, 2 usage, 3 done but some input was rejected, 4 below --min-ap"
+    after_help = "Exit codes: 0 done, 1 failed, 2 usage, 3 done but some input was rejected, 4 a gate failed"
 )]
 struct Cli {
     #[command(subcommand)]

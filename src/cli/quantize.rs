@@ -21,6 +21,7 @@ use crate::{Error, Model, Result, Settings};
 const MAX_FRAMES: u64 = 100_000;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  trt_detector quantize --model yolov8n.onnx drive/ --output int8.onnx")]
 pub(super) struct Args {
     /// Pictures, folders of pictures, videos and ROS 2 bags, of the scenes that the model will see
     #[arg(required = true, value_name = "INPUT")]

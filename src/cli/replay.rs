@@ -10,10 +10,12 @@ use crate::io::bag;
 use crate::io::media::Media;
 use crate::replay::recorder::Recorder;
 use crate::replay::{Options, PositionsWanted, Replay, select_for_model};
-use crate::settings::Subject::{Boxes, Engine, Frames, Framing, Messages, Model, Positions, Sweeps, Tracks};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  trt_detector replay --model yolov8n.onnx drive/ --output detections.mcap"
+)]
 pub(super) struct Args {
     /// A rosbag2 folder, or an .mcap or .db3 file
     bag: PathBuf,
@@ -31,11 +33,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let settings = args.settings.settings()?;
-    args.settings.warn_of_idle(
-        "replay",
-        &[Model, Engine, Frames, Framing, Boxes, Messages, Tracks, Positions, Sweeps],
-        &settings,
-    )?;
+    args.settings.warn_of_idle("replay", |_| true, &settings)?;
     files::check_replaceable(&args.output, args.force)?;
 
     let not_a_bag = || Error::file(&args.bag, "is not a bag\n  `detect` reads pictures and videos");

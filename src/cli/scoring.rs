@@ -4,32 +4,34 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::flags::SettingsFlags;
 use crate::base::choice::Choice;
-use crate::base::{files, terminal};
-use crate::eval::{APPLIED_TO_STORED, BoxSet, Kind, Measure, read};
-use crate::settings::Subject;
+use crate::base::files;
+use crate::base::terminal::{self, Outcome};
+use crate::eval::{BoxSet, Condition, Findings, Gate, Kind, Measure, Verdict, read, spatial};
 use crate::{Error, Result};
 
-/// The settings that act on a model that is scored.
-pub(super) const SCORED: &[Subject] =
-    &[Subject::Model, Subject::Engine, Subject::Frames, Subject::Framing, Subject::Boxes, Subject::Tracks];
+/// The headings of the help.
+pub(super) const TRUTH: &str = "Truth and detections";
+pub(super) const GATE: &str = "Gate";
+const OUTPUT: &str = "Output";
 
-pub(super) fn warn_of_idle_for_stored(flags: &SettingsFlags) {
-    flags.warn_unless("to stored detections", |definition| APPLIED_TO_STORED.contains(&definition.name));
+/// `None` stands for positions in space.
+type Scored = Option<Kind>;
+
+fn kinds() -> impl TypedValueParser<Value = Scored> {
+    let read = |name: String| (name != "3d").then(|| Kind::from_name(&name)).transpose();
+    PossibleValuesParser::new(Kind::names().into_iter().chain(["3d"])).try_map(read)
 }
 
-/// Reads `--kind`.
-pub(super) fn kinds() -> impl TypedValueParser<Value = Kind> {
-    PossibleValuesParser::new(Kind::names()).try_map(|name| Kind::from_name(&name))
-}
-
-/// The flag that says how poses are compared.
+/// The flags that say what is scored.
 #[derive(clap::Args)]
-pub(super) struct SigmaFlag {
+pub(super) struct KindFlags {
+    /// What is scored: boxes, masks, poses, oriented boxes or positions
+    #[arg(long, default_value = "bbox", value_parser = kinds(), help_heading = TRUTH)]
+    kind: Scored,
     /// With --kind keypoints, each point's standard deviation as a share of its object's size [default: COCO's for
     /// 17 points, and otherwise 1 over their number]
-    #[arg(long, value_name = "S1,S2,...", value_delimiter = ',', value_parser = sigma)]
+    #[arg(long, value_name = "S1,S2,...", value_delimiter = ',', value_parser = sigma, help_heading = TRUTH)]
     sigmas: Vec<f64>,
 }
 
@@ -41,24 +43,25 @@ fn sigma(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number above 0")
 }
 
-impl SigmaFlag {
-    pub fn measure(&self, kind: Kind) -> Result<Measure> {
-        if kind != Kind::Keypoints && !self.sigmas.is_empty() {
+impl KindFlags {
+    /// `None` for positions in space.
+    pub fn measure(&self) -> Result<Option<Measure>> {
+        if self.kind != Some(Kind::Keypoints) && !self.sigmas.is_empty() {
             return Err(Error::Usage("--sigmas goes with --kind keypoints".into()));
         }
-        Ok(Measure { kind, sigmas: self.sigmas.clone() })
+        Ok(self.kind.map(|kind| Measure { kind, sigmas: self.sigmas.clone() }))
     }
 }
 
 /// The flags that say where the truth is and how to read it.
 #[derive(clap::Args)]
 pub(super) struct TruthFlags {
-    /// The Detection2DArray topic with the truth, where its bag has several; may be repeated
-    #[arg(long, value_name = "TOPIC", value_delimiter = ',', requires = "truth")]
+    /// The topic with the truth, where its bag has several; may be repeated
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',', requires = "truth", help_heading = TRUTH)]
     pub truth_topic: Vec<String>,
     /// Names for the truth's numbered classes [default: classes.txt, *.names or data.yaml near YOLO files]
-    #[arg(long, value_name = "FILE", requires = "truth")]
-    pub truth_labels: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "truth", help_heading = TRUTH)]
+    truth_labels: Option<PathBuf>,
 }
 
 impl TruthFlags {
@@ -70,19 +73,36 @@ impl TruthFlags {
             &read::Options { topics, other_topics, topic_flag: "--truth-topic", labels, measure },
         )
     }
+
+    /// The same for `--kind 3d`.
+    pub fn read_positions(&self, path: &Path, others: &[String]) -> Result<spatial::Scenes> {
+        if self.truth_labels.is_some() {
+            tracing::warn!("--truth-labels does nothing with --kind 3d");
+        }
+        spatial::read(
+            path,
+            &spatial::TopicChoice { wanted: &self.truth_topic, others, flag: "--truth-topic" },
+        )
+    }
 }
 
-/// The flags that say how results are given.
+/// The flags that say how results are judged and given.
 #[derive(clap::Args)]
 pub(super) struct OutputFlags {
+    /// Exit with 4 unless each of these conditions on the figures of --json holds; may be repeated
+    #[arg(long, value_name = "'FIGURE>=N,...'", help_heading = GATE)]
+    require: Vec<String>,
+    /// Let the gate pass although labelled frames or classes went unscored
+    #[arg(long, help_heading = GATE)]
+    allow_partial: bool,
     /// Print one JSON object instead of tables
-    #[arg(long)]
+    #[arg(long, help_heading = OUTPUT)]
     json: bool,
     /// Write an HTML report
-    #[arg(long, value_name = "R.html")]
+    #[arg(long, value_name = "R.html", help_heading = OUTPUT)]
     report: Option<PathBuf>,
     /// Replace the report if it exists
-    #[arg(long)]
+    #[arg(long, help_heading = OUTPUT)]
     force: bool,
 }
 
@@ -99,20 +119,47 @@ impl OutputFlags {
         files::temporary_beside(report).map(drop)
     }
 
+    /// The conditions of `--require`, after `first`.
+    pub fn gate(&self, first: Option<Condition>) -> Result<Option<Gate>> {
+        let lists = self.require.iter().map(|text| Condition::list(text)).collect::<Result<Vec<_>>>()?;
+        let gate = Gate::new(first.into_iter().chain(lists.concat()).collect(), self.allow_partial)?;
+        if self.allow_partial && gate.is_none() {
+            tracing::warn!("--allow-partial does nothing without --require");
+        }
+        Ok(gate)
+    }
+
     /// Warns of the notes, prints the results, and writes the report. A failure of one does not lose the other.
+    /// `rejected` is the number of frames and messages that could not be read.
     pub fn deliver(
         &self,
-        notes: &[String],
-        tables: &dyn std::fmt::Display,
-        json: impl FnOnce() -> serde_json::Value,
-        report: impl FnOnce() -> String,
-    ) -> Result<()> {
-        notes.iter().for_each(|note| tracing::warn!("{note}"));
-        let printed = if self.json { terminal::print(json()) } else { terminal::print(tables) };
+        findings: &dyn Findings,
+        gate: Option<&Gate>,
+        rejected: u64,
+        report: impl FnOnce(Option<&Verdict>) -> String,
+    ) -> Result<Outcome> {
+        findings.notes().iter().for_each(|note| tracing::warn!("{note}"));
+        let mut json = findings.json();
+        let verdict = gate.map(|gate| gate.judge(&json, findings.unscored()));
+        json["gate"] = serde_json::json!(verdict);
+        let printed = match &verdict {
+            _ if self.json => terminal::print(json),
+            Some(verdict) => terminal::print(format_args!("{findings}\n\n{verdict}")),
+            None => terminal::print(findings),
+        };
         if let Some(path) = &self.report {
-            files::write_atomically(path, &[report().as_bytes()])?;
+            files::write_atomically(path, &[report(verdict.as_ref()).as_bytes()])?;
             tracing::info!("wrote {}", path.display());
         }
-        printed
+        printed?;
+        match verdict.filter(|verdict| !verdict.passed) {
+            Some(Verdict { is_misnamed: true, failures, .. }) => Err(Error::Usage(failures.join("\n  "))),
+            Some(Verdict { failures, .. }) => {
+                failures.iter().for_each(|failure| tracing::error!("{failure}"));
+                Ok(Outcome::GateFailed)
+            }
+            None if rejected > 0 => Ok(Outcome::SomeInputRejected),
+            None => Ok(Outcome::Done),
+        }
     }
 }

@@ -5,6 +5,7 @@ use crate::base::terminal::Outcome;
 use crate::gpu::runtime;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  trt_detector setup --cpu-only")]
 pub(super) struct Args {
     /// Install only ONNX Runtime, and nothing for the GPU
     #[arg(long)]

@@ -41,6 +41,14 @@ impl AnyModel {
         }
     }
 
+    /// The local files that it was read from.
+    pub fn files(&self) -> &[PathBuf] {
+        match self {
+            Self::Camera(model) => &model.files,
+            Self::Lidar(model) => &model.files,
+        }
+    }
+
     /// Puts its engines into the cache, and gives their paths. A model that is an engine already has none.
     pub fn build(&self, settings: &Settings, progress: Listener<'_>) -> Result<Vec<PathBuf>> {
         match self {

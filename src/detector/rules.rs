@@ -98,7 +98,12 @@ impl Rules {
     /// Whether `detection` is above its class's threshold. With `tracking`, a detector also returns boxes
     /// that are not, down to `track_low_threshold`, for a tracker to keep or drop.
     pub fn publishes(&self, detection: &Detection) -> bool {
-        detection.score > self.publishing[(detection.class_index as usize).min(self.names.len())]
+        detection.score > self.threshold(detection.class_index)
+    }
+
+    /// The threshold that the user set for the class of this reported index.
+    pub(crate) fn threshold(&self, class: u32) -> f32 {
+        self.publishing[(class as usize).min(self.names.len())]
     }
 
     pub(crate) fn rule(&self, class: u32) -> ClassRule {

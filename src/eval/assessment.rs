@@ -1,38 +1,18 @@
 //! One set of detections against the truth, with every figure.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::alignment::Alignment;
+use super::findings::{ClassOverview, Conclusion, Counts, Findings, Overview, Source, Unscored, merged};
 use super::fractions::scale_to_pixels;
+use super::latency::Latency;
 use super::mistakes::MistakeTotals;
 use super::pictures::PictureSource;
-use super::precision::{self, ScoredFrame, Scores, UNDEFINED, mean};
-use super::set::{BoxSet, Format, FrameBoxes};
+use super::precision::{self, ClassScores, ScoredFrame, Scores, UNDEFINED};
+use super::set::{BoxSet, Format};
 use super::tracks::{self, TrackScores};
 use crate::Result;
 use crate::base::choice::Choice;
-use crate::base::statistics::percentile;
-
-/// The detector's time for a frame, in milliseconds.
-#[derive(Debug, Clone, serde::Serialize)]
-pub(super) struct Latency {
-    pub mean: f64,
-    pub p50: f64,
-    pub p99: f64,
-    /// From 0 to 100.
-    #[serde(skip)]
-    pub percentiles: Vec<f64>,
-}
-
-impl Latency {
-    pub fn of<'a>(frames: impl IntoIterator<Item = &'a FrameBoxes>) -> Option<Self> {
-        let mut times: Vec<f64> = frames.into_iter().filter_map(|frame| frame.milliseconds).collect();
-        let mean = mean(times.iter().copied())?;
-        let percentiles: Vec<f64> =
-            (0..=100).map(|percent| percentile(&mut times, percent)).collect::<Option<_>>()?;
-        Some(Self { mean, p50: percentiles[50], p99: percentiles[99], percentiles })
-    }
-}
 
 /// The result of `eval`.
 pub(crate) struct Assessment<'a> {
@@ -72,7 +52,7 @@ impl<'a> Assessment<'a> {
         let tracks = if truth.is_tracks() && has_ids { tracks::score(&scored) } else { None };
         Ok(Self {
             mistakes: MistakeTotals::new(&scored, &scores),
-            latency: Latency::of(&found.frames),
+            latency: found.latency(),
             aligned,
             scored,
             scores,
@@ -80,50 +60,100 @@ impl<'a> Assessment<'a> {
         })
     }
 
-    pub fn ap(&self) -> f64 {
+    pub(super) fn ap(&self) -> f64 {
         self.scores.figures[0]
     }
 
-    /// What the reader must know to trust the figures.
-    pub fn notes(&self) -> &[String] {
-        &self.aligned.notes
+    /// Each class that has truth: its place, its name and its scores.
+    pub(super) fn scored_classes(&self) -> impl Iterator<Item = (usize, &String, &ClassScores)> {
+        let all = self.aligned.classes.names.iter().zip(&self.scores.classes).enumerate();
+        all.map(|(at, (name, class))| (at, name, class)).filter(|(.., class)| class.truth > 0)
     }
 
-    pub fn json(&self) -> Value {
-        let (names, kind) = (&self.aligned.classes.names, self.aligned.measure().kind);
-        let figures = |values: &[f64]| {
-            kind.figure_names()
+    /// Of the boxes that the robot would publish.
+    pub(super) fn counts(&self) -> Counts {
+        self.mistakes.classes.iter().copied().sum()
+    }
+
+    /// The robot's threshold in words.
+    pub(super) fn threshold(&self) -> String {
+        let found = self.aligned.sets[1];
+        let differ = found
+            .classes
+            .iter()
+            .any(|class| class.threshold.is_some_and(|own| own as f32 != found.threshold as f32));
+        format!("the threshold {}{}", found.threshold, if differ { " or a class's own" } else { "" })
+    }
+
+    pub(super) fn overview(&self) -> Overview<'_> {
+        let classes = self.scored_classes().map(|(at, name, ClassScores { figures, ranked, .. })| {
+            ClassOverview { name, ap: figures[0], counts: self.mistakes.classes[at], ranked }
+        });
+        Overview {
+            frames: self.scored.len(),
+            is_recording: self
+                .aligned
+                .frames
                 .iter()
-                .map(|name| name.to_string())
-                .zip(values.iter().map(|value| json!(value)))
-                .collect::<Map<_, _>>()
-        };
-        let classes = names.iter().zip(&self.scores.classes).map(|(name, class)| {
-            let own =
-                json!({"name": name, "truth": class.truth, "detections": class.found, "best_f1": class.best});
-            merged(figures(&class.figures[..3]), own)
+                .flatten()
+                .flatten()
+                .any(|frame| frame.identity.is_recorded()),
+            ap: Some(self.ap()).filter(|ap| *ap != UNDEFINED),
+            counted: format!("At {}", self.threshold()),
+            classes: classes.collect(),
+            json: self.json(),
+        }
+    }
+}
+
+impl Findings for Assessment<'_> {
+    fn json(&self) -> Value {
+        let Alignment { sets: [truth, found], classes: shared, .. } = &self.aligned;
+        let (names, kind) = (&shared.names, self.aligned.measure().kind);
+        let figures =
+            |values: &[f64]| kind.figure_names().into_iter().zip(values.iter().copied()).collect::<Value>();
+        let mut thresholds = vec![found.threshold; names.len()];
+        for (class, place) in found.classes.iter().zip(&shared.places[1]) {
+            place.zip(class.threshold).into_iter().for_each(|(place, own)| thresholds[place] = own);
+        }
+        let classes = self.scores.classes.iter().enumerate().map(|(at, class)| {
+            let own = json!({"name": names[at], "truth": class.truth, "detections": class.found, "best_f1": class.best,
+                "threshold": thresholds[at]});
+            merged([figures(&class.figures[..3]), self.mistakes.classes[at].json(), own])
         });
         let confusion = |&(truth, found, count): &(usize, usize, usize)| json!({"truth": names[truth], "found": names[found], "count": count});
         let rest = json!({
             "kind": kind.name(),
-            "truth": self.aligned.sets[0].title,
-            "detections": self.aligned.sets[1].full_title(),
+            "truth": truth.title,
+            "detections": found.full_title(),
             "frames": self.scored.len(),
+            "threshold": found.threshold,
             "best_f1": self.scores.best,
             "classes": classes.collect::<Vec<_>>(),
             "confusions": self.mistakes.confusions.iter().map(confusion).collect::<Vec<_>>(),
             "latency_ms": self.latency,
             "left_out": self.aligned.left_out(["truth", "detections"]),
             "notes": self.notes(),
+            "provenance": {"truth": truth.provenance, "detections": found.provenance},
         });
-        merged(merged(figures(&self.scores.figures), json!(self.tracks)), rest).into()
+        merged([figures(&self.scores.figures), self.counts().json(), json!(self.tracks), rest])
     }
-}
 
-/// `base` with the entries of `more`, if that is an object.
-pub(super) fn merged(mut base: Map<String, Value>, more: Value) -> Map<String, Value> {
-    if let Value::Object(more) = more {
-        base.extend(more);
+    fn notes(&self) -> &[String] {
+        &self.aligned.notes
     }
-    base
+
+    fn unscored(&self) -> Unscored {
+        let truth = self.aligned.sets[0];
+        let frames = truth.frames.len() - self.scored.len() + truth.rejected as usize;
+        Unscored { frames, classes: self.aligned.classes.left_out[0].iter().cloned().collect() }
+    }
+
+    fn conclusion(&self) -> Conclusion {
+        self.overview().conclusion()
+    }
+
+    fn sources(&self) -> Vec<Source<'_>> {
+        vec![self.aligned.sets[1].as_source("Detections"), self.aligned.sets[0].as_source("Truth")]
+    }
 }

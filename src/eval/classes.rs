@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::notes::listing;
 use super::object::Object;
-use super::set::{BoxSet, Class};
+use super::set::{BoxSet, Class, Format};
 use crate::{Detection, Result, Rules, Settings};
 
 /// Darknet's own spellings of COCO's classes. `pottedplant` and `diningtable` differ only by a space.
@@ -28,7 +28,7 @@ impl Class {
 pub(super) struct SharedClasses {
     pub names: Vec<String>,
     /// For each side and each of its classes, the place in `names`.
-    places: [Vec<Option<usize>>; 2],
+    pub places: [Vec<Option<usize>>; 2],
     /// For each side, the classes that have boxes and are left out.
     pub left_out: [Vec<String>; 2],
     pub notes: Vec<String>,
@@ -114,6 +114,9 @@ fn partners(left: &BoxSet, right: &BoxSet, notes: &mut Vec<String>) -> Vec<[usiz
     let (mut pairs, mut by_index) = (Vec::new(), Vec::new());
     for (at, class) in right.classes.iter().enumerate() {
         let by_name = exact.get(&class.name).or_else(|| spelt.get(&canonical(&class.name)));
+        // KITTI's own name for COCO's person.
+        let is_pedestrian = left.format == Format::Kitti && canonical(&class.name) == "person";
+        let by_name = by_name.or_else(|| spelt.get("pedestrian").filter(|_| is_pedestrian));
         let unnamed = |other: &&usize| class.number().or(left.classes[**other].number()).is_some();
         let by_number = class.index.and_then(|index| indexed.get(&index.to_string())).filter(unnamed);
         if let (None, Some(&other)) = (by_name, by_number) {
@@ -162,7 +165,9 @@ pub(crate) const APPLIED_TO_STORED: [&str; 8] = [
 ];
 
 /// Filters and renames stored detections as a detector would have. NMS and tracking are not run again.
-pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings) -> Result<()> {
+/// The robot runs at `threshold`.
+pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings, threshold: f64) -> Result<()> {
+    set.provenance.settings = settings.changed();
     // A class that the settings name may have been merged before it was stored, or never been found.
     let has =
         |set: &BoxSet, name: &str| set.classes.iter().any(|class| class.name.eq_ignore_ascii_case(name));
@@ -208,5 +213,38 @@ pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings) -> Result<()
     set.classes_complete |= set.classes_chosen;
     set.rename_classes(|at, _| {
         rules.rule(at as u32).threshold.is_finite().then(|| rules.name(at as u32).to_string())
-    })
+    })?;
+    mark_published(set, &names, &settings, threshold)
+}
+
+/// Notes which boxes a robot would publish whose `settings` have `threshold` in place of their own. `labels` are the
+/// names before `class_map`.
+pub(super) fn mark_published(
+    set: &mut BoxSet,
+    labels: &[String],
+    settings: &Settings,
+    threshold: f64,
+) -> Result<()> {
+    let rules = Rules::with_threshold(labels, settings, threshold as f32)?;
+    let by_name: HashMap<&str, f32> =
+        rules.labels().map(|(index, name)| (name, rules.threshold(index))).collect();
+    let thresholds: Vec<f32> = set
+        .classes
+        .iter()
+        .map(|class| by_name.get(&*class.name).copied().unwrap_or(threshold as f32))
+        .collect();
+    // Through text, 0.4 does not become 0.4000000059.
+    set.classes
+        .iter_mut()
+        .zip(&thresholds)
+        .for_each(|(class, own)| class.threshold = own.to_string().parse().ok());
+    set.threshold = threshold;
+    // At the robot's own threshold every box is one that it would publish, whatever threshold its camera has.
+    let weak = set
+        .frames
+        .iter_mut()
+        .filter(|_| settings.score_threshold < threshold)
+        .flat_map(|frame| &mut frame.objects);
+    weak.for_each(|one| one.is_published = one.track.is_some() || one.score as f32 > thresholds[one.class]);
+    Ok(())
 }

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::agreement::{Agreement, agree};
 use super::alignment::Alignment;
-use super::assessment::{Assessment, Latency, merged};
+use super::assessment::Assessment;
+use super::change::{Change, differences};
+use super::findings::{Conclusion, Findings, Source, Unscored, merged};
+use super::latency::Latency;
+use super::notes::distinct;
 use super::pictures::PictureSource;
 use super::precision;
 use super::set::{BoxSet, FrameBoxes};
@@ -35,6 +39,7 @@ pub(crate) struct Comparison<'a> {
     /// The frames that differ most.
     pub(super) worst: Vec<(usize, Agreement)>,
     pub(super) assessments: Option<[Assessment<'a>; 2]>,
+    pub(super) change: Option<Change>,
     pub(super) latency: [Option<Latency>; 2],
     notes: Vec<String>,
 }
@@ -48,11 +53,10 @@ impl<'a> Comparison<'a> {
     /// Each side is taken to report the boxes above its threshold.
     pub fn new(
         sets: [&'a BoxSet; 2],
-        thresholds: [f64; 2],
         truth: Option<&'a BoxSet>,
         pictures: PictureSource<'_>,
     ) -> Result<Self> {
-        let aligned = Alignment::new(sets, false)?;
+        let (aligned, thresholds) = (Alignment::new(sets, false)?, sets.map(|set| set.threshold));
         let each: Vec<Agreement> = (0..aligned.frames.len())
             .map(|frame| agree(&aligned.objects(frame), thresholds, aligned.measure()).0)
             .collect();
@@ -93,7 +97,8 @@ impl<'a> Comparison<'a> {
                 topic,
                 agreement: sum(&mut frames.iter().copied()),
                 ap,
-                latency: [0, 1].map(|side| Latency::of(of_side(side))),
+                latency: [0, 1]
+                    .map(|side| Latency::of(of_side(side).iter().filter_map(|frame| frame.milliseconds))),
             }
         });
         let (rows, total) = (rows.collect(), sum(&mut (0..each.len())));
@@ -102,40 +107,46 @@ impl<'a> Comparison<'a> {
             each.iter().copied().enumerate().filter(|(_, one)| one.difference() > (0, 0)).collect();
         worst.sort_by_key(|(_, one)| std::cmp::Reverse(one.difference()));
         worst.truncate(WORST);
-        let mut seen = HashSet::new();
-        let notes = aligned.notes.iter().chain(assessments.iter().flatten().flat_map(Assessment::notes));
-        let notes = notes.filter(|note| seen.insert(*note)).cloned().collect();
-        let latency = sets.map(|set| Latency::of(&set.frames));
-        Ok(Self { aligned, thresholds, total, rows, worst, assessments, latency, notes })
+        let notes =
+            distinct(aligned.notes.iter().chain(assessments.iter().flatten().flat_map(Findings::notes)));
+        let latency = sets.map(BoxSet::latency);
+        let change = (assessments.as_ref())
+            .map(|both| Change::new(&both.each_ref().map(Assessment::overview), precision::weighted_ap));
+        Ok(Self { aligned, thresholds, total, rows, worst, assessments, change, latency, notes })
     }
 
-    /// What the reader must know to trust the figures.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
+    /// Only then should the boxes themselves agree.
+    pub(super) fn is_one_model(&self) -> bool {
+        self.aligned.sets[0].provenance.is_same_model(&self.aligned.sets[1].provenance)
     }
+}
 
-    pub fn json(&self) -> Value {
-        let counts = |one: &Agreement| {
-            let counts = json!({"frames": one.frames, "agreement": one.share(), "both": one.both, "only_a": one.only[0], "only_b": one.only[1]});
-            merged(Map::new(), counts)
-        };
+impl Findings for Comparison<'_> {
+    fn json(&self) -> Value {
+        let counts = |one: &Agreement| json!({"frames": one.frames, "agreement": one.share(), "both": one.both, "only_a": one.only[0], "only_b": one.only[1]});
         let side = |side: usize| {
             json!({
                 "name": self.aligned.sets[side].full_title(),
                 "threshold": self.thresholds[side],
                 "latency_ms": self.latency[side],
+                "provenance": self.aligned.sets[side].provenance,
                 "scores": self.assessments.as_ref().map(|both| both[side].json()),
             })
         };
         let camera = |row: &CameraRow<'_>| {
             let [a, b] = [0, 1].map(|side| json!({"AP": row.ap[side], "latency_ms": row.latency[side]}));
-            merged(counts(&row.agreement), json!({"source": row.source, "topic": row.topic, "a": a, "b": b}))
+            merged([
+                counts(&row.agreement),
+                differences(&a, &b),
+                json!({"source": row.source, "topic": row.topic, "a": a, "b": b}),
+            ])
         };
         let frame = |(frame, one): &(usize, Agreement)| {
-            merged(counts(one), json!({"name": self.aligned.best_known(*frame).identity.name()}))
+            merged([counts(one), json!({"name": self.aligned.best_known(*frame).identity.name()})])
         };
         let rest = json!({
             "kind": self.aligned.measure().kind.name(),
+            "one_model": self.is_one_model(),
             "a": side(0),
             "b": side(1),
             "cameras": self.rows.iter().map(camera).collect::<Vec<_>>(),
@@ -143,7 +154,64 @@ impl<'a> Comparison<'a> {
             "left_out": self.aligned.left_out(["a", "b"]),
             "notes": self.notes,
         });
-        merged(counts(&self.total), rest).into()
+        let [a, b] = self.latency.each_ref().map(|own| json!({"latency_ms": own}));
+        merged([
+            self.change.as_ref().map_or_else(|| differences(&a, &b), Change::json),
+            counts(&self.total),
+            rest,
+        ])
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    fn unscored(&self) -> Unscored {
+        match &self.assessments {
+            Some([a, b]) => a.unscored().with_classes_of(b.unscored()),
+            None => {
+                Unscored { frames: self.aligned.unpaired.iter().map(Vec::len).sum(), ..Unscored::default() }
+            }
+        }
+    }
+
+    /// Agreement leads for one model, whose boxes should be the same. Two models are compared by their AP.
+    fn conclusion(&self) -> Conclusion {
+        let Agreement { frames, both, only: [only_a, only_b], .. } = self.total;
+        let agreement = format!(
+            "A and B agree on {:.1}% of their {}",
+            100.0 * self.total.share(),
+            self.aligned.measure().kind.noun()
+        );
+        let objects = format!(
+            "In {frames} frames both report {both} objects, only A {only_a} more, and only B {only_b}."
+        );
+        match (self.change.as_ref().map(Change::conclusion), self.is_one_model()) {
+            (Some(of_ap), false) => of_ap,
+            (Some(Conclusion { headline, sentences, classes }), true) => Conclusion {
+                headline: agreement,
+                sentences: [vec![format!("{headline}.")], sentences].concat(),
+                classes,
+            },
+            (None, true) => Conclusion { headline: agreement, sentences: vec![objects], classes: None },
+            (None, false) => {
+                let headline =
+                    format!("B lacks {only_a} of A's {} objects, and adds {only_b}", both + only_a);
+                Conclusion {
+                    headline,
+                    sentences: vec![objects, "Only --truth can tell which side is right.".into()],
+                    classes: None,
+                }
+            }
+        }
+    }
+
+    fn sources(&self) -> Vec<Source<'_>> {
+        let truth = self.assessments.as_ref().map(|[a, _]| a.aligned.sets[0].as_source("Truth"));
+        [self.aligned.sets[0].as_source("A"), self.aligned.sets[1].as_source("B")]
+            .into_iter()
+            .chain(truth)
+            .collect()
     }
 }
 

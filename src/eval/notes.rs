@@ -7,3 +7,9 @@ pub(super) fn listing(what: &str, names: &[impl AsRef<str>]) -> String {
     let more = if names.len() > SHOWN { ", ..." } else { "" };
     format!("{what} ({}): {}{more}", names.len(), first.join(", "))
 }
+
+/// Each of `notes` once, in their order.
+pub(super) fn distinct<'a>(notes: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    notes.filter(|note| seen.insert(*note)).cloned().collect()
+}

@@ -49,6 +49,10 @@ pub(super) struct Object {
     pub score: f64,
     /// A region of many objects, in which a detection is neither right nor wrong.
     pub crowd: bool,
+    /// Pascal VOC's mark on an object that need not be found, and may be.
+    pub difficult: bool,
+    /// Whether the robot would publish it. AP also needs the boxes that are too weak for that.
+    pub is_published: bool,
     pub track: Option<u64>,
 }
 
@@ -62,6 +66,8 @@ impl Object {
             area: rect.area(),
             score,
             crowd: false,
+            difficult: false,
+            is_published: true,
             track: None,
         }
     }
@@ -82,8 +88,11 @@ impl Object {
         if let Some(Shape::Pose(points)) = self.shape.as_deref() { points } else { &[] }
     }
 
-    /// Whether, as truth, it is neither to be found nor wrong to find: a crowd, or a pose with no labelled point.
+    /// Whether, as truth, it is neither to be found nor wrong to find: a crowd, a difficult object, or a pose with no
+    /// labelled point.
     pub fn is_ignored(&self) -> bool {
-        self.crowd || !self.keypoints().is_empty() && self.keypoints().iter().all(|point| point[2] <= 0.0)
+        self.crowd
+            || self.difficult
+            || !self.keypoints().is_empty() && self.keypoints().iter().all(|point| point[2] <= 0.0)
     }
 }

@@ -25,16 +25,15 @@ fn places(set: &BoxSet, frame: &FrameIdentity) -> Vec<PathBuf> {
     let named = Path::new(&frame.folder).join(frame.name());
     let beside = set.path.parent().unwrap_or(Path::new(""));
     match set.format {
-        Format::Yolo => {
-            let images = match frame.folder.rsplit_once("labels") {
-                Some((before, after)) => format!("{before}images{after}"),
-                None => format!("{}/../images", frame.folder),
-            };
-            let files = |folder: &str| {
+        Format::Yolo | Format::Kitti | Format::Voc => {
+            let own = &frame.folder;
+            let swapped = own.rsplit_once("labels").map(|(before, after)| format!("{before}images{after}"));
+            let siblings = ["images", "JPEGImages", "image_2"].map(|name| format!("{own}/../{name}"));
+            let files = |folder: String| {
                 ["jpg", "png", "jpeg", "JPG", "bmp"]
-                    .map(|end| Path::new(folder).join(format!("{}.{end}", frame.stem)))
+                    .map(|end| Path::new(&folder).join(format!("{}.{end}", frame.stem)))
             };
-            [files(&frame.folder), files(&images)].concat()
+            [own.clone()].into_iter().chain(swapped).chain(siblings).flat_map(files).collect()
         }
         _ if frame.extension.is_empty() => Vec::new(),
         Format::Coco => {

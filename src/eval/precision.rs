@@ -4,6 +4,7 @@
 
 use rayon::prelude::*;
 
+use super::bootstrap::{Outcome, Ranked};
 use super::measure::{AT_50, AT_75, Figure, Kind, Measure, STEPS};
 use super::object::Object;
 
@@ -130,6 +131,7 @@ fn best_first(a: f64, b: f64) -> std::cmp::Ordering {
 #[derive(Clone, Copy)]
 struct Judged {
     score: f64,
+    frame: u32,
     /// Its place among its class in its frame.
     rank: usize,
     hit: [u16; 4],
@@ -157,6 +159,8 @@ pub(super) struct ClassScores {
     /// At IoU 0.5 and 0.75.
     pub curves: [Curve; 2],
     pub best: Option<OperatingPoint>,
+    /// For objects of all sizes.
+    pub ranked: Ranked,
 }
 
 #[derive(Debug, Clone)]
@@ -180,10 +184,10 @@ pub(super) fn score<'a>(
 ) -> Scores {
     let frames: Vec<&ScoredFrame> = frames.into_iter().collect();
     let mut by_class = vec![Vec::new(); classes];
-    for (class, group) in
-        frames.par_iter().flat_map_iter(|frame| frame.groups(measure.kind)).collect::<Vec<_>>()
+    for (frame, groups) in
+        (0..).zip(frames.par_iter().map(|frame| frame.groups(measure.kind)).collect::<Vec<_>>())
     {
-        by_class[class].push(group);
+        groups.into_iter().for_each(|(class, group)| by_class[class].push((frame, group)));
     }
     let (classes, trials): (Vec<ClassScores>, Vec<Trials>) =
         by_class.into_par_iter().map(|groups| score_class(&groups, measure)).unzip();
@@ -216,12 +220,16 @@ pub(super) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / f64::from(count))
 }
 
-fn score_class(groups: &[Group<'_>], measure: &Measure) -> (ClassScores, Trials) {
+/// Each group comes with the place of its frame.
+fn score_class(groups: &[(u32, Group<'_>)], measure: &Measure) -> (ClassScores, Trials) {
     let (mut judged, mut matcher, mut truths) = (Vec::new(), Matcher::default(), [0; 4]);
-    for [truth, found] in groups {
+    let mut objects = Vec::new();
+    for &(frame, [ref truth, ref found]) in groups {
+        objects.extend(truth.iter().filter(|truth| counts(truth, AREAS[0])).map(|_| frame));
         let first = judged.len();
         judged.extend(found.iter().enumerate().map(|(rank, one)| Judged {
             score: one.score,
+            frame,
             rank,
             hit: [0; 4],
             wrong: [0; 4],
@@ -242,8 +250,12 @@ fn score_class(groups: &[Group<'_>], measure: &Measure) -> (ClassScores, Trials)
     }
     judged.sort_by(|a, b| best_first(a.score, b.score));
 
-    let curves: [[Curve; STEPS]; 4] =
-        std::array::from_fn(|size| std::array::from_fn(|step| curve(&judged, size, step, truths[size])));
+    let verdicts = |size: usize, step: usize| {
+        judged.iter().map(move |one| [one.wrong[size], one.hit[size]].map(|bits| u32::from(bits >> step & 1)))
+    };
+    let curves: [[Curve; STEPS]; 4] = std::array::from_fn(|size| {
+        std::array::from_fn(|step| curve(verdicts(size, step), truths[size] as f64))
+    });
     let value = |Figure { steps, size, recall_of, .. }: Figure| match recall_of {
         _ if truths[size] == 0 => UNDEFINED,
         None => mean(curves[size][steps].as_flattened().iter().copied()).unwrap_or(UNDEFINED),
@@ -259,16 +271,41 @@ fn score_class(groups: &[Group<'_>], measure: &Measure) -> (ClassScores, Trials)
     let tried = judged.iter().filter(|one| truths[0] > 0 && (one.hit[0] | one.wrong[0]) & 1 != 0);
     let trials: Trials = tried.map(|one| (one.score, one.hit[0] & 1 != 0)).collect();
     let (curves, best) = ([curves[0][AT_50], curves[0][AT_75]], best_f1(&trials, truths[0]));
-    (ClassScores { truth: truths[0], found: judged.len(), figures, curves, best }, trials)
+    let outcome = |one: &Judged| Outcome { frame: one.frame, hit: one.hit[0], wrong: one.wrong[0] };
+    let ranked = Ranked { objects, detections: judged.iter().map(outcome).collect() };
+    (ClassScores { truth: truths[0], found: judged.len(), figures, curves, best, ranked }, trials)
 }
 
-fn curve(judged: &[Judged], size: usize, step: usize, truth: usize) -> Curve {
+/// A class's AP where each frame counts as often as its weight says.
+pub(super) fn weighted_ap(ranked: &Ranked, weights: &[u32]) -> Option<f64> {
+    const EVERY_STEP: u16 = (1 << STEPS) - 1;
+    let objects = ranked.weighted_objects(weights)?;
+    // Most detections are wrong at every step, and need only be counted.
+    let (mut others, mut wrong_before) = (Vec::new(), 0);
+    for one in &ranked.detections {
+        match weights[one.frame as usize] {
+            weight if one.wrong & EVERY_STEP == EVERY_STEP => wrong_before += weight,
+            0 => {}
+            weight => others.push((std::mem::take(&mut wrong_before), weight, one)),
+        }
+    }
+    let verdicts = |step: usize| {
+        others.iter().map(move |&(wrong_before, weight, one)| {
+            let [wrong, hits] = [one.wrong, one.hit].map(|bits| weight * u32::from(bits >> step & 1));
+            [wrong_before + wrong, hits]
+        })
+    };
+    mean((0..STEPS).flat_map(|step| curve(verdicts(step), objects.into())))
+}
+
+/// `verdicts` are best first. Each is a number of wrong boxes, and the number of hits that follow those.
+fn curve(verdicts: impl Iterator<Item = [u32; 2]>, truth: f64) -> Curve {
     let (mut curve, mut hits, mut wrong, mut reached) = ([0.0f64; RECALL_STEPS], 0.0, 0.0, 0);
-    for one in judged {
-        wrong += f64::from(one.wrong[size] >> step & 1);
-        if one.hit[size] >> step & 1 != 0 {
-            hits += 1.0;
-            while reached + 1 < RECALL_STEPS && (reached + 1) as f64 * 0.01 <= hits / truth as f64 {
+    for [more_wrong, more_hits] in verdicts {
+        wrong += f64::from(more_wrong);
+        if more_hits > 0 {
+            hits += f64::from(more_hits);
+            while reached + 1 < RECALL_STEPS && (reached + 1) as f64 * 0.01 <= hits / truth {
                 reached += 1;
             }
             curve[reached] = curve[reached].max(hits / (hits + wrong));

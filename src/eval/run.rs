@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::classes::is_reported;
+use super::classes::{is_reported, mark_published};
 use super::measure::{Kind, Measure};
+use super::provenance::Provenance;
 use super::set::{BoxSet, Format, RanOn};
 use crate::base::limits;
 use crate::data::SensorKind;
-use crate::detector::any::{AnyDetector, sensor_kind};
+use crate::detector::any::{AnyDetector, AnyModel, sensor_kind};
 use crate::io::media::{Media, Origin, Selection};
 use crate::perception::sink::{Detected, Sink};
 use crate::replay::record::Record;
@@ -17,45 +18,42 @@ use crate::{Error, Result, Settings};
 /// The threshold for measuring AP, whose curves need the weak boxes too.
 const SCORING_THRESHOLD: f64 = 0.005;
 
-/// The settings that flags are applied over. Tracks, and a configuration, are scored as the robot runs them.
-pub(crate) fn defaults_for(truth: Option<&BoxSet>, configured: bool) -> Settings {
+/// The settings that flags are applied over. Tracks, and a configuration, are scored as the robot runs them. Otherwise a
+/// model also gives its weak boxes, and of stored detections all count.
+pub(crate) fn defaults(is_stored: bool, truth: Option<&BoxSet>, configured: bool) -> Settings {
+    let usual = Settings::default();
     match truth {
-        Some(truth) if truth.is_tracks() => Settings { tracking: true, ..Settings::default() },
-        Some(truth) if !configured => {
-            let usual = Settings::default();
+        Some(truth) if truth.is_tracks() && !is_stored => Settings { tracking: true, ..usual },
+        _ if configured => usual,
+        _ if is_stored => {
+            Settings { score_threshold: 0.0, max_detections: limits::DETECTIONS.max() as usize, ..usual }
+        }
+        Some(truth) => {
             let max_detections = usual.max_detections.max(truth.measure.kind.most_per_class());
             Settings { multi_label: true, score_threshold: SCORING_THRESHOLD, max_detections, ..usual }
         }
-        _ => Settings::default(),
+        None => usual,
     }
 }
 
-/// The same for stored detections, which all count unless a configuration filters them.
-pub(crate) fn defaults_for_stored(configured: bool) -> Settings {
-    let max_detections = limits::DETECTIONS.max() as usize;
-    match configured {
-        true => Settings::default(),
-        false => Settings { score_threshold: 0.0, max_detections, ..Settings::default() },
-    }
-}
-
+/// The robot runs at `threshold`.
 pub(crate) fn run_model(
     settings: &Settings,
+    threshold: f64,
     inputs: &[PathBuf],
     selection: &Selection,
     measure: &Measure,
 ) -> Result<BoxSet> {
     let refusal = || {
-        Error::Usage(format!(
-            "{} is a lidar model, which only `eval --kind 3d` scores",
-            settings.model.display()
-        ))
+        Error::Usage(format!("{} is a lidar model, which only `--kind 3d` scores", settings.model.display()))
     };
     if sensor_kind(settings) == SensorKind::Lidar {
         return Err(refusal());
     }
     let replay = Replay::new(Media::open(inputs, selection)?, settings, PositionsWanted::No)?;
-    let AnyDetector::Camera(detector) = replay.open_detector()? else { return Err(refusal()) };
+    let model = AnyModel::from_settings(settings)?;
+    let (provenance, labels) = (Provenance::of_model(&model, settings)?, model.labels().to_vec());
+    let AnyDetector::Camera(detector) = replay.open(model)? else { return Err(refusal()) };
     let given = Kind::of(detector.task());
     if ![Kind::Bbox, given].contains(&measure.kind) {
         let (model, kind) = (settings.model.display(), measure.kind);
@@ -66,6 +64,7 @@ pub(crate) fn run_model(
         )));
     }
     let mut set = BoxSet::new(&settings.model, Format::Model, measure);
+    set.provenance = provenance;
     set.title = format!("{} on {}", settings.model.display(), detector.backend());
     (set.classes_complete, set.classes_chosen) = (true, !settings.classes.is_empty());
     set.ran_on = Some(RanOn { backend: detector.backend(), description: detector.description() });
@@ -74,6 +73,7 @@ pub(crate) fn run_model(
         set.class(name, Some(index))?;
     }
     set.rejected = replay.run(AnyDetector::Camera(detector), &mut set, &Options::default())?.rejected;
+    mark_published(&mut set, &labels, settings, threshold)?;
     Ok(set)
 }
 

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::coco_ids::CocoIds;
+use super::findings::Source;
+use super::latency::Latency;
 use super::measure::{Kind, Measure};
 use super::object::{Object, Rect};
+use super::provenance::Provenance;
 use super::shape::Shape;
 use crate::base::limits;
 use crate::io::media::{FrameKey, names};
@@ -68,6 +71,11 @@ impl FrameIdentity {
         }
     }
 
+    /// The frame that a file of labels is named after.
+    pub fn of_label_file(file: &Path) -> Self {
+        Self::of_file(&file.with_extension("").to_string_lossy())
+    }
+
     pub fn of_key(key: &FrameKey) -> Self {
         let (stem, file) = (key.stem(), Self::of_file(&key.source));
         let own = match (&key.topic, key.stamp_ns) {
@@ -79,6 +87,11 @@ impl FrameIdentity {
             _ => file,
         };
         Self { key: Some(key.clone()), number: Some(key.frame), ..own }
+    }
+
+    /// Whether it is known to be of a bag, a video or a sequence of tracks.
+    pub fn is_recorded(&self) -> bool {
+        self.stamp.is_some() || (self.number.is_some() && self.extension.is_empty())
     }
 
     /// The frame's name in messages and reports.
@@ -125,6 +138,11 @@ impl FrameBoxes {
     pub fn new(identity: FrameIdentity) -> Self {
         Self { identity, ..Self::default() }
     }
+
+    /// An empty frame that is known only by its place in its sequence.
+    pub fn numbered(number: u64) -> Self {
+        Self::new(FrameIdentity { number: Some(number), ..FrameIdentity::default() })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -132,6 +150,8 @@ pub(super) struct Class {
     pub name: String,
     /// Its index in a model or a list of names. COCO's category ids are not that.
     pub index: Option<u32>,
+    /// The threshold that the robot has for it, if these are detections.
+    pub threshold: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -143,6 +163,8 @@ pub(super) enum Format {
     BareCocoResults,
     /// Boxes are fractions of the frame.
     Yolo,
+    Kitti,
+    Voc,
     Mot,
     Topic,
 }
@@ -166,6 +188,9 @@ pub(crate) struct BoxSet {
     /// Every object has the shape that this scores.
     pub(super) measure: Measure,
     pub(super) ran_on: Option<RanOn>,
+    pub(super) provenance: Provenance,
+    /// The `score_threshold` that the robot runs at, if these are detections.
+    pub(super) threshold: f64,
     pub(super) classes: Vec<Class>,
     /// Whether `classes` has all that could have occurred, not only those that did.
     pub(super) classes_complete: bool,
@@ -189,6 +214,8 @@ impl BoxSet {
             format,
             measure: measure.clone(),
             ran_on: None,
+            provenance: Provenance::default(),
+            threshold: 0.0,
             classes: Vec::new(),
             classes_complete: false,
             classes_chosen: false,
@@ -200,6 +227,15 @@ impl BoxSet {
         }
     }
 
+    /// For a format that has only boxes, which it is an error to score as more.
+    pub(super) fn of_boxes(path: &Path, format: Format, measure: &Measure) -> Result<Self> {
+        match (measure.kind, format) {
+            (Kind::Bbox, _) => Ok(Self::new(path, format, measure)),
+            (kind, Format::Mot) => Err(lacks_shapes(kind, "MOT columns")),
+            (kind, _) => Err(lacks_shapes(kind, "KITTI's and Pascal VOC's labels")),
+        }
+    }
+
     /// The place in `classes` of this name, which is added if it is new.
     pub(super) fn class(&mut self, name: &str, index: Option<u32>) -> Result<usize> {
         if let Some(&known) = self.by_name.get(name) {
@@ -207,7 +243,7 @@ impl BoxSet {
         }
         limits::CLASSES.check(self.classes.len() + 1)?;
         self.by_name.insert(name.to_owned(), self.classes.len());
-        self.classes.push(Class { name: name.to_owned(), index });
+        self.classes.push(Class { name: name.to_owned(), index, threshold: None });
         Ok(self.classes.len() - 1)
     }
 
@@ -249,6 +285,14 @@ impl BoxSet {
             Some(ran_on) => format!("{} ({})", self.title, ran_on.description),
             None => self.title.clone(),
         }
+    }
+
+    pub(super) fn as_source(&self, role: &'static str) -> Source<'_> {
+        Source { role, title: self.full_title(), provenance: &self.provenance }
+    }
+
+    pub(super) fn latency(&self) -> Option<Latency> {
+        Latency::of(self.frames.iter().filter_map(|frame| frame.milliseconds))
     }
 
     pub(super) fn identities(&self) -> Vec<&FrameIdentity> {

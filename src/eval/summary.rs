@@ -3,39 +3,27 @@
 use std::fmt;
 
 use super::agreement::Agreement;
-use super::assessment::{Assessment, Latency};
+use super::assessment::Assessment;
 use super::comparison::Comparison;
+use super::findings::{Counts, Findings};
+use super::latency::Latency;
 use super::measure::Kind;
 use super::precision::ClassScores;
-use super::table::{BLANK, Table, figure};
+use super::table::{BLANK, Table, by_side, figure, latency_table, milliseconds};
 
-fn milliseconds(value: Option<f64>) -> String {
-    value.map_or(BLANK.into(), |value| format!("{value:.2}"))
-}
-
-/// One row for each side. Rows have no name where there is one side.
-fn by_side<T>(heading: &[&str], sides: &[Option<T>], cells: impl Fn(&T) -> Vec<String>) -> Option<Table> {
-    let name = |side: usize| if sides.len() == 1 { BLANK } else { ["A", "B"][side] };
-    let rows = sides
-        .iter()
-        .enumerate()
-        .filter_map(|(side, one)| Some([vec![name(side).into()], cells(one.as_ref()?)].concat()));
-    let mut table = Table::new(1, &[&[""], heading].concat(), rows);
-    if sides.len() == 1 {
-        table.named = 0;
-        table.rows.iter_mut().chain([&mut table.heading]).for_each(|row| drop(row.remove(0)));
-    }
-    (!table.rows.is_empty()).then_some(table)
-}
-
-/// COCO's figures, the best threshold and the tracking figures, each with a row for each side.
+/// COCO's figures, the robot's threshold, the best threshold and the tracking figures, each with a row for each side.
 pub(super) fn score_tables(sides: &[Assessment<'_>]) -> Vec<Table> {
     let names = sides.first().map_or(Vec::new(), |side| side.scores.measure.kind.figure_names());
     let scores: Vec<_> = sides.iter().map(|side| Some(&side.scores)).collect();
     let best: Vec<_> = sides.iter().map(|side| side.scores.best).collect();
     let tracks: Vec<_> = sides.iter().map(|side| side.tracks.as_ref()).collect();
+    let robots: Vec<_> =
+        sides.iter().map(|side| Some((side.aligned.sets[1].threshold, side.counts()))).collect();
     let tables = [
         by_side(&names, &scores, |scores| scores.figures.iter().copied().map(figure).collect()),
+        by_side(&[&["threshold"][..], &Counts::HEADING].concat(), &robots, |(threshold, counts)| {
+            [vec![threshold.to_string()], counts.cells()].concat()
+        }),
         by_side(&["best F1", "at threshold", "precision", "recall"], &best, |best| {
             vec![figure(best.f1), best.threshold.to_string(), figure(best.precision), figure(best.recall)]
         }),
@@ -48,19 +36,7 @@ pub(super) fn score_tables(sides: &[Assessment<'_>]) -> Vec<Table> {
     tables.into_iter().flatten().collect()
 }
 
-pub(super) fn latency_table(sides: &[Option<Latency>]) -> Option<Table> {
-    by_side(&["p50 ms", "p99 ms", "mean ms"], sides, |one| {
-        [one.p50, one.p99, one.mean].map(Some).map(milliseconds).into()
-    })
-}
-
 impl Assessment<'_> {
-    /// Each class that has truth: its place, its name and its scores.
-    pub(super) fn scored_classes(&self) -> impl Iterator<Item = (usize, &String, &ClassScores)> {
-        let all = self.aligned.classes.names.iter().zip(&self.scores.classes).enumerate();
-        all.map(|(at, (name, class))| (at, name, class)).filter(|(.., class)| class.truth > 0)
-    }
-
     pub(super) fn scope(&self) -> String {
         let sum = |count: fn(&ClassScores) -> usize| self.scores.classes.iter().map(count).sum::<usize>();
         let (frames, classes) = (self.scored.len(), self.scored_classes().count());
@@ -73,20 +49,21 @@ impl Assessment<'_> {
         )
     }
 
-    /// The three counts are at the one threshold that is best for all classes.
+    /// The counts are at the robot's threshold.
     pub(super) fn class_table(&self) -> Table {
         let rows = self.scored_classes().map(|(at, name, class)| {
-            let counts = self.mistakes.classes[at];
-            let counts =
-                [class.truth, counts.hits, counts.misses, counts.false_alarms].map(|count| count.to_string());
-            let threshold = class.best.map_or(BLANK.into(), |best| best.threshold.to_string());
-            let figures = [class.figures[0], class.figures[1]].map(figure);
-            [&[name.clone()][..], &figures, &counts, &[figure(class.best.map(|best| best.f1)), threshold]]
-                .concat()
+            let best = [
+                figure(class.best.map(|best| best.f1)),
+                class.best.map_or(BLANK.into(), |best| best.threshold.to_string()),
+            ];
+            let first =
+                [name.clone(), figure(class.figures[0]), figure(class.figures[1]), class.truth.to_string()];
+            [&first[..], &self.mistakes.classes[at].cells(), &best].concat()
         });
         Table::new(
             1,
-            &["class", "AP", "AP50", "objects", "found", "missed", "false alarms", "best F1", "at threshold"],
+            &[&["class", "AP", "AP50", "objects"][..], &Counts::HEADING, &["best F1", "at threshold"]]
+                .concat(),
             rows,
         )
     }
@@ -148,24 +125,8 @@ impl Comparison<'_> {
         Table::new(2, &heading, rows.chain(all)).without_blank_columns()
     }
 
-    /// The classes that have truth on both sides, from the greatest loss to the greatest gain.
-    pub(super) fn class_table(&self) -> Option<Table> {
-        let [a, b] = self.assessments.as_ref()?;
-        let mut classes: Vec<_> = (a.scored_classes())
-            .filter_map(|(_, name, one)| {
-                Some((name, one, b.scored_classes().find(|other| other.1 == name)?.2))
-            })
-            .map(|(name, one, other)| (name, one.truth, one.figures[0], other.figures[0]))
-            .collect();
-        classes.sort_by(|x, y| (x.3 - x.2).total_cmp(&(y.3 - y.2)));
-        let row = |(name, truth, a, b): (&String, usize, f64, f64)| {
-            vec![name.clone(), truth.to_string(), figure(a), figure(b), format!("{:+.3}", b - a)]
-        };
-        Some(Table::new(1, &["class", "objects", "AP A", "AP B", "B - A"], classes.into_iter().map(row)))
-    }
-
     /// Says what a side is.
-    pub(super) fn side(&self, side: usize) -> String {
+    fn side(&self, side: usize) -> String {
         format!("{}, above {}", self.aligned.sets[side].full_title(), self.thresholds[side])
     }
 }
@@ -184,6 +145,7 @@ impl fmt::Display for Comparison<'_> {
         let scores = self.assessments.iter().flat_map(|both| score_tables(both));
         let mut tables =
             scores.chain(latency_table(&self.latency)).chain([worst]).filter(|table| !table.rows.is_empty());
-        tables.try_for_each(|table| write!(f, "\n\n{table}"))
+        tables.try_for_each(|table| write!(f, "\n\n{table}"))?;
+        write!(f, "\n\n{}", self.conclusion())
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
 
+use super::latency::Latency;
 use super::precision::UNDEFINED;
 
 /// On a terminal, a wider cell is wrapped, so that one long name cannot widen every row.
@@ -42,6 +43,40 @@ pub(super) const BLANK: &str = "-";
 /// A figure with three decimals, or a dash where there is none.
 pub(super) fn figure(value: impl Into<Option<f64>>) -> String {
     value.into().filter(|value| *value != UNDEFINED).map_or(BLANK.into(), |value| format!("{value:.3}"))
+}
+
+/// Any number: a whole one as it is, and another with four decimals.
+pub(super) fn number(value: f64) -> String {
+    if value.fract() == 0.0 { value.to_string() } else { format!("{value:.4}") }
+}
+
+pub(super) fn milliseconds(value: Option<f64>) -> String {
+    value.map_or(BLANK.into(), |value| format!("{value:.2}"))
+}
+
+/// One row for each side. Rows have no name where there is one side.
+pub(super) fn by_side<T>(
+    heading: &[&str],
+    sides: &[Option<T>],
+    cells: impl Fn(&T) -> Vec<String>,
+) -> Option<Table> {
+    let name = |side: usize| if sides.len() == 1 { BLANK } else { ["A", "B"][side] };
+    let rows = sides
+        .iter()
+        .enumerate()
+        .filter_map(|(side, one)| Some([vec![name(side).into()], cells(one.as_ref()?)].concat()));
+    let mut table = Table::new(1, &[&[""], heading].concat(), rows);
+    if sides.len() == 1 {
+        table.named = 0;
+        table.rows.iter_mut().chain([&mut table.heading]).for_each(|row| drop(row.remove(0)));
+    }
+    (!table.rows.is_empty()).then_some(table)
+}
+
+pub(super) fn latency_table(sides: &[Option<Latency>]) -> Option<Table> {
+    by_side(&["p50 ms", "p99 ms", "mean ms"], sides, |one| {
+        [one.p50, one.p99, one.mean].map(Some).map(milliseconds).into()
+    })
 }
 
 impl fmt::Display for Table {

@@ -74,7 +74,7 @@ impl Draft {
         file: Option<&Path>,
         side: UsualSide,
     ) -> Result<Self> {
-        let Imported { mut network, mut signature, stated, metadata, mut notes } = imported;
+        let Imported { mut network, mut signature, stated, metadata, mut notes, .. } = imported;
         let own_labels = stated.labels.is_some() && given.labels.is_none();
         let head_is_certain = stated.head.is_some() && given.head.or(stated.head) == stated.head;
         let mut manifest = given.or(stated);
@@ -231,6 +231,7 @@ impl Draft {
         Ok(Model {
             source,
             file,
+            files: Vec::new(),
             given,
             input_type,
             network,

@@ -25,6 +25,7 @@ pub(super) fn import(path: &Path, options: &Options<'_>) -> Result<Imported> {
         if length > 0 { " with Ultralytics' header" } else { "" }
     )];
     Ok(Imported {
+        files: Vec::new(),
         network: Network::Engine(Plan(plan)),
         signature,
         stated: Default::default(),

@@ -59,6 +59,8 @@ pub struct Model {
     pub(crate) source: String,
     /// The file or hub name of the network itself, which differs where `source` is a manifest.
     pub(crate) file: PathBuf,
+    /// The local files that the network was read from, and its manifest.
+    pub(crate) files: Vec<PathBuf>,
     pub(crate) network: Network,
     pub(crate) preprocess: Preprocess,
     input_type: DataType,
@@ -116,12 +118,21 @@ struct Imported {
     /// The exporter's notes, as Ultralytics writes them.
     metadata: BTreeMap<String, String>,
     notes: Vec<String>,
+    /// The files that it was read from, where that is more than the one that was named, or another.
+    files: Vec<PathBuf>,
 }
 
 impl Imported {
     fn new(graph: Graph, stated: Manifest, format: String) -> Self {
         let (metadata, notes) = (graph.metadata(), vec![format!("format: {format}; {}", graph.summary())]);
-        Self { network: Network::Graph(graph), signature: Signature::default(), stated, metadata, notes }
+        Self {
+            network: Network::Graph(graph),
+            signature: Signature::default(),
+            stated,
+            metadata,
+            notes,
+            files: Vec::new(),
+        }
     }
 }
 

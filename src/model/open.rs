@@ -39,10 +39,12 @@ pub(super) fn open(source: &Path, options: &Options<'_>) -> Result<Model> {
     let (mut imported, file) =
         import(&path, &given, options).map_err(|error| error.in_file(named_in_errors))?;
     imported.notes.extend(manifest_path.iter().map(|path| format!("manifest: {}", path.display())));
+    let mut files = if imported.files.is_empty() { vec![file.clone()] } else { imported.files.clone() };
+    files.extend(manifest_path.clone());
     let model = imported
         .finish(given.clone(), Some(&file), options.judge)
         .map_err(|error| error.in_file(named_in_errors))?;
-    Ok(Model { source: source.display().to_string(), file: path, given, ..model })
+    Ok(Model { source: source.display().to_string(), file: path, files, given, ..model })
 }
 
 /// The network, and the local file that it came from.
@@ -71,7 +73,12 @@ fn import(path: &Path, given: &Manifest, options: &Options<'_>) -> Result<(Impor
         }
         FileKind::GraphDef => tensorflow::import(files::read(path, limits::MODEL_BYTES)?, path)
             .map_err(|error| error.in_file(path)),
-        FileKind::Onnx => import_onnx(Graph::open(path)?, given).map_err(|error| error.in_file(path)),
+        FileKind::Onnx => {
+            let (graph, files) = Graph::open_listing(path)?;
+            import_onnx(graph, given)
+                .map(|imported| Imported { files, ..imported })
+                .map_err(|error| error.in_file(path))
+        }
     };
     Ok((imported?, path.into()))
 }

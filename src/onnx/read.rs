@@ -1,8 +1,8 @@
 //! Reads an ONNX file, takes in its external data, and brings it into the one form that the rewrites expect.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
-use std::path::{Component, Path};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
+use std::path::{Component, Path, PathBuf};
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -16,22 +16,28 @@ use crate::{Error, Result};
 impl Graph {
     /// Any ONNX file, with its external data taken in.
     pub fn open(path: &Path) -> Result<Self> {
-        let graph = Self::decode(files::read(path, limits::MODEL_BYTES)?.into(), path.parent())
+        Self::open_listing(path).map(|(graph, _)| graph)
+    }
+
+    /// The same, with each file that was read.
+    pub fn open_listing(path: &Path) -> Result<(Self, Vec<PathBuf>)> {
+        let (graph, data_files) = Self::decode(files::read(path, limits::MODEL_BYTES)?.into(), path.parent())
             .map_err(|error| error.in_file(path))?;
         graph.check_manifest(path)?;
-        Ok(graph)
+        let beside = data_files.iter().map(|name| path.with_file_name(name));
+        Ok((graph, [path.to_owned()].into_iter().chain(beside).collect()))
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        Self::decode(Bytes::copy_from_slice(bytes), None)
+        Self::decode(Bytes::copy_from_slice(bytes), None).map(|(graph, _)| graph)
     }
 
-    fn decode(bytes: Bytes, folder: Option<&Path>) -> Result<Self> {
+    fn decode(bytes: Bytes, folder: Option<&Path>) -> Result<(Self, Vec<String>)> {
         if let Some(problem) = files::failed_download(&bytes) {
             return Err(Error::Invalid(problem.into()));
         }
         census::check(&bytes)?;
-        let mut external = External { folder, files: HashMap::new(), total: bytes.len() as u64 };
+        let mut external = External { folder, files: BTreeMap::new(), total: bytes.len() as u64 };
         let mut model = ModelProto::decode(bytes).map_err(|error| {
             Error::Invalid(format!("this is not an ONNX model, or it is damaged ({error})"))
         })?;
@@ -52,14 +58,14 @@ impl Graph {
         });
         outcome?;
         gather_constants(&mut model.graph);
-        Ok(Self(model))
+        Ok((Self(model), external.files.into_keys().collect()))
     }
 }
 
 /// The data files beside a model.
 struct External<'a> {
     folder: Option<&'a Path>,
-    files: HashMap<String, Bytes>,
+    files: BTreeMap<String, Bytes>,
     /// The size that the model will have with its data inside.
     total: u64,
 }

@@ -55,6 +55,8 @@ pub(crate) struct Scanned<T> {
     pub pillars: usize,
     pub left_out: LeftOut,
     pub grid: Grid,
+    /// The detector's time for it.
+    pub latency: Duration,
 }
 
 /// A frame, and what was found in it.

@@ -76,8 +76,12 @@ impl<'a> Replay<'a> {
         &self.rig
     }
 
-    /// Pictures run on the engine that `build` makes for the node. Only a recording is worth one for batches.
     pub fn open_detector(&self) -> Result<AnyDetector> {
+        self.open(AnyModel::from_settings(self.settings)?)
+    }
+
+    /// Pictures run on the engine that `build` makes for the node. Only a recording is worth one for batches.
+    pub fn open(&self, model: AnyModel) -> Result<AnyDetector> {
         let sequences = self.media.sequences();
         let is_pictures = sequences.iter().all(|sequence| sequence.kind == SequenceKind::Images);
         let is_jpeg =
@@ -88,7 +92,7 @@ impl<'a> Replay<'a> {
                 || self.media.files().iter().any(is_jpeg),
             ..Workload::default()
         };
-        AnyModel::from_settings(self.settings)?.open(self.settings, workload, &|_| ())
+        model.open(self.settings, workload, &|_| ())
     }
 
     /// Gives `sink` every frame's results. A frame that is rejected gets a warning and is counted.

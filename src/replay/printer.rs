@@ -21,7 +21,7 @@ impl Printer {
     }
 
     fn print(&self, record: impl std::fmt::Display) -> Result<()> {
-        match terminal::print(record) {
+        match terminal::print_streamed(record) {
             // A reader such as `head` has had enough, but the files are still wanted.
             Err(Error::OutputClosed) if self.pictures.writes_files() => Ok(()),
             printed => printed,

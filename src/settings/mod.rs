@@ -6,6 +6,8 @@ mod sizes;
 mod table;
 mod value;
 
+use std::collections::BTreeMap;
+
 use crate::base::choice::hint;
 use crate::base::limits;
 use crate::data::SensorKind;
@@ -126,6 +128,17 @@ impl Settings {
             Some((_, camera)) => Err(Error::Usage(format!("cameras: `{camera}` is named twice"))),
             None => Ok(()),
         }
+    }
+
+    /// The name and the value of each setting that is not at its default, and of each that a camera has for itself.
+    pub(crate) fn changed(&self) -> BTreeMap<String, String> {
+        let (usual, stated) =
+            (Self::default(), |own: &Definition| own.name == "score_threshold" && self.stated.threshold);
+        let shared = DEFINITIONS.iter().filter(|own| (own.get)(self) != (own.get)(&usual) || stated(own));
+        let of_cameras = self.overrides.iter().flat_map(|(camera, values)| {
+            values.iter().map(move |(name, value)| (format!("{camera}.{name}"), value.to_string()))
+        });
+        shared.map(|own| (own.name.into(), (own.get)(self).to_string())).chain(of_cameras).collect()
     }
 
     /// Warns of each setting that is not at its default, and that a model for this `kind` of sensor does not heed.

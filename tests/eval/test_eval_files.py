@@ -78,7 +78,7 @@ WRONG = {
     "blank": (b"\r\n \n", "the file is empty"),
     "web page": (b"<!DOCTYPE html><html><body>Sign in", "a web page"),
     "LFS pointer": (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
-    "VOC": (b"<annotation><filename>a.jpg</filename></annotation>", "XML"),
+    "other XML": (b"<robot><link/></robot>", "XML"),
     "zip": (b"PK\x03\x04\x14\x00\x00\x00", "zip archive"),
     "picture": (b"\xff\xd8\xff\xe0\x00\x10JFIF\x00", "a picture"),
     "binary": (b"\x08\x07\x12\x00\x00\x01", "not text"),

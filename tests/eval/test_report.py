@@ -1,6 +1,7 @@
 """The report, as headless Chromium shows it."""
 
 import base64
+import hashlib
 import json
 import shutil
 
@@ -9,7 +10,7 @@ import pytest
 from support import bags, puppet
 
 HOSTILE = "<script>alert(1)<\\script>\"'><img src=x onerror=alert(2)>&amp;"
-SECTIONS = ["Scores", "Classes", "Confusions", "Latency", "Worst frames"]
+SECTIONS = ["How it was made", "Worst frames", "Scores", "Classes", "Confusions", "Latency"]
 MISSED, FALSE_ALARM, GREY = (66, 228, 240), (0, 94, 213), (70, 70, 70)
 
 
@@ -60,7 +61,9 @@ def test_the_report_has_each_part_and_a_hostile_name_stays_text(cli, show, write
     words = ["--truth", write("<script>.json", truth), "--backends", "cpu", "--json", "--report"]
     ours = cli("eval", "--model", model, tmp_path / "images", *words, tmp_path / "r.html").json
     page = show(tmp_path / "r.html")
-    assert page.locator("h2").all_inner_texts() == SECTIONS
+    assert page.locator("h2").all_inner_texts() == [f"AP is {ours['AP']:.3f}", *SECTIONS]
+    assert hashlib.sha256(model.read_bytes()).hexdigest() in page.inner_text("dl")
+    assert "backends: [cpu]" in page.inner_text("dl")
     assert {HOSTILE, f"{ours['AP']:.3f}"} <= set(page.locator("td").all_inner_texts())
     assert "<script>.json" in page.inner_text("dl") and "<b>stray.png" in page.inner_text(".notes")
     captions = page.locator(".gallery b").all_inner_texts()
@@ -70,8 +73,53 @@ def test_the_report_has_each_part_and_a_hostile_name_stays_text(cli, show, write
     words = [*words, tmp_path / "c.html", "--set-b", "score_threshold=0.6"]
     cli("compare", model, model, tmp_path / "images", *words)
     page = show(tmp_path / "c.html")
-    assert page.locator("h2").all_inner_texts()[::4] == ["Agreement", "Frames that differ most"]
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[0].startswith("A and B agree on") and headings[2] == "Agreement"
     assert HOSTILE in page.locator("td").all_inner_texts() and pictures(page)
+
+
+def test_the_verdict_comes_first_and_two_detectors_are_led_by_their_ap(
+    cli, show, write, drive, truth, found, tmp_path
+):
+    blind = write(
+        "blind.jsonl", [line | {"detections": line["detections"][:1]} for line in drive.lines]
+    )
+    words = ["--truth", truth, "--require=AP_change>=0", "--report", tmp_path / "c.html"]
+    cli("compare", found, blind, *words, check=4)
+    page = show(tmp_path / "c.html")
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[:2] == ["The gate fails", "B is worse than A"] and headings[-2] == "Agreement"
+    assert "FAILS" in page.inner_text(".fails") and "got worse" in page.inner_text(
+        ".conclusion + div"
+    )
+
+
+def test_both_reports_on_positions_draw_their_worst_frames(cli, show, write, tmp_path):
+    def labels(name, *ranges):
+        return write(name, "".join(f"<b> 0 0 0 1 2 3 4 1 1 1 0 0 {z} 0\n" for z in ranges))
+
+    truth, poor, flags = labels("t.txt", 5, 15), labels("b.txt", 5, 25), ["--kind=3d", "--force"]
+    for words, views in ((["eval", "--detections", poor], 1), (["compare", truth, poor], 2)):
+        cli(*words, "--truth", truth, *flags, "--report", tmp_path / "r.html")
+        page = show(tmp_path / "r.html")
+        assert (
+            page.locator(".gallery svg").count() == views
+            and "<b>" in page.locator("td").all_inner_texts()
+        )
+        assert "missed: 1, false alarms: 1, found: 1" in page.inner_text(".gallery")
+
+
+def test_labels_do_not_bury_a_crowded_frame(score, show, write, drive, tmp_path):
+    box = drive.lines[0]["detections"][0] | {"class_name": "a person who is far away"}
+    crowd = [
+        box | {"box": [x, y, x + 12, y + 12]} for x in range(0, 300, 30) for y in range(0, 240, 30)
+    ]
+    truth = write("truth.jsonl", [drive.lines[0] | {"detections": crowd, "source": "gone.png"}])
+    found = write("found.jsonl", [drive.lines[0] | {"detections": crowd[:1], "source": "gone.png"}])
+    score(truth, found, "--report", tmp_path / "r.html")
+    page = show(tmp_path / "r.html")
+    assert (abs(pictures(page)[0] - GREY).max(axis=2) < 30).mean() > 0.8
+    assert "missed: 79 a person who is far away" in page.inner_text(".gallery")
 
 
 @pytest.mark.parametrize("source", ["file", "bag", "gone"])

@@ -29,7 +29,7 @@ def paths_in(code):
 
 class Crate:
     def __init__(self, source):
-        """Reads each file's code, less its comments, its strings and its tests."""
+        """Reads each file's code, less its comments, strings, visibilities and tests."""
         self.code = {}
         for path in sorted(source.rglob("*.rs")):
             parts = path.relative_to(source).with_suffix("").parts
@@ -37,7 +37,7 @@ class Crate:
                 code = re.split(r"#\[cfg\(test\)\]\nmod \w+ \{", path.read_text())[0]
                 module = parts[:-1] if parts[-1] in ("mod", "lib") else parts
                 self.code[module] = re.sub(
-                    r"""'"'|"(?:\\.|[^"\\])*"|//[^\n]*""", "", code, flags=re.S
+                    r"""'"'|"(?:\\.|[^"\\])*"|//[^\n]*|pub\(in [\w:]+\)""", "", code, flags=re.S
                 )
         self._imported = {
             module: {name: path for tree in USE.findall(code) for path, name in _expand(tree)}

@@ -1,6 +1,7 @@
 """The settings as flags of `trt_detector`, and as its `--config` file."""
 
 import re
+import shlex
 
 import pytest
 
@@ -21,10 +22,36 @@ def detect(cli, small_model, crowd, tmp_path):
 def test_each_setting_that_is_not_the_nodes_own_is_a_flag(cli):
     page = (REPO / "docs/parameters.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \|[^|]*\|[^|]*\|([^|]*)\|", page, re.M)
-    flags = set(re.findall(r"^ +--([a-z-]+)", cli("detect", "--help").stdout, re.M))
+    flags = set(re.findall(r"^ +--([a-z-]+)", cli("replay", "--help").stdout, re.M))
     assert len(rows) > 30
     for name, scope in rows:
         assert (name.replace("_", "-") in flags) == ("node" not in scope), name
+
+
+@pytest.mark.parametrize(
+    ("command", "listed", "idle"),
+    [
+        ("detect", "--locate", "--class-id"),
+        ("eval", "--require", "--autoware"),
+        ("compare", "--tracking", "--model"),
+        ("build", "--tiles", "--score-threshold"),
+        ("inspect", "--labels", "--tracking"),
+        ("bench", "--rotation", "--past-sweeps"),
+    ],
+)
+def test_help_lists_only_the_settings_that_act_and_in_groups(cli, command, listed, idle):
+    text = cli(command, "--help").stdout
+    flags = re.findall(r"^ +(--[a-z-]+)", text, re.M)
+    assert listed in flags and idle not in flags and "\nBack end and engine:\n" in text
+
+
+def test_each_commands_help_has_an_example_that_it_accepts(cli):
+    for command in re.findall(r"^  (?!help)([a-z]+)  ", cli("--help").stdout, re.M):
+        text = cli(command, "--help").stdout.partition("\nExample")[2].replace("\\\n", "")
+        examples = re.split(r"\n  trt_detector ", text)[1:]
+        assert examples, command
+        for example in examples:
+            cli(*shlex.split(example), "--help")
 
 
 def test_flags_override_the_file_which_may_hold_the_nodes_own_settings(detect, tmp_path):

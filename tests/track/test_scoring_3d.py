@@ -1,5 +1,6 @@
 """`eval --kind 3d`, against nuScenes' definition of AP written in NumPy, and known errors."""
 
+import itertools
 import json
 
 import pytest
@@ -189,12 +190,65 @@ def test_errors_are_given_by_range_and_the_gate_and_the_report_work(score, tmp_p
         [50, 1, 0, None, None],
     ]
     assert "20 to 30 m" in score(truth, found, "--min-ap", 0.9, "--report", report, check=4).stdout
-    assert "&lt;b&gt;" in report.read_text() and "<b>" not in report.read_text()
+    assert "&lt;b&gt;" in report.read_text() and "<b></" not in report.read_text()
     assert score(truth, found, "--json", "--score-threshold", 0.6).json["AP"] == 0
     merged = score(
         truth, found, "--json", "--class-map", "<b>=vehicle", "--classes", "vehicle"
     ).json
     assert [one["objects"] for one in merged["classes"]] == [4]
+
+
+def write_kitti(folder, frames, has_scores=True):
+    folder.mkdir()
+    for at, frame in enumerate(frames):
+        rows = (
+            kitti(name, (x, 0, y), score if has_scores else None)
+            for name, score, (x, y, _) in frame
+        )
+        (folder / f"{at}.txt").write_text("".join(rows))
+    return folder
+
+
+def test_errors_and_classes_can_be_required_and_a_class_left_out_fails_the_gate(score, tmp_path):
+    cars = [("Car", 1, (0, y, 0)) for y in (5, 15, 25)]
+    truth = write_kitti(tmp_path / "truth", [[*cars, ("Pedestrian", 1, (9, 9, 0))]])
+    found = write_kitti(tmp_path / "found", [[("car", 0.5, (0, y, 0)) for y in (5.5, 16, 28)]])
+    figures = (
+        "errors.median=1,errors_by_range.20.mean=3,car.found=2,missed=2,false_alarms=1,recall=0.5"
+    )
+    score(truth, found, "--require", figures + ",AP_by_distance.0.5=0")
+    score(truth, found, "--require", "errors.p90<3", check=4)
+    assert "Pedestrian" in score(truth, found, "--min-ap=0", "--classes=car", check=4).stderr
+
+
+def test_two_sets_of_positions_compare_by_nuscenes_ap_on_each_draw(cli, tmp_path):
+    def ap(found, draw):
+        sides = [[side[at] for at in draw] for side in (truth, found)]
+        return np.mean([nuscenes_ap(*sides, "car", distance) for distance in (0.5, 1, 2, 4)])
+
+    rng = np.random.default_rng(0)
+    truth = [[("car", 1, np.array([10.0 * x, 9, 0])) for x in range(6)]] * 3
+    a, b = (
+        [
+            [("car", rng.random(), one[2] + rng.normal(0, noise, 3)) for one in frame]
+            for frame in truth
+        ]
+        for noise in (0.5, 1.5)
+    )
+    sides = [write_kitti(tmp_path / name, own) for name, own in (("a", a), ("b", b), ("t", truth))]
+    ours = cli("compare", "--kind=3d", *sides[:2], "--truth", sides[2], "--json").json
+    draws = itertools.combinations_with_replacement(range(3), 3)
+    changes, interval = (
+        sorted(ap(b, draw) - ap(a, draw) for draw in draws),
+        ours["AP_change_interval"],
+    )
+    assert ours["AP_change"] == pytest.approx(ap(b, range(3)) - ap(a, range(3)))
+    assert (
+        pytest.approx(interval["low"]) in changes[:2]
+        and pytest.approx(interval["high"]) in changes[-2:]
+    )
+    assert ours["errors"]["median_change"] > 0
+    assert "needs --truth" in cli("compare", "--kind=3d", *sides[:2], check=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::super::measure::Measure;
 use super::super::object::{Object, Rect};
-use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity};
+use super::super::set::{BoxSet, Format, FrameBoxes};
 use crate::{Error, Result};
 
 const MOT_COLUMNS: &str = "frame, id, left, top, width, height";
@@ -131,9 +131,7 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
         if frame > LAST_FRAME {
             return Err(bad_row(number, line, &format!("has a frame number over the limit of {LAST_FRAME}")));
         }
-        let empty =
-            |number| FrameBoxes::new(FrameIdentity { number: Some(number), ..FrameIdentity::default() });
-        set.frames.extend((set.frames.len() as u64..frame).map(empty));
+        set.frames.extend((set.frames.len() as u64..frame).map(FrameBoxes::numbered));
         set.frames[frame as usize - 1].objects.push(object);
     }
     if set.frames.is_empty() {

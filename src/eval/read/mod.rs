@@ -3,16 +3,22 @@
 mod coco;
 mod coco_shapes;
 mod columns;
+mod folder;
+mod foreign;
+pub(super) mod kitti;
 mod lines;
 mod text;
 mod topic;
+mod voc;
 mod yolo;
 
 use std::path::Path;
 
-use super::measure::{Kind, Measure};
+#[cfg(any(test, fuzzing))]
+use super::measure::Kind;
+use super::measure::Measure;
 use super::object::Object;
-use super::set::{BoxSet, Format, lacks_shapes};
+use super::set::{BoxSet, Format};
 use crate::base::{files, limits};
 use crate::io::bag;
 use crate::{Error, Result, model};
@@ -30,7 +36,7 @@ pub(crate) struct Options<'a> {
     pub measure: &'a Measure,
 }
 
-/// Reads COCO JSON, a folder of YOLO files, MOT columns, a bag's topic, or the output of `detect`.
+/// Reads COCO JSON, YOLO's, KITTI's or Pascal VOC's files, MOT columns, a bag's topic, or the output of `detect`.
 pub(crate) fn truth(path: &Path, options: &Options<'_>) -> Result<BoxSet> {
     let mut set = read(path, options, None)?;
     if set.format == Format::BareCocoResults {
@@ -47,7 +53,7 @@ pub(crate) fn detections(path: &Path, options: &Options<'_>, truth: Option<&BoxS
     let set = read(path, options, truth)?;
     if set.format == Format::Yolo {
         let formats = "give COCO results, the output of `detect`, MOT columns or a bag";
-        return Err(Error::file(path, format!("is a folder, and not a bag\n  {formats}")));
+        return Err(Error::file(path, format!("is a folder of YOLO files, and not a bag\n  {formats}")));
     }
     Ok(set)
 }
@@ -59,6 +65,7 @@ pub(crate) fn is_stored(path: &Path) -> bool {
     (bag::extension_is(path, &["json", "jsonl", "ndjson", "gz", "txt", "csv", "tsv"]) && !is_hub_model)
         || is_pipe
         || bag::is_bag(path)
+        || folder::holds_kitti(path)
 }
 
 fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<BoxSet> {
@@ -68,7 +75,7 @@ fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<Bo
     } else if !options.topics.is_empty() {
         Err(Error::Usage(format!("{} is for bags, and {} is not one", options.topic_flag, path.display())))
     } else if path.is_dir() {
-        yolo::read(path, options.labels, options.measure)
+        folder::read(path, options.labels, options.measure)
     } else {
         files::read(path, limits::DATASET_BYTES).and_then(|bytes| parse(path, &bytes, truth, options.measure))
     };
@@ -90,16 +97,25 @@ fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<Bo
 fn parse(path: &Path, bytes: &[u8], truth: Option<&BoxSet>, measure: &Measure) -> Result<BoxSet> {
     let text = text::decode(path, bytes)?;
     let content = text.trim_start();
-    match content.chars().next() {
+    let set = match content.chars().next() {
         Some('[') if lines::starts_with_record(&content[1..]) => lines::from_list(path, &text, measure),
         Some('[') => coco::results(path, &text, truth, measure),
         Some('{') if lines::starts_with_record(content) => lines::from_lines(path, &text, measure),
         Some('{') => coco::dataset(path, &text, measure),
-        _ => columns::mot(path, &text).and_then(|set| match measure.kind {
-            Kind::Bbox => Ok(set),
-            kind => Err(lacks_shapes(kind, "MOT columns")),
-        }),
-    }
+        Some('<') => BoxSet::of_boxes(path, Format::Voc, measure)
+            .and_then(|mut set| voc::add(path, &text, &mut set).map(|()| set)),
+        // The rows under this heading of DOTA's would pass for MOT columns.
+        _ if content.starts_with("imagesource:") || content.starts_with("gsd:") => {
+            Err(Error::Invalid("this is DOTA's heading, with none of its rows".into()))
+        }
+        _ if kitti::is_kitti(content) => BoxSet::of_boxes(path, Format::Kitti, measure)
+            .and_then(|mut set| kitti::read(&[(path, &text)], &mut set).map(|()| set)),
+        _ => columns::mot(path, &text)
+            .and_then(|set| BoxSet::of_boxes(path, Format::Mot, measure).and(Ok(set))),
+    };
+    let mut set = set.map_err(|error| foreign::refusal(&text).unwrap_or(error))?;
+    set.provenance.add_file(path, bytes);
+    Ok(set)
 }
 
 fn check(set: &BoxSet) -> Result<()> {
@@ -147,11 +163,13 @@ mod tests {
     use super::super::object::Rect;
     use super::*;
 
-    const SAMPLES: [&str; 7] = [
+    const SAMPLES: [&str; 9] = [
         r#"{"images":[{"id":1,"file_name":"a.jpg"}],"categories":[{"id":2,"name":"x"}],"annotations":[{"image_id":1,"category_id":2,"bbox":[1,2,3,4]}]}"#,
         r#"[{"image_id":1,"category_id":2,"bbox":[1,2,3,4],"score":0.5}]"#,
         r#"{"source":"a.jpg","frame":0,"width":6,"height":4,"detections":[{"class_index":0,"class_name":"x","score":0.5,"box":[1,2,4,6]}]}"#,
         "1,9,1,2,3,4,1,-1,-1,-1\n",
+        "Car 0 0 0 1 2 4 6 1 1 1 0 0 9 0\nDontCare -1 -1 -10 1 1 2 2 -1 -1 -1 -1000 -1000 -1000 -10\n",
+        "<annotation><object><name>x</name><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>4</xmax><ymax>6</ymax></bndbox></object></annotation>",
         "0 0.5 0.5 0.2 0.2\n",
         "0 0.5 0.5 0.2 0.2 0.4 0.4 2 0.6 0.6 1\n",
         r#"{"images":[{"id":1,"width":9,"height":7}],"categories":[{"id":2}],"annotations":[{"image_id":1,"category_id":2,"segmentation":[[1,2,8,1,5,6,1,5]],"keypoints":[1,2,2]}]}"#,
@@ -159,9 +177,14 @@ mod tests {
 
     #[test]
     fn each_format_is_told_by_its_content_and_gives_the_same_box() {
-        for (text, format) in
-            SAMPLES.iter().zip([Format::Coco, Format::BareCocoResults, Format::JsonLines, Format::Mot])
-        {
+        for (text, format) in SAMPLES.iter().zip([
+            Format::Coco,
+            Format::BareCocoResults,
+            Format::JsonLines,
+            Format::Mot,
+            Format::Kitti,
+            Format::Voc,
+        ]) {
             let set = parse(Path::new("x"), text.as_bytes(), None, &Measure::default()).unwrap();
             assert_eq!((set.format, set.frames[0].objects[0].rect), (format, Rect([1.0, 2.0, 3.0, 4.0])));
         }

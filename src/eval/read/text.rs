@@ -3,12 +3,11 @@
 use std::io::{self, Read};
 use std::path::Path;
 
+use super::foreign::KNOWN;
 use crate::base::{files, limits};
 use crate::{Error, Result};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const FORMATS: &str =
-    "known are COCO JSON, the output of `detect`, MOT columns, a folder of YOLO files, and bags";
 
 /// The text of a file, which may be gzipped.
 pub(super) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
@@ -24,12 +23,10 @@ pub(super) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
         "a zip archive: unpack it first"
     } else if text.chars().take(1024).any(|letter| letter == '\0') {
         "not text"
-    } else if text.trim_start().starts_with('<') {
-        "XML: export it as COCO or YOLO"
     } else {
         return Ok(text);
     };
-    Err(Error::Invalid(format!("this is {kind}\n  {FORMATS}")))
+    Err(Error::Invalid(format!("this is {kind}\n  {KNOWN}")))
 }
 
 /// Unpacks twice, so that the size is known before anything is allocated.

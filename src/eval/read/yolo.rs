@@ -10,7 +10,7 @@ use super::super::shape::{Shape, around};
 use super::columns::{bad_row, rows, whole};
 use crate::base::{files, limits, yaml};
 use crate::io::bag::{extension_is, files_in};
-use crate::{Error, Result, model};
+use crate::{Result, model};
 
 /// Tools let a box run a little over the edge. Numbers beyond this are pixels.
 const LARGEST_FRACTION: f64 = 1.5;
@@ -33,23 +33,18 @@ fn find_names(folder: &Path) -> Option<PathBuf> {
         .find_map(|folder| files_in(folder).ok()?.into_iter().find(|file| holds_names(file)))
 }
 
-fn label_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_other = |file: &Path| {
-        holds_names(file) || has_name(file, &["train.txt", "val.txt", "valid.txt", "test.txt", "readme.txt"])
-    };
-    let mut files = files_in(folder)?;
-    files.retain(|file| extension_is(file, &["txt"]) && !is_other(file));
-    Ok(files)
+/// Whether it is one of the lists that lie among the frames' files.
+pub(super) fn is_no_frame(file: &Path) -> bool {
+    holds_names(file) || has_name(file, &["train.txt", "val.txt", "valid.txt", "test.txt", "readme.txt"])
 }
 
-pub(super) fn read(folder: &Path, labels: Option<&Path>, measure: &Measure) -> Result<BoxSet> {
-    let inner = folder.join("labels");
-    let folder = if label_files(&inner).is_ok_and(|files| !files.is_empty()) { &inner } else { folder };
-    let files = label_files(folder)?;
-    if files.is_empty() {
-        let problem = "is not a bag, and holds no YOLO .txt files\n  the folders inside it are not searched";
-        return Err(Error::file(folder, problem));
-    }
+/// `files` are each frame's path and text.
+pub(super) fn read(
+    folder: &Path,
+    files: &[(&Path, &str)],
+    labels: Option<&Path>,
+    measure: &Measure,
+) -> Result<BoxSet> {
     let (mut set, mut names, mut stated) = (BoxSet::new(folder, Format::Yolo, measure), Vec::new(), None);
     if let Some(path) = labels.map(Path::to_owned).or_else(|| find_names(folder)) {
         tracing::info!("the truth's class names are those of {}", path.display());
@@ -57,15 +52,10 @@ pub(super) fn read(folder: &Path, labels: Option<&Path>, measure: &Measure) -> R
         (0..).zip(&names).try_for_each(|(index, name)| set.class(name, Some(index)).map(drop))?;
         set.classes_complete = true;
     }
-    let texts =
-        files.iter().map(|file| files::read_text(file, limits::TEXT_BYTES)).collect::<Result<Vec<_>>>()?;
-    let fields = stated.or_else(|| keypoint_fields(texts.iter().map(String::as_str), measure.kind));
-    for (file, text) in files.iter().zip(&texts) {
+    let fields = stated.or_else(|| keypoint_fields(files.iter().map(|(_, text)| *text), measure.kind));
+    for (file, text) in files {
         let objects = parse(text, &mut set, &names, fields).map_err(|error| error.in_file(file))?;
-        set.frames.push(FrameBoxes {
-            objects,
-            ..FrameBoxes::new(FrameIdentity::of_file(&file.with_extension("").to_string_lossy()))
-        });
+        set.frames.push(FrameBoxes { objects, ..FrameBoxes::new(FrameIdentity::of_label_file(file)) });
     }
     Ok(set)
 }

@@ -1,5 +1,7 @@
 //! Frames with boxes drawn on them, embedded in the page.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::codecs::jpeg::JpegEncoder;
 use image::{Rgb, RgbImage, imageops};
@@ -20,7 +22,23 @@ const JPEG_QUALITY: u8 = 82;
 pub(super) struct GalleryFrame {
     pub frame: usize,
     pub caption: String,
+    /// Further lines, which say what the labels would. A crowded picture has few of those.
+    pub details: Vec<String>,
     pub boxes: Vec<(Object, String, [u8; 3])>,
+}
+
+/// Such as `missed: 12 person, 2 tie`, or nothing for no objects.
+pub(super) fn by_class<'a>(
+    what: &str,
+    names: &[String],
+    objects: impl IntoIterator<Item = &'a Object>,
+) -> String {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    objects.into_iter().for_each(|object| *counts.entry(&names[object.class]).or_default() += 1);
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let counts: Vec<_> = counts.iter().map(|(name, count)| format!("{count} {name}")).collect();
+    if counts.is_empty() { String::new() } else { format!("{what}: {}", counts.join(", ")) }
 }
 
 impl GalleryFrame {
@@ -51,7 +69,7 @@ impl GalleryFrame {
                 colour: *colour,
             }
         };
-        draw::draw(&mut canvas, &self.boxes.iter().map(mark).collect::<Vec<_>>());
+        draw::draw_sparingly(&mut canvas, &self.boxes.iter().map(mark).collect::<Vec<_>>());
         let mut jpeg = Vec::new();
         // Only a size beyond JPEG's own limit could fail, and memory takes any write.
         let _ = canvas.write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY));
@@ -105,8 +123,10 @@ pub(super) fn gallery(
     page.group("gallery", |page| {
         for (shown, jpeg) in frames.iter().zip(drawn) {
             let size = aligned.size(shown.frame).map_or(shown.extent(), |size| size.map(|side| f64::from(side.max(1))));
+            let details = shown.details.iter().filter(|line| !line.is_empty());
+            let details: String = details.map(|line| format!("<br><small>{}</small>", Escaped(line))).collect();
             page.markup(format_args!(
-                "<figure><img alt=\"{name}\" src=\"data:image/jpeg;base64,{}\"><figcaption><b>{name}</b> {}</figcaption></figure>",
+                "<figure><img alt=\"{name}\" src=\"data:image/jpeg;base64,{}\"><figcaption><b>{name}</b> {}{details}</figcaption></figure>",
                 jpeg.unwrap_or_else(|| shown.render(None, size)),
                 Escaped(&shown.caption),
                 name = Escaped(&aligned.best_known(shown.frame).identity.name()),

@@ -51,7 +51,7 @@ impl Page {
         self.markup("</div>");
     }
 
-    pub fn facts(&mut self, facts: &[(&str, &str)]) {
+    pub fn facts(&mut self, facts: &[(&str, String)]) {
         let items = facts
             .iter()
             .map(|(name, value)| format!("<dt>{}</dt><dd>{}</dd>", Escaped(name), Escaped(value)));
@@ -98,7 +98,7 @@ impl Page {
     }
 
     pub fn finish(mut self) -> String {
-        self.markup(concat!("<footer>trt_detector ", env!("CARGO_PKG_VERSION"), "</footer></body></html>"));
+        self.markup("</body></html>");
         self.0
     }
 }

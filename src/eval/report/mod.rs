@@ -3,19 +3,25 @@
 mod chart;
 mod gallery;
 mod html;
+mod opening;
+mod spatial;
 
 use super::agreement::{MARGIN, MATCH_IOU, MATCH_SCORE, SAME_OBJECT_IOU, agree};
-use super::assessment::{Assessment, Latency};
+use super::assessment::Assessment;
+use super::change::{Change, FEW_OBJECTS};
 use super::comparison::{Comparison, WORST};
+use super::gate::Verdict;
+use super::latency::Latency;
 use super::mistakes::Mistakes;
 use super::object::Object;
 use super::pictures::PictureSource;
 use super::precision::{Curve, OperatingPoint, RECALL_STEPS, mean};
-use super::summary::{latency_table, score_tables};
-use super::table::{Table, figure};
+use super::summary::score_tables;
+use super::table::{Table, figure, latency_table};
 use chart::{Line, chart, thumbnail};
-use gallery::{GalleryFrame, gallery};
+use gallery::{GalleryFrame, by_class, gallery};
 use html::Page;
+pub(crate) use spatial::{of_compared_positions, of_positions};
 
 // Okabe and Ito's colours, which stay apart for the colour-blind.
 const BLUE: [u8; 3] = [0, 114, 178];
@@ -88,15 +94,49 @@ fn scored_label(names: &[String], object: &Object) -> String {
     format!("{} {:.2}", names[object.class], object.score)
 }
 
-pub(crate) fn of_assessment(assessment: &Assessment<'_>, pictures: PictureSource<'_>) -> String {
+fn class_changes(page: &mut Page, change: &Change) {
+    let explanation = format!(
+        "From B's greatest loss to its greatest gain, each weighted by its objects. Classes with under {FEW_OBJECTS} objects \
+         come last. By chance alone, one interval in 40 lies below zero."
+    );
+    page.section("Classes", &explanation);
+    page.table(&change.class_table());
+}
+
+fn worst_frames(page: &mut Page, assessment: &Assessment<'_>, pictures: PictureSource<'_>) {
     let Assessment { aligned, scored, scores, mistakes, .. } = assessment;
-    let (names, mut page) = (&aligned.classes.names, Page::new("Evaluation"));
-    page.facts(&[
-        ("Detections", &aligned.sets[1].full_title()),
-        ("Truth", &aligned.sets[0].title),
-        ("Scored", &assessment.scope()),
-    ]);
-    page.notes(assessment.notes());
+    let (names, count, threshold) = (&aligned.classes.names, mistakes.worst.len(), assessment.threshold());
+    page.section(
+        "Worst frames",
+        &format!("{count} of {} frames have a miss or a false alarm, at {threshold}.", scored.len()),
+    );
+    page.legend([("missed", YELLOW), ("false alarm", RED), ("found", GREEN)]);
+    let to_show = |&frame: &usize| {
+        let Mistakes { hits, misses, false_alarms, .. } =
+            Mistakes::new(&scored[frame], scores, |one| one.is_published);
+        let caption =
+            format!("missed: {}, false alarms: {}, found: {}", misses.len(), false_alarms.len(), hits.len());
+        let details = vec![
+            by_class("missed", names, misses.clone()),
+            by_class("false alarms", names, false_alarms.clone()),
+        ];
+        let boxes = (false_alarms.into_iter().map(|one| (one.clone(), scored_label(names, one), RED)))
+            .chain(misses.into_iter().map(|one| (one.clone(), names[one.class].clone(), YELLOW)))
+            .chain(hits.into_iter().map(|one| (one.clone(), String::new(), GREEN)));
+        GalleryFrame { frame, caption, details, boxes: boxes.collect() }
+    };
+    gallery(page, aligned, pictures, &mistakes.worst.iter().take(WORST).map(to_show).collect::<Vec<_>>());
+}
+
+pub(crate) fn of_assessment(
+    assessment: &Assessment<'_>,
+    verdict: Option<&Verdict>,
+    pictures: PictureSource<'_>,
+) -> String {
+    let Assessment { aligned, scores, mistakes, .. } = assessment;
+    let (names, mut page) =
+        (&aligned.classes.names, opening::open("Evaluation", assessment, verdict, &assessment.scope()));
+    worst_frames(&mut page, assessment, pictures);
     let [loose, strict] = [0.5, 0.75].map(|least| format!("{} {least}", scores.measure.kind.overlap_name()));
     let curves = [(&loose, BLUE, 0), (&strict, ORANGE, 1)];
     scores_section(
@@ -110,12 +150,10 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, pictures: PictureSource
         ],
     );
 
-    let at = scores.best.map_or("over all boxes".into(), |best| format!("at threshold {}", best.threshold));
+    let threshold = assessment.threshold();
     page.section(
         "Classes",
-        &format!(
-            "Found, missed and false alarms are {at}. The last column is each class's own best threshold."
-        ),
+        &format!("The counts are at {threshold}. The last column is each class's own best threshold."),
     );
     page.table(&assessment.class_table());
     page.legend([(&*format!("precision over recall at {loose}"), BLUE), (&format!("at {strict}"), ORANGE)]);
@@ -126,6 +164,9 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, pictures: PictureSource
         }
     });
 
+    let at = scores
+        .best
+        .map_or("over all boxes".into(), |best| format!("at the best threshold, {}", best.threshold));
     let none = if mistakes.confusions.is_empty() { " There are none." } else { "" };
     page.section(
         "Confusions",
@@ -143,58 +184,55 @@ pub(crate) fn of_assessment(assessment: &Assessment<'_>, pictures: PictureSource
         ));
     }
     latency_section(&mut page, std::slice::from_ref(&assessment.latency));
-
-    page.section(
-        "Worst frames",
-        &format!("{} of {} frames have a miss or a false alarm, {at}.", mistakes.worst.len(), scored.len()),
-    );
-    page.legend([("missed", YELLOW), ("false alarm", RED), ("found", GREEN)]);
-    let to_show = |&frame: &usize| {
-        let Mistakes { hits, misses, false_alarms, .. } = Mistakes::new(&scored[frame], scores);
-        let caption =
-            format!("missed: {}, false alarms: {}, found: {}", misses.len(), false_alarms.len(), hits.len());
-        let boxes = (false_alarms.into_iter().map(|one| (one.clone(), scored_label(names, one), RED)))
-            .chain(misses.into_iter().map(|one| (one.clone(), names[one.class].clone(), YELLOW)))
-            .chain(hits.into_iter().map(|one| (one.clone(), String::new(), GREEN)));
-        GalleryFrame { frame, caption, boxes: boxes.collect() }
-    };
-    gallery(
-        &mut page,
-        aligned,
-        pictures,
-        &mistakes.worst.iter().take(WORST).map(to_show).collect::<Vec<_>>(),
-    );
     page.finish()
 }
 
-pub(crate) fn of_comparison(comparison: &Comparison<'_>, pictures: PictureSource<'_>) -> String {
-    let Comparison { aligned, assessments, .. } = comparison;
-    let mut page = Page::new("Comparison");
-    let (a, b) = (comparison.side(0), comparison.side(1));
-    let truth = assessments.as_ref().map(|[a, _]| ("Truth", &*a.aligned.sets[0].title));
-    page.facts(&[&[("A", &*a), ("B", &*b)], truth.as_slice()].concat());
-    page.notes(comparison.notes());
-    let (noun, overlap) = (aligned.measure().kind.noun(), aligned.measure().kind.overlap_name());
+fn agreement_section(page: &mut Page, comparison: &Comparison<'_>) {
+    let kind = comparison.aligned.measure().kind;
+    let (noun, overlap) = (kind.noun(), kind.overlap_name());
+    let doubt =
+        if comparison.is_one_model() { "" } else { " It is low for any two models, however good they are." };
     let explanation = format!(
         "Agreement is the share of {noun}, {MARGIN} or more above their threshold, that the other side has with the same class, \
-         {overlap} of {MATCH_IOU} or more and a score within {MATCH_SCORE}. The counts are of objects: the same class and {overlap} of \
-         {SAME_OBJECT_IOU} or more."
+         {overlap} of {MATCH_IOU} or more and a score within {MATCH_SCORE}.{doubt} The counts are of objects: the same class and \
+         {overlap} of {SAME_OBJECT_IOU} or more."
     );
     page.section("Agreement", &explanation);
     page.table(&comparison.camera_table());
-    if let Some((both, classes)) = assessments.as_ref().zip(comparison.class_table()) {
-        let sides = [("A", BLUE, &both[0]), ("B", ORANGE, &both[1])];
+}
+
+pub(crate) fn of_comparison(
+    comparison: &Comparison<'_>,
+    verdict: Option<&Verdict>,
+    pictures: PictureSource<'_>,
+) -> String {
+    let scope = comparison.assessments.as_ref().map(|[a, _]| a.scope());
+    let scope = scope.unwrap_or_else(|| format!("frames: {}", comparison.total.frames));
+    let mut page = opening::open("Comparison", comparison, verdict, &scope);
+    if comparison.is_one_model() {
+        agreement_section(&mut page, comparison);
+    }
+    different_frames(&mut page, comparison, pictures);
+    if let Some((both, change)) = comparison.assessments.as_ref().zip(comparison.change.as_ref()) {
+        class_changes(&mut page, change);
+        let (sides, overlap) =
+            ([("A", BLUE, &both[0]), ("B", ORANGE, &both[1])], both[0].scores.measure.kind.overlap_name());
         let curves = sides.map(|(name, colour, side)| {
             curve_line(&format!("{name}, {overlap} 0.5"), colour, &mean_curve(side, 0))
         });
         let sweeps = sides
             .map(|(name, colour, side)| sweep_line(&format!("{name}, F1"), colour, side, |point| point.f1));
         scores_section(&mut page, both, &curves, &sweeps);
-        page.section("Classes", "From B's greatest loss to its greatest gain.");
-        page.table(&classes);
+    }
+    if !comparison.is_one_model() {
+        agreement_section(&mut page, comparison);
     }
     latency_section(&mut page, &comparison.latency);
+    page.finish()
+}
 
+fn different_frames(page: &mut Page, comparison: &Comparison<'_>, pictures: PictureSource<'_>) {
+    let (aligned, names) = (&comparison.aligned, &comparison.aligned.classes.names);
     let explanation = if comparison.worst.is_empty() {
         "No frame differs."
     } else {
@@ -206,19 +244,19 @@ pub(crate) fn of_comparison(comparison: &Comparison<'_>, pictures: PictureSource
         let (counts, [a, b]) = agree(&aligned.objects(frame), comparison.thresholds, aligned.measure());
         let alone = |side: &[(Object, bool)], colour| {
             let alone = side.iter().filter(|(_, shared)| !shared);
-            alone
-                .map(|(one, _)| (one.clone(), scored_label(&aligned.classes.names, one), colour))
-                .collect::<Vec<_>>()
+            alone.map(|(one, _)| (one.clone(), scored_label(names, one), colour)).collect::<Vec<_>>()
         };
         let shared = a
             .iter()
             .filter(|(_, shared)| *shared)
             .map(|(one, _)| (one.clone(), String::new(), GREEN))
             .collect();
-        let ([only_a, only_b], both, share) = (counts.only, counts.both, 100.0 * counts.share());
-        let caption = format!("only A: {only_a}, only B: {only_b}, both: {both}, agreement: {share:.0}%");
-        GalleryFrame { frame, caption, boxes: [alone(&a, SKY), alone(&b, ORANGE), shared].concat() }
+        let (only_a, only_b) = (alone(&a, SKY), alone(&b, ORANGE));
+        let details = [("only A", &only_a), ("only B", &only_b)]
+            .map(|(what, side)| by_class(what, names, side.iter().map(|one| &one.0)));
+        let caption =
+            format!("only A: {}, only B: {}, both: {}", counts.only[0], counts.only[1], counts.both);
+        GalleryFrame { frame, caption, details: details.into(), boxes: [only_a, only_b, shared].concat() }
     };
-    gallery(&mut page, aligned, pictures, &comparison.worst.iter().map(to_show).collect::<Vec<_>>());
-    page.finish()
+    gallery(page, aligned, pictures, &comparison.worst.iter().map(to_show).collect::<Vec<_>>());
 }

@@ -18,10 +18,13 @@ const READ_AHEAD_NS: i64 = 2_000_000_000;
 pub(super) struct Footprint<'a> {
     pub class: &'a str,
     pub score: f64,
+    /// To the right, and ahead.
     pub at: Vector2<f64>,
 }
 
 pub(super) struct Pair<'a> {
+    /// The stamp or the number of the truth's frame.
+    pub key: i64,
     pub truth: Vec<Footprint<'a>>,
     pub found: Vec<Footprint<'a>>,
 }
@@ -107,7 +110,7 @@ impl Aligner<'_> {
 
     fn pair<'a>(
         &mut self,
-        truth: &'a Scene,
+        (key, truth): (i64, &'a Scene),
         found: Option<&'a Scene>,
         stamp_ns: i64,
     ) -> Result<Pair<'a>, String> {
@@ -128,7 +131,9 @@ impl Aligner<'_> {
             .and_then(|(target, camera)| self.tf.lookup(target, camera, stamp_ns).ok());
         let (origin, is_optical) = (camera.unwrap_or_default().translation.vector, self.is_optical(truth));
         let lay = |solids: &'a [Solid], pose: Isometry3<f64>| {
-            let flat = |point: Point3<f64>| if is_optical { point.xz().coords } else { point.xy().coords };
+            let flat = |point: Point3<f64>| {
+                if is_optical { point.xz().coords } else { Vector2::new(-point.y, point.x) }
+            };
             let footprint = |Solid { class, score, centre }: &'a Solid| Footprint {
                 class,
                 score: *score,
@@ -137,34 +142,33 @@ impl Aligner<'_> {
             solids.iter().map(footprint).collect()
         };
         let found = found.map_or(&[][..], |found| &found.solids);
-        Ok(Pair { truth: lay(&truth.solids, Isometry3::identity()), found: lay(found, to_truth) })
+        Ok(Pair { key, truth: lay(&truth.solids, Isometry3::identity()), found: lay(found, to_truth) })
     }
 }
 
-/// A pair for each frame of the truth. One with no detections counts as missed, unless frames were `sampled`.
+/// A pair for each frame of the truth, and notes. One with no detections counts as missed, unless frames were sampled.
 /// TF comes from the first that has any of `bags`, the detections' bag and the truth's.
 pub(super) fn align<'a>(
     [truth, found]: [&'a Scenes; 2],
     bags: &[Bag],
-    sampled: bool,
-    notes: &mut Vec<String>,
-) -> Result<Vec<Pair<'a>>> {
+) -> Result<(Vec<Pair<'a>>, Vec<String>)> {
+    let mut notes = [&truth.notes[..], &found.notes].concat();
     let tf = RecordedTf::open(bags.iter().chain(&found.bag).chain(&truth.bag));
     let mut aligner = Aligner { camera: found.camera.as_ref().map(|camera| camera.frame_id.as_str()), tf };
     let (mut pairs, mut paired, mut problem) = (Vec::new(), 0, None);
     for ((&key, scene), partner) in truth.scenes.iter().zip(partners(truth, found)) {
         let stamp_ns = partner.filter(|_| found.is_stamped).or(truth.is_stamped.then_some(key)).unwrap_or(0);
-        match partner.map(|partner| aligner.pair(scene, found.scenes.get(&partner), stamp_ns)) {
+        match partner.map(|partner| aligner.pair((key, scene), found.scenes.get(&partner), stamp_ns)) {
             Some(Ok(pair)) => {
                 pairs.push(pair);
                 paired += 1;
                 continue;
             }
             Some(Err(reason)) => problem = Some(reason),
-            None if sampled => continue,
+            None if found.is_sampled => continue,
             None => {}
         }
-        pairs.push(aligner.pair(scene, None, stamp_ns).map_err(Error::Invalid)?);
+        pairs.push(aligner.pair((key, scene), None, stamp_ns).map_err(Error::Invalid)?);
     }
     let (truth_title, found_title) = (&truth.title, &found.title);
     if paired == 0 {
@@ -193,5 +197,5 @@ pub(super) fn align<'a>(
             found.scenes.len() - paired
         ));
     }
-    Ok(pairs)
+    Ok((pairs, notes))
 }

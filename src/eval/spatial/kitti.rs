@@ -1,84 +1,33 @@
-//! KITTI's labels and results: a folder with a file for each frame, or one file of a tracking sequence.
+//! The places in 3D that KITTI's labels and results give.
 
 use std::path::Path;
 
+use super::super::read::kitti;
 use super::scenes::{Scenes, Solid};
 use crate::base::{files, limits};
 use crate::io::bag;
 use crate::{Error, Result};
 
-/// The columns of an object, from its class to its rotation. A score may follow, and in a sequence the numbers of
-/// its frame and its track come first.
-const COLUMNS: usize = 15;
-/// Where its height and the middle of its base are, counted from the column after the class.
-const HEIGHT: usize = 7;
-const LOCATION: usize = 10;
-/// The location of an object that has only a 2D box.
-const NOWHERE: f64 = -1000.0;
-
-struct Line {
-    /// Only in a sequence.
-    frame: Option<i64>,
-    /// `None` for a region that is not labelled.
-    solid: Option<Solid>,
-}
-
-fn parse_line(line: &str) -> Result<Line, String> {
-    let words: Vec<&str> = line.split_whitespace().collect();
-    let (frame, class, numbers) = match (words.len().checked_sub(COLUMNS), &words[..]) {
-        (Some(0 | 1), [class, numbers @ ..]) => (None, *class, numbers),
-        (Some(2 | 3), [frame, _, class, numbers @ ..]) => {
-            let number: u32 = frame.parse().map_err(|_| format!("`{frame:.32}` is not a frame's number"))?;
-            limits::SEQUENCE_FRAMES.check(number).map_err(|error| error.to_string())?;
-            (Some(number.into()), *class, numbers)
-        }
-        _ => {
-            return Err(format!(
-                "it has {} columns between spaces, and KITTI has 15 or 16, or 17 or 18 in a sequence\n  \
-                 --kind 3d reads KITTI's labels, and bags with a Detection3DArray topic",
-                words.len()
-            ));
-        }
-    };
-    let number = |word: &&str| word.parse().ok().filter(|value: &f64| value.is_finite());
-    let numbers =
-        numbers.iter().map(|word| number(word).ok_or_else(|| format!("`{word:.32}` is not a number")));
-    let numbers: Vec<f64> = numbers.collect::<Result<_, _>>()?;
-    if class.eq_ignore_ascii_case("DontCare") {
-        return Ok(Line { frame, solid: None });
-    }
-    let [x, y, z] = [0, 1, 2].map(|axis| numbers[LOCATION + axis]);
-    if z == NOWHERE {
-        return Err("the object has a 2D box and no place in 3D".into());
-    }
-    let (score, centre) =
-        (numbers.get(COLUMNS - 1).copied().unwrap_or(1.0), [x, y - numbers[HEIGHT] / 2.0, z].into());
-    Ok(Line { frame, solid: Some(Solid { class: class.into(), score, centre }) })
-}
-
 /// Adds the lines of one file to `set`, and returns how many are `DontCare`. `own` is the number in the file's name.
 fn parse(text: &str, own: i64, set: &mut Scenes) -> Result<usize> {
-    let (mut regions, mut is_sequence) = (0, None);
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-        let refuse = |problem: String| Error::Invalid(format!("line {number}: {problem}"));
-        let Line { frame, solid } = parse_line(line).map_err(refuse)?;
-        if *is_sequence.get_or_insert(frame.is_some()) != frame.is_some() {
-            return Err(refuse("some lines begin with a frame's number, and others do not".into()));
-        }
-        regions += usize::from(solid.is_none());
-        let solids = &mut set.scenes.entry(frame.unwrap_or(own)).or_default().solids;
-        solids.extend(solid);
+    let advice = "--kind 3d reads KITTI's labels, and bags with a Detection3DArray topic";
+    let rows = kitti::rows(text).map_err(|error| Error::Invalid(format!("{error}\n  {advice}")))?;
+    for &kitti::Row { line, frame, class, centre, score, .. } in &rows {
+        let solids = &mut set.scenes.entry(frame.map_or(own, i64::from)).or_default().solids;
+        let Some(class) = class else { continue };
+        let nowhere = || Error::Invalid(format!("line {line}: the object has a 2D box and no place in 3D"));
+        solids.push(Solid { class: class.into(), score, centre: centre.ok_or_else(nowhere)?.into() });
         limits::OBJECTS.check(solids.len())?;
     }
     // A sequence has no line for a frame with no objects.
-    let frames = match (is_sequence, set.scenes.last_key_value()) {
-        (Some(true), Some((&last, _))) => 0..=last,
+    let frames = match (rows.first().and_then(|row| row.frame), set.scenes.last_key_value()) {
+        (Some(_), Some((&last, _))) => 0..=last,
         _ => own..=own,
     };
     for frame in frames {
         set.scenes.entry(frame).or_default();
     }
-    Ok(regions)
+    Ok(rows.iter().filter(|row| row.class.is_none()).count())
 }
 
 /// The last number in a file's name.
@@ -100,7 +49,11 @@ pub(super) fn read(path: &Path) -> Result<Scenes> {
     for file in &paths {
         let unnumbered = || Error::file(file, "has no frame's number in its name, as 000008.txt has");
         let own = number_in(file).or((file == path).then_some(0)).ok_or_else(unnumbered)?;
-        let (text, before) = (files::read_text(file, limits::DATASET_BYTES)?, set.scenes.len());
+        let bytes = files::read(file, limits::DATASET_BYTES)?;
+        if file == path {
+            set.provenance.add_file(file, &bytes);
+        }
+        let (text, before) = (files::text_of(file, &bytes), set.scenes.len());
         regions += parse(&text, own, &mut set).map_err(|error| error.in_file(file))?;
         if paths.len() > 1 && set.scenes.len() != before + 1 {
             let problem =

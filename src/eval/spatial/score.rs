@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::super::bootstrap::{Outcome, Ranked};
+use super::super::precision::mean;
 use super::align::{Footprint, Pair};
 use super::scenes::ClassKey;
 use crate::base::statistics::percentile;
@@ -9,6 +11,8 @@ use crate::perception::track::Assignment;
 
 /// A detection is right if it is nearer than this to an object, in metres. AP is the mean over the four.
 pub(super) const DISTANCES: [f64; 4] = [0.5, 1.0, 2.0, 4.0];
+/// The place among those at which objects count as found or missed. It is the one at which nuScenes measures errors.
+pub(super) const COUNTED: usize = 2;
 /// The recalls up to this percentage, and this much of each precision, do not count.
 const LEAST_RECALL: usize = 10;
 const LEAST_PRECISION: f64 = 0.1;
@@ -20,46 +24,85 @@ pub(super) const BAND: f64 = 10.0;
 const ACROSS: f64 = 2.0;
 const ALONG: f64 = 0.5;
 
-/// The truth and the detections of one class, in each frame that has any.
-pub(super) type ClassFrames<'a, 'b> = Vec<[Vec<&'a Footprint<'b>>; 2]>;
+/// The truth and the detections of one class, in each frame that has any, with the place of that frame.
+pub(super) type ClassFrames<'a, 'b> = Vec<(u32, [Vec<&'a Footprint<'b>>; 2])>;
 
 pub(super) fn by_class<'a, 'b>(pairs: &'a [Pair<'b>]) -> HashMap<ClassKey, ClassFrames<'a, 'b>> {
     let mut classes = HashMap::<_, ClassFrames<'_, '_>>::new();
-    for Pair { truth, found } in pairs {
+    for (at, Pair { truth, found, .. }) in (0..).zip(pairs) {
         let mut frame = HashMap::<_, [Vec<_>; 2]>::new();
         for (side, objects) in [truth, found].into_iter().enumerate() {
             objects
                 .iter()
                 .for_each(|object| frame.entry(ClassKey::of(object.class)).or_default()[side].push(object));
         }
-        frame.into_iter().for_each(|(class, objects)| classes.entry(class).or_default().push(objects));
+        frame.into_iter().for_each(|(class, objects)| classes.entry(class).or_default().push((at, objects)));
     }
     classes
 }
 
-/// The class must have some truth.
-pub(super) fn average_precision(frames: &ClassFrames<'_, '_>, distance: f64) -> f64 {
-    let mut free: Vec<_> = frames.iter().map(|[truth, _]| truth.clone()).collect();
-    let objects = free.iter().map(Vec::len).sum::<usize>() as f64;
-    let numbered =
-        frames.iter().enumerate().flat_map(|(frame, [_, found])| found.iter().map(move |one| (frame, one)));
-    let mut ranked: Vec<_> = numbered.collect();
-    ranked.sort_by(|a, b| a.1.score.total_cmp(&b.1.score));
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::eval) enum Fate {
+    Found,
+    Missed,
+    FalseAlarm,
+}
 
-    // Recall and precision after each detection. Of two with the same score, nuScenes takes the later first.
-    let (mut curve, mut hits) = (Vec::new(), 0.0);
-    for (frame, found) in ranked.into_iter().rev() {
-        let gaps = free[frame].iter().map(|object| (object.at - found.at).norm()).enumerate();
-        if let Some((nearest, _)) = gaps.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, gap)| *gap < distance)
-        {
-            free[frame].remove(nearest);
-            hits += 1.0;
+/// Gives each detection, best first, the nearest free object. `each` learns the frame of every detection and missed
+/// object, and what became of it at [`COUNTED`].
+pub(super) fn rank(frames: &ClassFrames<'_, '_>, mut each: impl FnMut(u32, &Footprint<'_>, Fate)) -> Ranked {
+    let numbered =
+        frames.iter().enumerate().flat_map(|(at, (_, [_, found]))| found.iter().map(move |one| (at, *one)));
+    let mut best_first: Vec<_> = numbered.collect();
+    // Of two with the same score, nuScenes takes the later first.
+    best_first.sort_by(|a, b| a.1.score.total_cmp(&b.1.score));
+    best_first.reverse();
+    let mut free: Vec<_> = frames.iter().map(|(_, [truth, _])| DISTANCES.map(|_| truth.clone())).collect();
+    let judge = |(at, found): (usize, &Footprint<'_>)| {
+        let (frame, mut hit) = (frames[at].0, 0);
+        for (step, free) in free[at].iter_mut().enumerate() {
+            let gaps = free.iter().map(|object| (object.at - found.at).norm()).enumerate();
+            if let Some((nearest, _)) =
+                gaps.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, gap)| *gap < DISTANCES[step])
+            {
+                free.remove(nearest);
+                hit |= 1 << step;
+            }
         }
-        curve.push((hits / objects, hits / (curve.len() + 1) as f64));
+        each(frame, found, if hit >> COUNTED & 1 == 1 { Fate::Found } else { Fate::FalseAlarm });
+        Outcome { frame, hit, wrong: !hit }
+    };
+    let detections = best_first.into_iter().map(judge).collect();
+    for ((frame, _), free) in frames.iter().zip(&free) {
+        free[COUNTED].iter().for_each(|missed| each(*frame, missed, Fate::Missed));
     }
-    let precisions = (LEAST_RECALL + 1..=100).map(|percent| precision_at(&curve, percent as f64 * 0.01));
-    let sum: f64 = precisions.map(|precision| (precision - LEAST_PRECISION).max(0.0)).sum();
-    sum / (100 - LEAST_RECALL) as f64 / (1.0 - LEAST_PRECISION)
+    let objects = frames.iter().flat_map(|(frame, [truth, _])| truth.iter().map(|_| *frame)).collect();
+    Ranked { objects, detections }
+}
+
+/// The AP at each of [`DISTANCES`], where each frame counts as often as its weight says.
+pub(super) fn average_precisions(ranked: &Ranked, weights: &[u32]) -> Option<[f64; 4]> {
+    let objects = f64::from(ranked.weighted_objects(weights)?);
+    Some(std::array::from_fn(|step| {
+        // Recall and precision after each detection.
+        let (mut curve, mut hits) = (Vec::new(), 0.0);
+        for one in ranked
+            .detections
+            .iter()
+            .flat_map(|one| std::iter::repeat_n(one, weights[one.frame as usize] as usize))
+        {
+            hits += f64::from(one.hit >> step & 1);
+            curve.push((hits / objects, hits / (curve.len() + 1) as f64));
+        }
+        let precisions = (LEAST_RECALL + 1..=100).map(|percent| precision_at(&curve, percent as f64 * 0.01));
+        let sum: f64 = precisions.map(|precision| (precision - LEAST_PRECISION).max(0.0)).sum();
+        sum / (100 - LEAST_RECALL) as f64 / (1.0 - LEAST_PRECISION)
+    }))
+}
+
+/// The mean of those.
+pub(super) fn weighted_ap(ranked: &Ranked, weights: &[u32]) -> Option<f64> {
+    mean(average_precisions(ranked, weights)?.into_iter())
 }
 
 /// Interpolates as NumPy does: from the last point of each recall to the first of the next, and 0 beyond the end.
@@ -100,7 +143,7 @@ impl Errors {
 /// Adds the objects of one class to `bands`, which are numbered from the nearest, and to `all`.
 pub(super) fn add_errors(frames: &ClassFrames<'_, '_>, bands: &mut BTreeMap<u32, Errors>, all: &mut Errors) {
     let mut assignment = Assignment::default();
-    for [truth, found] in frames {
+    for (_, [truth, found]) in frames {
         let along = |row: usize, column: usize| {
             (found[column].at - truth[row].at).dot(&truth[row].at.try_normalize(0.0).unwrap_or_default())
         };

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::super::provenance::Provenance;
 use super::super::recorded::{FAULTS_NAMED, best_hypothesis, class_names, topics_of};
 use super::scenes::{CameraFrames, Scenes, Solid};
 use super::velodyne;
 use crate::base::limits;
+use crate::detector::any::AnyModel;
 use crate::io::bag::{Bag, REPLAY_METADATA};
 use crate::io::media::{Media, Origin, Selection};
 use crate::io::messages::{
@@ -146,6 +148,7 @@ impl Sink for Collector {
     }
 
     fn scanned(&mut self, sweep: Scanned<Origin>) -> Result<()> {
+        self.set.milliseconds.push(sweep.latency.as_secs_f64() * 1e3);
         match self.set.is_stamped {
             true => Ok(()),
             false => velodyne::add(&mut self.set, Path::new(&*sweep.input.tag.key.source), &sweep.boxes),
@@ -153,6 +156,7 @@ impl Sink for Collector {
     }
 
     fn detected(&mut self, frame: Detected<Origin>) -> Result<()> {
+        self.set.milliseconds.push(frame.latency.as_secs_f64() * 1e3);
         if let Some(camera) = &mut self.set.camera {
             camera.stamps.insert(frame.input.tag.key.frame as i64, frame.input.header.stamp.ns());
             camera.frame_id = frame.input.header.frame_id;
@@ -168,6 +172,7 @@ pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Sel
     let (media, is_lidar) = (Media::open(inputs, &selection)?, selection.lidars.is_some());
     let (bag, sensors) = (media.sequences().iter().find_map(|one| one.bag.clone()), media.sequences().len());
     let is_stamped = !is_lidar || bag.is_some();
+    let given = settings;
     let settings = &Settings { class_id: ClassId::Name, autoware: false, ..settings.clone() };
     let replay = Replay::new(media, settings, PositionsWanted::Always)?;
     let problem = match () {
@@ -184,12 +189,15 @@ pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Sel
     if let Some(problem) = problem {
         return Err(Error::Usage(format!("--kind 3d {problem}")));
     }
-    let detector = replay.open_detector()?;
+    let model = AnyModel::from_settings(settings)?;
+    let (provenance, detector) = (Provenance::of_model(&model, given)?, replay.open(model)?);
     let output =
         if settings.fixed_frame.is_some() && is_stamped { Output::Objects } else { Output::Detections3d };
     let title = format!("{} on {} ({})", settings.model.display(), detector.facts().backend, output.name());
     let camera = (sensors == 1 && !is_lidar).then(CameraFrames::default);
-    let mut sink = Collector { output, set: Scenes { title, is_stamped, camera, bag, ..Scenes::default() } };
+    let is_sampled = selection.every.is_some();
+    let set = Scenes { title, is_stamped, camera, bag, provenance, is_sampled, ..Scenes::default() };
+    let mut sink = Collector { output, set };
     sink.set.rejected = replay.run(detector, &mut sink, &Options::default())?.rejected;
     Ok(sink.set)
 }

@@ -4,7 +4,7 @@ mod package;
 mod parameters;
 mod tensors;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::data::road_user::RoadUser;
 use crate::onnx::Graph;
@@ -80,6 +80,8 @@ pub(crate) struct CenterPoint {
     pub decoding: Decoding,
     /// The network's classes, and then any that only remapping gives.
     pub labels: Vec<String>,
+    /// Its networks and its parameter files.
+    pub files: Vec<PathBuf>,
     /// What was taken and why, a line for each topic.
     notes: Vec<String>,
 }
@@ -103,7 +105,9 @@ impl CenterPoint {
         limits::LIDAR_CLASSES.check(labels.len())?;
         let (grid, decoding) = (grid(&stated)?, decoding(&stated, &mut labels)?);
         let paths = package.networks(&stated)?;
-        let (mut encoder, mut head) = (Graph::open(&paths[0])?, Graph::open(&paths[1])?);
+        let ((mut encoder, of_encoder), (mut head, of_head)) =
+            (Graph::open_listing(&paths[0])?, Graph::open_listing(&paths[1])?);
+        let files = [of_encoder, of_head, package.parameter_files()].concat();
         let shapes = Shapes::settle([&mut encoder, &mut head], &paths, &stated, &grid, &decoding)?;
         let max_points: u32 = stated.or("cloud_capacity", 2_000_000)?;
         limits::POINTS.check(max_points)?;
@@ -139,7 +143,7 @@ impl CenterPoint {
                 settings.past_sweeps
             ),
         ];
-        Ok(Self { encoder, head, shapes, grid, max_points, decoding, labels, notes })
+        Ok(Self { encoder, head, shapes, grid, max_points, decoding, labels, files, notes })
     }
 
     pub fn summary(&self, source: &Path) -> String {

@@ -41,6 +41,7 @@ pub(super) fn import(cfg: &Path, weights: &Path, size: Option<[u32; 2]>) -> Resu
     let graph = build(&net, floats).map_err(|error| error.in_file(cfg))?;
     let mut imported =
         Imported::new(graph, stated, format!("Darknet: {} with {}", cfg.display(), weights.display()));
+    imported.files = vec![cfg.into(), weights.into()];
     if net.has_nms_keys {
         imported
             .notes

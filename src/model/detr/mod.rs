@@ -132,5 +132,8 @@ fn build(
         [config.encoder_attention_heads, config.decoder_attention_heads].map(|heads| heads.unwrap_or(8));
     let graph =
         network::build(&tensors, heads, size.unwrap_or(SIZE)).map_err(|error| error.in_file(weights))?;
-    Ok(Imported::new(graph, stated, format!("DETR from {}", weights.display())))
+    Ok(Imported {
+        files: vec![weights.into()],
+        ..Imported::new(graph, stated, format!("DETR from {}", weights.display()))
+    })
 }

@@ -4,7 +4,7 @@ use image::{Rgb, RgbImage};
 
 use super::super::palette;
 use super::super::sink::Scanned;
-use super::{Mark, Shape, draw_with};
+use super::{Labels, Mark, Shape, draw_with};
 use crate::data::object::Box3d;
 use crate::data::quadrilateral;
 
@@ -54,6 +54,11 @@ pub(crate) fn from_above<T>(scanned: &Scanned<T>) -> RgbImage {
             }
         })
     };
-    draw_with(&mut picture, &scanned.boxes.iter().flat_map(marks).collect::<Vec<_>>(), LINE_HEIGHT);
+    draw_with(
+        &mut picture,
+        &scanned.boxes.iter().flat_map(marks).collect::<Vec<_>>(),
+        LINE_HEIGHT,
+        Labels::All,
+    );
     picture
 }

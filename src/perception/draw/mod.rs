@@ -38,21 +38,48 @@ pub(crate) fn annotate(picture: &mut RgbImage, detections: &[Detection], ranges:
 
 /// Draws `marks`. Earlier ones get the better places for their labels, and lie on top.
 pub(crate) fn draw(picture: &mut RgbImage, marks: &[Mark]) {
-    draw_with(picture, marks, ((picture.width() + picture.height()) / 100).max(14));
+    draw_with(picture, marks, usual_line_height(picture), Labels::All);
 }
 
-/// The same, with labels of this height in pixels.
-fn draw_with(picture: &mut RgbImage, marks: &[Mark], line_height: u32) {
+/// The same for a picture whose objects must stay in sight, however many they are.
+pub(crate) fn draw_sparingly(picture: &mut RgbImage, marks: &[Mark]) {
+    draw_with(picture, marks, usual_line_height(picture), Labels::Few);
+}
+
+fn usual_line_height(picture: &RgbImage) -> u32 {
+    ((picture.width() + picture.height()) / 100).max(14)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Labels {
+    All,
+    /// Up to [`FEW_LABELS`], and only those that hide no other label, nor much of a box that has one.
+    Few,
+}
+
+const FEW_LABELS: usize = 8;
+
+/// `line_height` is that of a label, in pixels.
+fn draw_with(picture: &mut RgbImage, marks: &[Mark], line_height: u32, which: Labels) {
     let (width, height) = picture.dimensions();
+    let labelled = || marks.iter().filter(|mark| !mark.label.is_empty());
+    let hides_a_box = |area: &Area| {
+        let mut boxes = labelled().map(|mark| pixels(&mark.bounds, (width, height)));
+        boxes.any(|other| 10 * shared_pixels(area, &other) > shared_pixels(&other, &other))
+    };
     let (pen, stroke) = (Pen::new(line_height), line_height / 7);
     let mut labels: Vec<(Area, String, [u8; 3])> = Vec::new();
-    for mark in marks.iter().filter(|mark| !mark.label.is_empty()) {
+    for mark in labelled() {
         let text = shorten(&mark.label, (width.saturating_sub(2 * stroke) / pen.advance()) as usize);
         let size = (text.chars().count() as u32 * pen.advance() + 2 * stroke, line_height);
         let covered = |area: &Area| labels.iter().map(|(other, ..)| shared_pixels(area, other)).sum::<u64>();
         let places = label_places(pixels(&mark.bounds, (width, height)), size, (width, height));
-        let best = places.into_iter().min_by_key(covered).unwrap_or(places[0]);
-        labels.push((best, text, mark.colour));
+        let best = match which {
+            Labels::All => places.into_iter().min_by_key(covered),
+            Labels::Few if labels.len() == FEW_LABELS => break,
+            Labels::Few => places.into_iter().find(|area| covered(area) == 0 && !hides_a_box(area)),
+        };
+        labels.extend(best.map(|area| (area, text, mark.colour)));
     }
 
     marks.iter().rev().for_each(|mark| mark.shape.draw(picture, mark.colour, stroke));

@@ -1,5 +1,7 @@
 //! Detects in a lidar's sweeps, one at a time, and publishes their `detections_3d`.
 
+use std::time::{Duration, Instant};
+
 use super::super::palette;
 use super::super::positions::{Solids, ToLocate};
 use super::super::rig::{Rig, Sensor};
@@ -13,7 +15,7 @@ use crate::{Error, Result};
 pub(super) struct Sweeps<T> {
     pub detector: LidarDetector,
     /// The work is done in `submit`, and its result waits here.
-    pub done: Option<(Input<T, Stack>, Found)>,
+    pub done: Option<(Input<T, Stack>, Found, Duration)>,
     sensors: Vec<Sensor>,
     class_id: ClassId,
     serial: u64,
@@ -31,8 +33,9 @@ impl<T: Clone> Sweeps<T> {
             let (Reading::Sweeps(stack), None) = (reading, &self.done) else {
                 return Err(Error::Usage("a lidar model takes point clouds, one at a time".into()));
             };
+            let started = Instant::now();
             match self.detector.detect(&stack.sweeps, &self.sensors[input.sensor].name) {
-                Ok(found) => self.done = Some((input.with(*stack), found)),
+                Ok(found) => self.done = Some((input.with(*stack), found, started.elapsed())),
                 Err(reason @ Error::Frame(_)) => rejected.push(Rejected { input, reason }),
                 Err(fault) => return Err(fault),
             }
@@ -45,7 +48,7 @@ impl<T: Clone> Sweeps<T> {
         sink: &mut S,
         mut locate: impl FnMut(&mut S, ToLocate<T>) -> Result<()>,
     ) -> Result<usize> {
-        let Some((input, mut found)) = self.done.take() else { return Ok(0) };
+        let Some((input, mut found, latency)) = self.done.take() else { return Ok(0) };
         let Input { sensor, tag, reading: Stack { sweeps, output, fixed, warnings }, .. } = &input;
         let Sensor { scanning, autoware: has_autoware, .. } = &self.sensors[*sensor];
         if let Some(most) = scanning.as_ref().and_then(|scanning| scanning.max_range) {
@@ -81,6 +84,7 @@ impl<T: Clone> Sweeps<T> {
                 tag: tag.clone(),
             }),
         )?;
-        sink.scanned(Scanned { input, boxes, pillars: found.pillars, left_out, grid: model.grid }).map(|()| 1)
+        sink.scanned(Scanned { input, boxes, pillars: found.pillars, left_out, grid: model.grid, latency })
+            .map(|()| 1)
     }
 }
