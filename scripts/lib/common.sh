@@ -46,6 +46,22 @@ quietly() {
     output=$("$@" 2>&1) || fail "this command failed: $*" "$output"
 }
 
+# build_quietly ARGUMENT...: `cargo build` in one line, which on a terminal counts the crates.
+# The rest of cargo's output is shown only if it fails.
+build_quietly() {
+    local title='==> Building (the first time takes some minutes)' line crates=0 others=()
+    printf '%s' "$title" >&2
+    while IFS= read -r line; do
+        if [[ $line =~ ^\ +Compiling\ ([^ ]+) ]]; then
+            [[ ! -t 2 ]] || printf '\r%s: crate %d, %.20s\e[K' "$title" $((++crates)) "${BASH_REMATCH[1]}" >&2
+        elif [[ ! $line =~ ^\ +Download(ing|ed)\  ]]; then
+            others+=("$line")
+        fi
+    done < <(cargo build --color never "$@" 2>&1)
+    echo >&2
+    wait $! || fail "the build failed" "${others[@]}"
+}
+
 site_packages() { "$1/bin/python3" -c 'import sysconfig; print(sysconfig.get_path("platlib"))'; }
 
 pip_install() {

@@ -26,6 +26,8 @@ from support import machine, ros  # noqa: E402
 # The first start downloads the model, and on a GPU builds its engine.
 START_SECONDS = 3600
 FRAME_SECONDS = 300
+# DETR, the default model, scores much that is not there below 0.9. Most others seldom reach that.
+DEFAULT_MODELS_THRESHOLD, OTHERS_THRESHOLD = 0.9, 0.5
 
 
 def save_png(image: Image, path: Path) -> None:
@@ -96,11 +98,14 @@ def main(photo_folder: str, output_folder: str, model: str | None = None) -> Non
         node.create_subscription(Image, "annotated", pictures.append, len(photos))
         # A camera of three photos is silent most of the time, which deserves no warning.
         flags = ["-p", "queue:=all", "-p", f"camera_timeout_s:={FRAME_SECONDS}"]
+        threshold = OTHERS_THRESHOLD if model else DEFAULT_MODELS_THRESHOLD
+        flags += ["-p", f"score_threshold:={threshold}"]
         flags += ["-p", f"model:={json.dumps(model, ensure_ascii=False)}"] if model else []
         session.start("detector_node", "--ros-args", *flags)
         session.wait("the node", START_SECONDS, lambda: node.count_subscribers("image"))
         session.wait("its topics", FRAME_SECONDS, lambda: node.count_publishers("annotated"))
         session.start("camera_player", *map(str, photos), "--rate=2", f"--linger={START_SECONDS}")
+        print(f"\nThese are the objects that score above {threshold} (score_threshold).")
         for photo in photos:
             session.wait(
                 f"the result for {photo.name}", FRAME_SECONDS, lambda: results and pictures

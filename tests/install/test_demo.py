@@ -27,6 +27,8 @@ def test_each_photo_gets_opencvs_best_box_and_an_annotated_picture(demo, testdat
     model = testdata("models/yolo-fastest-1.1.cfg")
     names = json.loads(testdata("coco/instances.json").read_text())["categories"]
     printed = demo(model).stdout
+    assert "score above 0.5 " in printed
+    assert min(map(float, re.findall(r" (\d\.\d\d)   centre", printed))) >= 0.5
     for name in ("0.png", "1.png"):
         photo, drawn = (cv2.imread(str(tmp_path / part / name)) for part in ("photos", "drawn"))
         best = oracles.darknet(model, photo)[0]
@@ -39,3 +41,11 @@ def test_each_photo_gets_opencvs_best_box_and_an_annotated_picture(demo, testdat
 def test_a_node_that_cannot_start_ends_the_demo_with_its_error(demo, tmp_path):
     failed = demo(tmp_path / "gone.onnx", check=1)
     assert "gone.onnx" in failed.stderr and "detector_node ended with 1" in failed.stderr
+
+
+@pytest.mark.slow
+def test_the_demo_shows_only_what_is_in_its_photos(binary):
+    binary("detector_node")
+    printed = run(REPO / "scripts/demo", timeout=1500).stdout
+    shown = sorted(re.findall(r"^  (\w[\w ]*?) +\d\.\d\d ", printed, re.M))
+    assert shown == ["cat", "cup", "dining table", "person", "spoon"] and "above 0.9 " in printed

@@ -49,3 +49,14 @@ def test_a_step_runs_again_only_if_it_failed_or_its_key_changed(steps):
     assert steps("once a 1 false", check=1).stdout == ""
     runs = [steps(f"once a {key} echo").stdout != "" for key in (1, 1, 2, 2)]
     assert runs == [True, False, True, False]
+
+
+@pytest.mark.parametrize("code", ["fn main() {}", "fn main() { broken }"])
+def test_the_build_is_one_line_unless_it_fails(steps, tmp_path, code):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/main.rs").write_text(code)
+    (tmp_path / "Cargo.toml").write_text('[package]\nname = "small"\nedition = "2024"')
+    fails, env = "broken" in code, {"CARGO_TARGET_DIR": tmp_path}
+    lines = steps('cd "$deps"; build_quietly', env, check=int(fails)).stderr.splitlines()
+    assert lines[0].startswith("==> Building") and not any("Compiling" in line for line in lines)
+    assert "cannot find value `broken`" in "".join(lines) if fails else len(lines) == 1
