@@ -1,5 +1,11 @@
 //! Summaries of measurements.
 
+/// `None` if there are no values.
+pub(crate) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
 /// The least of `values` that at least `percent` of them do not exceed, or `None` if there are none.
 ///
 /// This is the nearest-rank percentile, so it is always one of the values: the median of an even number is the lower

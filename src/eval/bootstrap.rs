@@ -5,8 +5,8 @@
 
 use rayon::prelude::*;
 
-use super::precision::mean;
 use crate::base::seeded::Random;
+use crate::base::statistics::mean;
 
 const DRAWS: u64 = 1000;
 /// The share of the draws that lie beyond each end of the interval.

@@ -1,7 +1,6 @@
 //! The detector's time for a frame.
 
-use super::precision::mean;
-use crate::base::statistics::percentile;
+use crate::base::statistics::{mean, percentile};
 
 /// In milliseconds.
 #[derive(Debug, Clone, serde::Serialize)]

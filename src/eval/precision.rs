@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::bootstrap::{Outcome, Ranked};
 use super::measure::{AT_50, AT_75, Figure, Kind, Measure, STEPS};
 use super::object::Object;
+use crate::base::statistics::mean;
 
 /// What a figure is when there is no truth to measure it on.
 pub(super) const UNDEFINED: f64 = -1.0;
@@ -213,11 +214,6 @@ pub(super) fn score<'a>(
         best: best_f1(&trials, truth),
         classes,
     }
-}
-
-pub(super) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
-    (count > 0).then(|| sum / f64::from(count))
 }
 
 /// Each group comes with the place of its frame.

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::super::bootstrap::{Outcome, Ranked};
-use super::super::precision::mean;
 use super::align::{Footprint, Pair};
 use super::scenes::ClassKey;
-use crate::base::statistics::percentile;
+use crate::base::statistics::{mean, percentile};
 use crate::perception::track::Assignment;
 
 /// A detection is right if it is nearer than this to an object, in metres. AP is the mean over the four.
