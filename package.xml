@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>trt_detector</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Object detection for ROS 2 on TensorRT, with rosbag replay and evaluation</description>
   <maintainer email="trt_detector@example.org">The trt_detector project</maintainer>
   <license>Apache-2.0</license>

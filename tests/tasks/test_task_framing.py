@@ -65,7 +65,7 @@ def test_what_a_tile_finds_is_in_the_frames_pixels(cli, seeded, saved, backend, 
 
 
 def test_people_who_are_cut_by_seams_get_whole_masks(cli, testdata, backend):
-    photo, model = REPO / "docs/poses.jpg", testdata("tasks/models/yolov8n-seg.onnx")
+    photo, model = REPO / "docs/poses.webp", testdata("tasks/models/yolov8n-seg.onnx")
     flags = "--backends", backend, "--classes=person", "--score-threshold=0.5"
     whole, tiled = (cli.detect(model, photo, *flags, *more)[0] for more in ([], ["--tiles=2,2"]))
     overlaps = scoring.mask.iou(

@@ -243,7 +243,7 @@ mod needs_testdata {
     fn masks_are_made_only_while_the_sink_or_the_positions_use_them() -> Result<()> {
         let testdata = PathBuf::from(std::env::var_os("TRT_DETECTOR_TESTDATA").unwrap());
         let model = testdata.join("tasks/models/yolov8n-seg.onnx");
-        let photo = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/poses.jpg");
+        let photo = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/poses.webp");
         for (locate, positions_use_masks) in [(Locate::None, false), (Locate::Depth, true)] {
             let settings = Settings { model: model.clone(), locate, ..settings() };
             let detector = Detector::new(Model::from_settings(&settings)?, &settings)?;
