@@ -31,8 +31,7 @@ struct Board {
 /// Cars and people from 6 to 55 m, the nearest first. Many hide a part of another.
 fn boards() -> Vec<Board> {
     let board = |index: u8| {
-        let (class, width, height) =
-            if index.is_multiple_of(2) { ("person", 0.6, 1.7) } else { ("car", 1.8, 1.5) };
+        let (class, width, height) = if index.is_multiple_of(2) { ("person", 0.6, 1.7) } else { ("car", 1.8, 1.5) };
         let ahead = 6.0 + f32::from(index);
         Board { class, ahead, left: ahead * ((f32::from(index) * 0.618).fract() - 0.5) * 1.6, width, height }
     };
@@ -52,8 +51,7 @@ fn sweep(boards: &[Board], field: f32) -> Vec<[f32; 3]> {
         let z = (2.0 - 27.0 * (index % BEAMS) as f32 / BEAMS as f32).to_radians().tan();
         let hit = boards.iter().find_map(|board| {
             let reach = board.ahead / x;
-            let is_within =
-                (reach * y - board.left).abs() < board.width / 2.0 && reach * z + HEIGHT < board.height;
+            let is_within = (reach * y - board.left).abs() < board.width / 2.0 && reach * z + HEIGHT < board.height;
             (reach > 0.0 && is_within).then_some(reach)
         });
         let reach = hit.unwrap_or(WALLS).min(if z < 0.0 { -HEIGHT / z } else { WALLS });
@@ -69,8 +67,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (detections, sizes) = (boards.iter().map(detection).collect::<Vec<_>>(), ClassSizes::default());
     for (name, field) in [("all round", TAU), ("all in view", 1.5)] {
         let points = sweep(&boards, field);
-        let place =
-            || camera.locate_in_sweep(&detections, &Sweep::new(black_box(&points), TO_CAMERA), &sizes);
+        let place = || camera.locate_in_sweep(&detections, &Sweep::new(black_box(&points), TO_CAMERA), &sizes);
         let time = |_| {
             let start = Instant::now();
             black_box(place());
@@ -80,10 +77,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         times.sort_by(f64::total_cmp);
         let placed = place().into_iter().flatten().count();
         let (p50, p99) = (times[RUNS / 2], times[RUNS * 99 / 100]);
-        println!(
-            "{} points {name}, {placed} of 50 boxes placed: p50 {p50:.2} ms, p99 {p99:.2} ms",
-            points.len()
-        );
+        println!("{} points {name}, {placed} of 50 boxes placed: p50 {p50:.2} ms, p99 {p99:.2} ms", points.len());
     }
     Ok(())
 }

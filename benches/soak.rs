@@ -35,17 +35,11 @@ struct Camera {
 
 impl Camera {
     fn new(files: impl Iterator<Item = String>) -> Result<Self> {
-        let noise: Vec<u8> =
-            (0..20u32 << 20).map(|at| ((at / 97).wrapping_mul(2_654_435_761) >> 24) as u8).collect();
+        let noise: Vec<u8> = (0..20u32 << 20).map(|at| ((at / 97).wrapping_mul(2_654_435_761) >> 24) as u8).collect();
         let mut jpegs = vec![Vec::new(); SIZES.len()];
         for (jpeg, (width, height)) in jpegs.iter_mut().zip(SIZES) {
             let pixels = &noise[..(width * height * 3) as usize];
-            JpegEncoder::new_with_quality(jpeg, 30).encode(
-                pixels,
-                width,
-                height,
-                image::ExtendedColorType::Rgb8,
-            )?;
+            JpegEncoder::new_with_quality(jpeg, 30).encode(pixels, width, height, image::ExtendedColorType::Rgb8)?;
         }
         jpegs.extend(files.map(std::fs::read).collect::<std::io::Result<Vec<_>>>()?);
         Ok(Self { noise, jpegs })
@@ -73,10 +67,7 @@ fn memory(gpu: &CudaContext) -> Result<[f64; 2]> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
     let (free, total) = gpu.mem_get_info()?;
-    Ok([
-        resident.ok_or("no VmRSS")?.trim().parse::<f64>()? / 1024.0,
-        (total - free) as f64 / f64::from(1 << 20),
-    ])
+    Ok([resident.ok_or("no VmRSS")?.trim().parse::<f64>()? / 1024.0, (total - free) as f64 / f64::from(1 << 20)])
 }
 
 fn main() -> Result<()> {

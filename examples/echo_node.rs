@@ -16,10 +16,7 @@ fn main() -> r2r::Result<()> {
     loop {
         node.spin_once(std::time::Duration::from_secs(1));
         while let Some(Some(image)) = images.next().now_or_never() {
-            answers.publish(&Detection2DArray {
-                header: Header::from_native(&image.header),
-                detections: vec![],
-            })?;
+            answers.publish(&Detection2DArray { header: Header::from_native(&image.header), detections: vec![] })?;
         }
     }
 }

@@ -21,9 +21,8 @@ pub(crate) trait Choice: Copy + VariantArray + Into<&'static str> {
 
     /// The variant that a user means, or a sentence that lists the valid names.
     fn from_name(name: &str) -> Result<Self, String> {
-        Self::find(name.trim()).ok_or_else(|| {
-            format!("`{name}` is not one of {}{}", Self::names().join(", "), hint(name, Self::names()))
-        })
+        Self::find(name.trim())
+            .ok_or_else(|| format!("`{name}` is not one of {}{}", Self::names().join(", "), hint(name, Self::names())))
     }
 }
 
@@ -52,8 +51,7 @@ pub(crate) fn hint<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) ->
     let likeness = |name: &'a str| {
         let own = name.to_lowercase();
         // Neither measure sees how near one slip of the finger leaves a short name.
-        let (is_a_slip, similarity) =
-            (strsim::osa_distance(&wrong, &own) <= 1, strsim::jaro_winkler(&wrong, &own));
+        let (is_a_slip, similarity) = (strsim::osa_distance(&wrong, &own) <= 1, strsim::jaro_winkler(&wrong, &own));
         let is_a_part = wrong.len() > 3 && own.split(['_', '.']).any(|part| part == wrong);
         let likeness = similarity + strsim::sorensen_dice(&wrong, &own) + f64::from(is_a_slip);
         (is_a_slip || is_a_part || similarity > NEAR).then_some((name, likeness))

@@ -68,8 +68,7 @@ fn decode(bytes: &[u8]) -> (String, &'static Encoding, bool) {
     detector.feed(sample, sample.len() == bytes.len());
     // A byte order mark overrides the guess.
     let (text, encoding, damaged) = detector.guess(Some(WESTERN), Utf8Detection::Allow).decode(bytes);
-    let text =
-        if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
     (text, encoding, damaged)
 }
 
@@ -142,16 +141,14 @@ mod tests {
     #[test]
     fn text_reads_alike_in_every_ordinary_encoding() {
         let utf16: Vec<u8> = "\u{feff}caf\u{e9}\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [b"caf\xc3\xa9\nb\n", &b"\xef\xbb\xbfcaf\xc3\xa9\r\nb\r\n"[..], b"caf\xe9\rb\r", &utf16]
-        {
+        for bytes in [b"caf\xc3\xa9\nb\n", &b"\xef\xbb\xbfcaf\xc3\xa9\r\nb\r\n"[..], b"caf\xe9\rb\r", &utf16] {
             assert_eq!(decode_text(bytes), "caf\u{e9}\nb\n");
         }
     }
 
     #[test]
     fn short_words_in_windows_1252_are_not_taken_for_another_encoding() {
-        let words =
-            "Fußgänger Öl Größe piñata señal œuf île piéton maçã città ø blåbær pää það 5€ 90°C m² driver’s";
+        let words = "Fußgänger Öl Größe piñata señal œuf île piéton maçã città ø blåbær pää það 5€ 90°C m² driver’s";
         for word in words.split(' ') {
             for text in [word.to_owned(), format!("gate\n{word}\n")] {
                 assert_eq!(decode_text(&encoding_rs::WINDOWS_1252.encode(&text).0), text);

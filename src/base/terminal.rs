@@ -65,8 +65,7 @@ pub(crate) fn start_logging_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync
     let asked = std::env::var("TRT_DETECTOR_LOG").ok();
     let level = asked.as_deref().map(str::parse::<Level>);
     let builder = tracing_subscriber::fmt().with_writer(writer).log_internal_errors(false);
-    let builder =
-        builder.with_max_level(*level.as_ref().and_then(|level| level.as_ref().ok()).unwrap_or(&Level::INFO));
+    let builder = builder.with_max_level(*level.as_ref().and_then(|level| level.as_ref().ok()).unwrap_or(&Level::INFO));
     // A program that embeds us may have its own subscriber.
     let _ = builder.event_format(Plain).try_init();
     if let Some(Err(_)) = level {
@@ -82,12 +81,7 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(
-        &self,
-        context: &FmtContext<'_, S, N>,
-        mut writer: Writer<'_>,
-        event: &Event<'_>,
-    ) -> fmt::Result {
+    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         writer.write_str(match *event.metadata().level() {
             Level::ERROR => "error: ",
             Level::WARN => "warning: ",

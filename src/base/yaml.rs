@@ -24,9 +24,8 @@ pub(crate) fn parse_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>>
 pub(crate) fn parse_leniently<T: DeserializeOwned>(text: &str) -> Result<T> {
     let text = text.replace('\u{a0}', " ");
     // A tab stands for one level, as wide as those that the file makes with spaces.
-    let indents = text
-        .lines()
-        .filter_map(|line| line.find(|c| c != ' ').filter(|&at| at > 0 && !line[at..].starts_with('#')));
+    let indents =
+        text.lines().filter_map(|line| line.find(|c| c != ' ').filter(|&at| at > 0 && !line[at..].starts_with('#')));
     let level = " ".repeat(indents.min().unwrap_or(2).min(8));
     parse(&text.replace('\t', &level))
 }

@@ -77,8 +77,7 @@ fn milliseconds(time: Duration) -> f64 {
 
 /// Tracking lowers the detector's threshold, and so gives it more to do.
 fn acts(definition: &Definition) -> bool {
-    [Subject::Model, Subject::Engine, Subject::Framing, Subject::Boxes, Subject::Tracks]
-        .contains(&definition.subject)
+    [Subject::Model, Subject::Engine, Subject::Framing, Subject::Boxes, Subject::Tracks].contains(&definition.subject)
         || definition.name == "lidar_height"
 }
 
@@ -99,12 +98,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
 impl Args {
     /// A report with the latency of `detect` on each of `inputs` in turn, and nothing more.
-    fn time<T>(
-        &self,
-        backend: Backend,
-        inputs: &[T],
-        mut detect: impl FnMut(&T) -> Result<()>,
-    ) -> Result<Report> {
+    fn time<T>(&self, backend: Backend, inputs: &[T], mut detect: impl FnMut(&T) -> Result<()>) -> Result<Report> {
         let frames = self.frames.unwrap_or(if backend == Backend::TensorRt { 1000 } else { 30 }) as usize;
         let timed = |input| {
             std::thread::sleep(Duration::from_millis(self.pause_ms));
@@ -119,8 +113,7 @@ impl Args {
             .collect::<Result<Vec<_>>>()?
             .split_off(frames / 10);
         let frames_per_second = frames as f64 / times.iter().sum::<Duration>().as_secs_f64();
-        let [p50_ms, p99_ms] =
-            [50, 99].map(|percent| percentile(&mut times, percent).map_or(f64::NAN, milliseconds));
+        let [p50_ms, p99_ms] = [50, 99].map(|percent| percentile(&mut times, percent).map_or(f64::NAN, milliseconds));
         Ok(Report {
             backend: backend.to_string(),
             frames,
@@ -162,14 +155,8 @@ fn of_camera(args: &Args, model: Model, settings: &Settings) -> Result<Report> {
 }
 
 fn of_lidar(args: &Args, model: CenterPoint, settings: &Settings) -> Result<Report> {
-    if args.jpeg
-        || args.memory != Memory::Host
-        || args.encoding != Encoding::Rgb8
-        || args.frame_size != [1920, 1080]
-    {
-        return Err(Error::Usage(
-            "--frame-size, --encoding, --memory and --jpeg are for a camera's model".into(),
-        ));
+    if args.jpeg || args.memory != Memory::Host || args.encoding != Encoding::Rgb8 || args.frame_size != [1920, 1080] {
+        return Err(Error::Usage("--frame-size, --encoding, --memory and --jpeg are for a camera's model".into()));
     }
     let sweeps = sweeps::make(&args.pictures, settings.lidar_height)?;
     let mut detector = LidarDetector::open(model, settings, Priority::Latency, &|_| ())?;
@@ -217,8 +204,7 @@ fn throughput(detector: &mut Detector, frames: &[Frame<'_>], count: usize) -> Re
 
 impl Report {
     fn table(&self) -> String {
-        let stages: String =
-            self.stages_ms.iter().map(|(name, time)| format!("\n  {name:<16}{time:8.3} ms")).collect();
+        let stages: String = self.stages_ms.iter().map(|(name, time)| format!("\n  {name:<16}{time:8.3} ms")).collect();
         format!(
             "back end    {} ({})\nframe       {}\nlatency     p50 {:.3} ms, p99 {:.3} ms, over {} frames\n\
              throughput  {:.1} frames a second, in batches of {}\nstages, each timed on its own{stages}",

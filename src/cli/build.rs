@@ -58,8 +58,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
             ));
         }
     };
-    let is_an_engine =
-        || Error::file(&model.source, "this is an engine already, so there is nothing to build");
+    let is_an_engine = || Error::file(&model.source, "this is an engine already, so there is nothing to build");
     let build = |settings| build_engine(&model, settings, &|_| ())?.ok_or_else(is_an_engine);
     let cached = build(&settings)?;
     let Some(output) = args.output else {
@@ -67,8 +66,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     };
 
     // An engine that has our plugins inside loads only with their library, so it is written only on request.
-    let inside =
-        model.plugin_stage(settings.multi_label).filter(|_| settings.plugins == PluginPlacement::Inside);
+    let inside = model.plugin_stage(settings.multi_label).filter(|_| settings.plugins == PluginPlacement::Inside);
     let may_hold_plugins = model.plugins.is_some() && TensorRt::load()?.has_plugin_layers();
     let behind = Settings { plugins: PluginPlacement::Behind, ..settings.clone() };
     let plan = if may_hold_plugins && inside.is_none() { build(&behind)?.plan } else { cached.plan };
@@ -89,17 +87,12 @@ fn check_output(output: &Path, model: &Path, force: bool) -> Result<()> {
         .extension()
         .is_some_and(|extension| ["engine", "plan"].iter().any(|own| extension.eq_ignore_ascii_case(own)))
     {
-        return Err(Error::Usage(format!(
-            "--output {}: the name must end in .engine or .plan",
-            output.display()
-        )));
+        return Err(Error::Usage(format!("--output {}: the name must end in .engine or .plan", output.display())));
     }
-    [output, &manifest_of(output)].into_iter().try_for_each(|path| {
-        match (path.canonicalize(), model.canonicalize()) {
-            (Ok(written), Ok(read)) if written == read => {
-                Err(Error::file(path, "this is the model itself\n  give --output another name"))
-            }
-            _ => files::check_replaceable(path, force),
+    [output, &manifest_of(output)].into_iter().try_for_each(|path| match (path.canonicalize(), model.canonicalize()) {
+        (Ok(written), Ok(read)) if written == read => {
+            Err(Error::file(path, "this is the model itself\n  give --output another name"))
         }
+        _ => files::check_replaceable(path, force),
     })
 }

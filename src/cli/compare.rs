@@ -74,24 +74,19 @@ fn as_flags(assignments: &[String]) -> Result<SettingsFlags> {
         let (definition, _) = Definition::find(&name.trim().replace('-', "_"))?;
         words.push(format!("--{}={value}", definition.name.replace('_', "-")));
     }
-    let command = SettingsFlags::augment_args(
-        clap::Command::new("compare").no_binary_name(true).args_override_self(true),
-    );
-    let flags =
-        command.try_get_matches_from(words).and_then(|matches| SettingsFlags::from_arg_matches(&matches));
-    flags.map_err(|error| {
-        Error::Usage(error.to_string().lines().next().unwrap_or_default().replace("error: ", ""))
-    })
+    let command =
+        SettingsFlags::augment_args(clap::Command::new("compare").no_binary_name(true).args_override_self(true));
+    let flags = command.try_get_matches_from(words).and_then(|matches| SettingsFlags::from_arg_matches(&matches));
+    flags.map_err(|error| Error::Usage(error.to_string().lines().next().unwrap_or_default().replace("error: ", "")))
 }
 
 impl Args {
     /// A side, and what tells it from the other, for its title. Its settings are `--config`, then its own file, then the
     /// flags, then its own assignments.
     fn side(&self, which: usize, truth: Option<&BoxSet>, is_in_space: bool) -> Result<(Side<'_>, String)> {
-        let (path, assignments, topics, topic_flag) = [
-            (&self.a, &self.set_a, &self.topic_a, "--topic-a"),
-            (&self.b, &self.set_b, &self.topic_b, "--topic-b"),
-        ][which];
+        let (path, assignments, topics, topic_flag) =
+            [(&self.a, &self.set_a, &self.topic_a, "--topic-a"), (&self.b, &self.set_b, &self.topic_b, "--topic-b")]
+                [which];
         let stored = read::is_stored(path);
         if !stored && self.inputs.is_empty() {
             return Err(Error::Usage(format!(
@@ -129,9 +124,8 @@ impl Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    args.output.check(
-        [&args.a, &args.b].into_iter().chain(&args.truth).chain(&args.inputs).chain(&args.settings.config),
-    )?;
+    args.output
+        .check([&args.a, &args.b].into_iter().chain(&args.truth).chain(&args.inputs).chain(&args.settings.config))?;
     if args.settings.has("model") {
         return Err(Error::Usage("`compare` takes no --model: A and B are the models".into()));
     }
@@ -156,8 +150,7 @@ fn in_pictures(
     measure: &Measure,
 ) -> Result<Outcome> {
     let pictures = PictureSource::new(&args.inputs, &common.selection)?;
-    let mut truth =
-        args.truth.as_ref().map(|path| args.truth_flags.read(path, taken, measure)).transpose()?;
+    let mut truth = args.truth.as_ref().map(|path| args.truth_flags.read(path, taken, measure)).transpose()?;
     let sides = args.sides(truth.as_ref(), false)?;
     let run = |(side, marks): &(Side<'_>, String)| {
         let mut found = side.boxes(common, truth.as_ref(), measure)?;
@@ -166,17 +159,14 @@ fn in_pictures(
     };
     let [a, b] = [run(&sides[0])?, run(&sides[1])?];
     if sides[0].0.settings.precision != sides[1].0.settings.precision && a.ran_on_cpu() && b.ran_on_cpu() {
-        tracing::warn!(
-            "both sides ran on the CPU, which always computes in fp32: the precisions are not compared"
-        );
+        tracing::warn!("both sides ran on the CPU, which always computes in fp32: the precisions are not compared");
     }
     for (side, _) in &sides {
         truth.iter_mut().try_for_each(|truth| eval::map_truth(truth, &side.settings))?;
     }
     let comparison = Comparison::new([&a, &b], truth.as_ref(), pictures)?;
     let rejected = [&a, &b].into_iter().chain(&truth).map(|set| set.rejected).sum();
-    args.output
-        .deliver(&comparison, gate, rejected, |verdict| report::of_comparison(&comparison, verdict, pictures))
+    args.output.deliver(&comparison, gate, rejected, |verdict| report::of_comparison(&comparison, verdict, pictures))
 }
 
 fn in_space(args: &Args, common: &Common<'_>, taken: &[String], gate: Option<&Gate>) -> Result<Outcome> {
@@ -196,6 +186,5 @@ fn in_space(args: &Args, common: &Common<'_>, taken: &[String], gate: Option<&Ga
     let with_tf = args.inputs.iter().filter(|path| bag::is_bag(path)).map(|path| Bag::open(path));
     let comparison = spatial::Comparison::new(&truth, [&a, &b], &with_tf.collect::<Result<Vec<_>>>()?)?;
     let rejected = truth.rejected + a.rejected + b.rejected;
-    args.output
-        .deliver(&comparison, gate, rejected, |verdict| report::of_compared_positions(&comparison, verdict))
+    args.output.deliver(&comparison, gate, rejected, |verdict| report::of_compared_positions(&comparison, verdict))
 }

@@ -47,11 +47,9 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         return Err(Error::Usage("--save-frames writes pictures, and a lidar model reads none".into()));
     }
     let media = Media::open(&args.inputs, &selection)?;
-    let pictures =
-        PictureWriter::new(&media, args.annotate.as_deref(), args.save_frames.as_deref(), args.force)?;
+    let pictures = PictureWriter::new(&media, args.annotate.as_deref(), args.save_frames.as_deref(), args.force)?;
     // A robot's parameter file is also used on photos, which have no calibration.
-    let positions =
-        if args.settings.has("locate") { PositionsWanted::Always } else { PositionsWanted::WherePossible };
+    let positions = if args.settings.has("locate") { PositionsWanted::Always } else { PositionsWanted::WherePossible };
     let replay = Replay::new(media, &settings, positions)?;
     let mut printer = Printer::new(replay.rig(), pictures);
     let detector = replay.open_detector()?;

@@ -30,11 +30,8 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
     say(format!("trt_detector {}, with libraries in {}\n", env!("CARGO_PKG_VERSION"), home()));
     let mut for_cpu = vec![("ONNX Runtime", runtime::describe(Library::OnnxRuntime))];
-    let mut for_gpu = vec![
-        ("GPU", describe_gpus()),
-        ("TensorRT", describe_tensorrt()),
-        ("NVRTC", runtime::describe(Library::Nvrtc)),
-    ];
+    let mut for_gpu =
+        vec![("GPU", describe_gpus()), ("TensorRT", describe_tensorrt()), ("NVRTC", runtime::describe(Library::Nvrtc))];
     let mut optional = vec![
         ("plugins", runtime::describe(Library::Plugins)),
         ("nvJPEG", runtime::describe(Library::NvJpeg)),
@@ -46,8 +43,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         say(line(piece, finding));
     }
 
-    for (backend, name, pieces) in
-        [(Backend::Cpu, "cpu", &mut for_cpu), (Backend::TensorRt, "tensorrt", &mut for_gpu)]
+    for (backend, name, pieces) in [(Backend::Cpu, "cpu", &mut for_cpu), (Backend::TensorRt, "tensorrt", &mut for_gpu)]
     {
         if lacking(pieces).is_empty() {
             let ran = run_sample(backend);
@@ -91,10 +87,9 @@ fn line(piece: &str, finding: &Result<String>) -> String {
     let (state, text) = match finding {
         Ok(found) => ("ok", found.clone()),
         Err(error @ Error::Missing { .. }) => ("missing", error.to_string()),
-        Err(error @ Error::File { .. }) => (
-            "broken",
-            format!("{error}\nreplace it; if set-up installed it, delete it and run `trt_detector setup`"),
-        ),
+        Err(error @ Error::File { .. }) => {
+            ("broken", format!("{error}\nreplace it; if set-up installed it, delete it and run `trt_detector setup`"))
+        }
         Err(error) => ("broken", error.to_string()),
     };
     let text = text.lines().map(str::trim).collect::<Vec<_>>().join(&format!("\n{:23}", ""));
@@ -149,8 +144,7 @@ fn sourced_ros() -> Option<Ros> {
 }
 
 fn describe_ros() -> Result<String> {
-    let missing =
-        |what: &str, remedy| Error::Missing { what: format!("{what}; only the node needs it"), remedy };
+    let missing = |what: &str, remedy| Error::Missing { what: format!("{what}; only the node needs it"), remedy };
     let Some(ros) = sourced_ros() else {
         let remedy = "source your ROS 2's setup.bash, or run scripts/setup and source .deps/env.sh";
         return Err(missing("no ROS 2 is sourced", remedy.to_owned()));

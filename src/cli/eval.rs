@@ -69,9 +69,8 @@ impl Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    args.output.check(
-        [&args.truth].into_iter().chain(&args.detections).chain(&args.inputs).chain(&args.settings.config),
-    )?;
+    args.output
+        .check([&args.truth].into_iter().chain(&args.detections).chain(&args.inputs).chain(&args.settings.config))?;
     let gate = args.output.gate(args.min_ap.map(Condition::min_ap))?;
     let common = Common {
         inputs: &args.inputs,

@@ -61,8 +61,7 @@ impl SettingsFlags {
         let (has_positions, has_lidar) =
             (locates(&[Locate::Depth, Locate::Ground, Locate::Lidar]), locates(&[Locate::Lidar]));
         let has_objects = has_positions && command != "detect";
-        let has_sizes =
-            settings.fixed_frame.is_some() || (settings.autoware && settings.target_frame.is_some());
+        let has_sizes = settings.fixed_frame.is_some() || (settings.autoware && settings.target_frame.is_some());
         let dependent: [(&str, bool, &[&str]); 7] = [
             ("--tracking", settings.tracking, &["track_low_threshold"]),
             ("--locate", has_positions, &["rectified", "camera_info_topic", "max_range", "target_frame"]),
@@ -113,20 +112,16 @@ fn flag(definition: &'static Definition) -> Arg {
     let default = (definition.get)(&Settings::default()).to_string();
     let default = default.trim_matches(['[', ']']).replace(' ', "");
     let default = if default.is_empty() { default } else { format!(" [default: {default}]") };
-    let arg = Arg::new(definition.name)
-        .long(definition.name.replace('_', "-"))
-        .help_heading(heading(definition.subject));
     let arg =
-        arg.help(definition.meaning() + &default).value_parser(move |text: &str| match definition.kind {
-            Kind::Bool => text.to_lowercase().parse().map(Value::Bool).map_err(|_| "expected true or false"),
-            Kind::Int => text.parse().map(Value::Int).map_err(|_| "expected a whole number"),
-            Kind::Float => text.parse().map(Value::Float).map_err(|_| "expected a number"),
-            Kind::Text | Kind::IntList | Kind::TextList => Ok(Value::Text(text.into())),
-        });
+        Arg::new(definition.name).long(definition.name.replace('_', "-")).help_heading(heading(definition.subject));
+    let arg = arg.help(definition.meaning() + &default).value_parser(move |text: &str| match definition.kind {
+        Kind::Bool => text.to_lowercase().parse().map(Value::Bool).map_err(|_| "expected true or false"),
+        Kind::Int => text.parse().map(Value::Int).map_err(|_| "expected a whole number"),
+        Kind::Float => text.parse().map(Value::Float).map_err(|_| "expected a number"),
+        Kind::Text | Kind::IntList | Kind::TextList => Ok(Value::Text(text.into())),
+    });
     match definition.kind {
-        Kind::Bool => {
-            arg.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
-        }
+        Kind::Bool => arg.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
         Kind::Int | Kind::Float => arg.value_name("NUMBER").allow_negative_numbers(true),
         Kind::Text => arg.value_name("VALUE"),
         Kind::IntList => arg.value_name(match definition.name {
@@ -140,8 +135,7 @@ fn flag(definition: &'static Definition) -> Arg {
 
 impl clap::Args for SettingsFlags {
     fn augment_args(command: Command) -> Command {
-        let config =
-            Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
+        let config = Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
         let config = config.action(ArgAction::Set).help("A ROS parameter file. Flags override it");
         command.arg(config.help_heading(heading(Subject::Model))).args(flagged().map(flag))
     }
@@ -153,9 +147,8 @@ impl clap::Args for SettingsFlags {
 
 impl clap::FromArgMatches for SettingsFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |definition: &Definition| {
-            Some((definition.name, matches.get_one::<Value>(definition.name)?.clone()))
-        };
+        let given =
+            |definition: &Definition| Some((definition.name, matches.get_one::<Value>(definition.name)?.clone()));
         Ok(Self { config: matches.get_one("config").cloned(), given: flagged().filter_map(given).collect() })
     }
 

@@ -79,16 +79,14 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
 /// On a terminal the log has just shown it.
 fn print_summary(summary: impl std::fmt::Display) -> Result<()> {
-    let is_shown =
-        stdout().is_terminal() && stderr().is_terminal() && tracing::enabled!(tracing::Level::INFO);
+    let is_shown = stdout().is_terminal() && stderr().is_terminal() && tracing::enabled!(tracing::Level::INFO);
     if is_shown { Ok(()) } else { terminal::print(summary) }
 }
 
 fn try_recipes(model: &Model, args: &Args, settings: &Settings) -> Result<Outcome> {
     let beside_the_model = || model.file.is_file().then(|| model.file.with_extension("yaml"));
     let path = args.output.clone().or_else(beside_the_model);
-    let path =
-        path.ok_or_else(|| Error::Usage("this model is not one local file, so --try needs --output".into()))?;
+    let path = path.ok_or_else(|| Error::Usage("this model is not one local file, so --try needs --output".into()))?;
     if !path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") {
         return Err(Error::Usage(format!("--output {}: the name must end in .yaml", path.display())));
     }
@@ -97,8 +95,7 @@ fn try_recipes(model: &Model, args: &Args, settings: &Settings) -> Result<Outcom
         .map_err(|error| Error::Invalid(format!("{error}\n  name another place in --output")))?;
 
     let selection = Selection::default();
-    let mut sample =
-        Sample::new(Media::open(&args.pictures, &selection)?, &args.pictures, &selection, TRIED_FRAMES)?;
+    let mut sample = Sample::new(Media::open(&args.pictures, &selection)?, &args.pictures, &selection, TRIED_FRAMES)?;
     let ranking = Ranking::new(model, &mut sample, settings)?;
     let printed = terminal::print(&ranking);
     let whole = std::path::absolute(&path).map_err(Error::io("find", &path))?;

@@ -25,9 +25,7 @@ use crate::base::terminal;
 /// Object detection on TensorRT: for pictures, videos and ROS 2 bags, with no ROS needed.
 #[derive(Parser)]
 #[command(name = "trt_detector", version, args_override_self = true, max_term_width = 110)]
-#[command(
-    after_help = "Exit codes: 0 done, 1 failed, 2 usage, 3 done but some input was rejected, 4 a gate failed"
-)]
+#[command(after_help = "Exit codes: 0 done, 1 failed, 2 usage, 3 done but some input was rejected, 4 a gate failed")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -85,11 +85,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if sample.rejected > 0 {
         tracing::warn!("{} frames or inputs were rejected", sample.rejected);
     }
-    terminal::print(format!(
-        "wrote: {} with {}\n{quantised}",
-        args.output.display(),
-        manifest_path.display()
-    ))?;
+    terminal::print(format!("wrote: {} with {}\n{quantised}", args.output.display(), manifest_path.display()))?;
     Ok(if sample.rejected > 0 { Outcome::SomeInputRejected } else { Outcome::Done })
 }
 
@@ -133,9 +129,8 @@ fn is_part_of(model: &Model, path: &Path) -> bool {
     let is_its_graph = matches!((&model.network, Graph::open(path)),
         (Network::Graph(own), Ok(stored)) if !stored.is_quantised() && stored.has_weights_of(own));
     // The summary ends a line with each file that was taken.
-    let ends_in_it = |line: &str| {
-        line.match_indices(' ').any(|(at, _)| identity(Path::new(&line[at + 1..])) == identity(path))
-    };
+    let ends_in_it =
+        |line: &str| line.match_indices(' ').any(|(at, _)| identity(Path::new(&line[at + 1..])) == identity(path));
     is_its_graph || model.summary().lines().any(ends_in_it)
 }
 

@@ -13,9 +13,7 @@ use crate::replay::{Options, PositionsWanted, Replay, select_for_model};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  trt_detector replay --model yolov8n.onnx drive/ --output detections.mcap"
-)]
+#[command(after_help = "Example:\n  trt_detector replay --model yolov8n.onnx drive/ --output detections.mcap")]
 pub(super) struct Args {
     /// A rosbag2 folder, or an .mcap or .db3 file
     bag: PathBuf,
@@ -40,10 +38,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if args.bag.exists() && !bag::is_bag(&args.bag) {
         return Err(not_a_bag());
     }
-    let media = Media::open(
-        std::slice::from_ref(&args.bag),
-        &select_for_model(&args.chosen.selection(), &settings)?,
-    )?;
+    let media = Media::open(std::slice::from_ref(&args.bag), &select_for_model(&args.chosen.selection(), &settings)?)?;
     let bag = media.sequences().first().and_then(|sequence| sequence.bag.clone()).ok_or_else(not_a_bag)?;
     if let Ok(output) = args.output.canonicalize()
         && bag.files().any(|file| file.canonicalize().is_ok_and(|file| file == output))

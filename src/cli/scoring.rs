@@ -36,11 +36,7 @@ pub(super) struct KindFlags {
 }
 
 fn sigma(text: &str) -> Result<f64, &'static str> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|value: &f64| *value > 0.0 && value.is_finite())
-        .ok_or("expected a number above 0")
+    text.trim().parse().ok().filter(|value: &f64| *value > 0.0 && value.is_finite()).ok_or("expected a number above 0")
 }
 
 impl KindFlags {
@@ -68,10 +64,7 @@ impl TruthFlags {
     /// Reads the truth at `path`. In a bag, `other_topics` hold the detections and are not taken for it.
     pub fn read(&self, path: &Path, other_topics: &[String], measure: &Measure) -> Result<BoxSet> {
         let (topics, labels) = (&self.truth_topic, self.truth_labels.as_deref());
-        read::truth(
-            path,
-            &read::Options { topics, other_topics, topic_flag: "--truth-topic", labels, measure },
-        )
+        read::truth(path, &read::Options { topics, other_topics, topic_flag: "--truth-topic", labels, measure })
     }
 
     /// The same for `--kind 3d`.
@@ -79,10 +72,7 @@ impl TruthFlags {
         if self.truth_labels.is_some() {
             tracing::warn!("--truth-labels does nothing with --kind 3d");
         }
-        spatial::read(
-            path,
-            &spatial::TopicChoice { wanted: &self.truth_topic, others, flag: "--truth-topic" },
-        )
+        spatial::read(path, &spatial::TopicChoice { wanted: &self.truth_topic, others, flag: "--truth-topic" })
     }
 }
 

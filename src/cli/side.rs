@@ -41,12 +41,8 @@ impl Side<'_> {
         match (self.stored, is_in_space) {
             (None, true) => return flags.warn_of_idle(command, acts_in_space, &self.settings),
             (None, false) => return flags.warn_of_idle(command, acts_in_pictures, &self.settings),
-            (_, true) => {
-                flags.warn_unless("to stored positions", |own| spatial::APPLIED_TO_STORED.contains(&own.name))
-            }
-            (_, false) => {
-                flags.warn_unless("to stored detections", |own| eval::APPLIED_TO_STORED.contains(&own.name))
-            }
+            (_, true) => flags.warn_unless("to stored positions", |own| spatial::APPLIED_TO_STORED.contains(&own.name)),
+            (_, false) => flags.warn_unless("to stored detections", |own| eval::APPLIED_TO_STORED.contains(&own.name)),
         }
         Ok(())
     }
@@ -57,11 +53,8 @@ impl Side<'_> {
             return eval::run_model(settings, threshold, common.inputs, &common.selection, measure);
         };
         let (other_topics, labels) = (common.truth_topics, settings.labels.as_deref());
-        let mut found = read::detections(
-            path,
-            &read::Options { topics, other_topics, topic_flag, labels, measure },
-            truth,
-        )?;
+        let mut found =
+            read::detections(path, &read::Options { topics, other_topics, topic_flag, labels, measure }, truth)?;
         eval::apply_settings(&mut found, settings, threshold).map(|()| found)
     }
 
@@ -72,8 +65,7 @@ impl Side<'_> {
         if common.selection.every.is_some() || !common.selection.topics.is_empty() {
             tracing::warn!("--every and --topic do nothing to stored positions");
         }
-        let choice =
-            spatial::TopicChoice { wanted: self.topics, others: common.truth_topics, flag: self.topic_flag };
+        let choice = spatial::TopicChoice { wanted: self.topics, others: common.truth_topics, flag: self.topic_flag };
         let mut found = spatial::read(path, &choice)?;
         found.apply(&self.settings);
         Ok(found)

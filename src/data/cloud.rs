@@ -36,8 +36,7 @@ impl Field {
         macro_rules! read {
             ($type:ty) => {{
                 let bytes = *bytes.first_chunk()?;
-                (if is_bigendian { <$type>::from_be_bytes(bytes) } else { <$type>::from_le_bytes(bytes) })
-                    as f32
+                (if is_bigendian { <$type>::from_be_bytes(bytes) } else { <$type>::from_le_bytes(bytes) }) as f32
             }};
         }
         Some(match self.kind {
@@ -79,8 +78,7 @@ impl Layout {
     }
 
     fn start_of(&self, index: u32) -> usize {
-        (index / self.width) as usize * self.row_step as usize
-            + (index % self.width) as usize * self.step as usize
+        (index / self.width) as usize * self.row_step as usize + (index % self.width) as usize * self.step as usize
     }
 
     /// The bytes from the first point to the end of the last.
@@ -119,10 +117,7 @@ impl Cloud {
         let (length, needed) = (bytes.as_ref().len(), layout.byte_length());
         limits::MESSAGE_BYTES.check(needed)?;
         match length < needed {
-            true => Err(Error::Frame(format!(
-                "{} points need {needed} bytes, and there are {length}",
-                layout.count
-            ))),
+            true => Err(Error::Frame(format!("{} points need {needed} bytes, and there are {length}", layout.count))),
             false => Ok(Self { bytes: Box::new(bytes), layout }),
         }
     }

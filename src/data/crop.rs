@@ -120,9 +120,8 @@ impl Crop {
             words.resize(source.words(), 0);
             for pixel in window.set_pixels(packed) {
                 let along = self.rotation.swap(pixel);
-                let [x, y] = [0, 1].map(|axis| {
-                    if reverses[axis] { first[axis] - along[axis] } else { first[axis] + along[axis] }
-                });
+                let [x, y] = [0, 1]
+                    .map(|axis| if reverses[axis] { first[axis] - along[axis] } else { first[axis] + along[axis] });
                 source.set(&mut words, x, y);
             }
         }
@@ -145,8 +144,7 @@ mod tests {
 
     #[test]
     fn boxes_and_masks_land_where_turning_a_picture_puts_them() {
-        let (window, object) =
-            (Window { left: 3, top: 2, width: 50, height: 41 }, [9.0, 5.0, 45.0, 12.0].into());
+        let (window, object) = (Window { left: 3, top: 2, width: 50, height: 41 }, [9.0, 5.0, 45.0, 12.0].into());
         let mask = Mask::from_fn([60, 44], &object, |x, y| (x * x + y) % 3 != 0);
         let picture = GrayImage::from_fn(60, 44, |x, y| Luma([mask.contains(x, y).into()]));
         let part = imageops::crop_imm(&picture, 3, 2, 50, 41).to_image();

@@ -59,8 +59,7 @@ pub(crate) struct Box3d {
 impl Box3d {
     /// The same box in a frame in which its own has this `pose`. It stays upright.
     pub fn moved(&self, pose: &Isometry3<f64>) -> Self {
-        let (Cuboid { centre, covariance, yaw, .. }, turn) =
-            (self.cuboid.clone(), pose.rotation.to_rotation_matrix());
+        let (Cuboid { centre, covariance, yaw, .. }, turn) = (self.cuboid.clone(), pose.rotation.to_rotation_matrix());
         let turned = |covariance: Matrix3<f64>| turn * covariance * turn.transpose();
         let ahead = turn * Vector3::new(yaw.cos(), yaw.sin(), 0.0);
         let (centre, yaw) = (turn * centre + pose.translation.vector, ahead.y.atan2(ahead.x));

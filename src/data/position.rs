@@ -25,9 +25,6 @@ impl Position {
     /// Its centre and covariance in another frame, where the camera is at `camera`.
     pub(crate) fn seen_from(&self, camera: &Isometry3<f64>) -> (Vector3<f64>, Matrix3<f64>) {
         let turn = camera.rotation.to_rotation_matrix();
-        (
-            (camera * Point3::from(self.centre)).coords,
-            turn * Matrix3::from(self.covariance) * turn.transpose(),
-        )
+        ((camera * Point3::from(self.centre)).coords, turn * Matrix3::from(self.covariance) * turn.transpose())
     }
 }

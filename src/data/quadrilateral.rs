@@ -27,8 +27,7 @@ pub(crate) fn shared_area(a: &[Point; 4], b: &[Point; 4]) -> f64 {
         // Each cut adds at most half as many corners again.
         let mut rooms = [[[0.0; 2]; 13]; 3];
         let sides = rooms.iter_mut().enumerate();
-        let inside = sides
-            .fold(&a[..], |rest, (side, room)| cut(rest, triangle[side], triangle[(side + 1) % 3], room));
+        let inside = sides.fold(&a[..], |rest, (side, room)| cut(rest, triangle[side], triangle[(side + 1) % 3], room));
         if signed_area(&triangle) > 0.0 { sign * signed_area(inside) } else { 0.0 }
     };
     (in_triangle([b[0], b[1], b[2]]) + in_triangle([b[0], b[2], b[3]])).abs()

@@ -48,8 +48,7 @@ impl RoadUser {
 
     /// The kind that a class's name stands for, in any case, and its usual size.
     pub fn find(class: &str) -> Option<(Self, [f64; 3])> {
-        let found =
-            KNOWN.iter().find(|(_, names, _)| names.iter().any(|name| name.eq_ignore_ascii_case(class)));
+        let found = KNOWN.iter().find(|(_, names, _)| names.iter().any(|name| name.eq_ignore_ascii_case(class)));
         found.map(|&(kind, _, size)| (kind, size))
     }
 

@@ -59,16 +59,9 @@ impl AnyModel {
         }
     }
 
-    pub fn open(
-        self,
-        settings: &Settings,
-        workload: Workload,
-        progress: Listener<'_>,
-    ) -> Result<AnyDetector> {
+    pub fn open(self, settings: &Settings, workload: Workload, progress: Listener<'_>) -> Result<AnyDetector> {
         Ok(match self {
-            Self::Camera(model) => {
-                AnyDetector::Camera(Box::new(Detector::open(*model, settings, workload, progress)?))
-            }
+            Self::Camera(model) => AnyDetector::Camera(Box::new(Detector::open(*model, settings, workload, progress)?)),
             Self::Lidar(model) => {
                 AnyDetector::Lidar(LidarDetector::open(*model, settings, workload.priority, progress)?)
             }

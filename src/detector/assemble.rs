@@ -32,24 +32,12 @@ impl Assembler {
     }
 
     /// Adds the detections of one crop to `found`.
-    pub fn append(
-        &mut self,
-        kept: Kept<'_>,
-        placement: &Placement,
-        rules: &Rules,
-        found: &mut Vec<Detection>,
-    ) {
+    pub fn append(&mut self, kept: Kept<'_>, placement: &Placement, rules: &Rules, found: &mut Vec<Detection>) {
         found.extend((0..kept.boxes.len()).filter_map(|at| self.detection(kept, at, placement, rules)));
     }
 
     /// `None` for a box that lay wholly in the padding or beyond the picture, or has no area.
-    fn detection(
-        &mut self,
-        kept: Kept<'_>,
-        at: usize,
-        placement: &Placement,
-        rules: &Rules,
-    ) -> Option<Detection> {
+    fn detection(&mut self, kept: Kept<'_>, at: usize, placement: &Placement, rules: &Rules) -> Option<Detection> {
         let Candidate { bounds, score, class, .. } = kept.boxes[at];
         let class = rules.rule(class).merged;
         let (crop, upright) = (&placement.crop, placement.to_source(bounds));
@@ -65,9 +53,7 @@ impl Assembler {
             Some(Meaning::Keypoints(points)) => {
                 found.keypoints = self.spare_keypoints.pop().unwrap_or_default();
                 found.keypoints.clear();
-                found
-                    .keypoints
-                    .extend(numbers().chunks(points.fields).map(|one| keypoint(one, points, placement)));
+                found.keypoints.extend(numbers().chunks(points.fields).map(|one| keypoint(one, points, placement)));
             }
             Some(Meaning::MaskWeights(_)) => {
                 found.mask = kept.masks.get(at).map(|place| {

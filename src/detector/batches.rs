@@ -136,8 +136,7 @@ impl Batches {
             let BatchItem { frame, crop, rules } = &batch.items[first + index];
             let Pending { found, impossible, .. } = &mut batch.frames[*frame];
             kept.boxes = &kept.boxes[..kept.boxes.len().min(rules.max_detections)];
-            let (placement, size) =
-                (Placement::new(&self.recipe, *crop), [self.recipe.width, self.recipe.height]);
+            let (placement, size) = (Placement::new(&self.recipe, *crop), [self.recipe.width, self.recipe.height]);
             *impossible = impossible.or(self.watch.look(kept.boxes, size));
             self.watch.look_at_padding(&placement, size);
             let before = found.len();

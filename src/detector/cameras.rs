@@ -24,8 +24,7 @@ pub(super) struct Cameras {
 /// The shared rules, and then those of each of the cameras `names`.
 pub(crate) fn all_rules(labels: &[String], settings: &Settings, names: &[String]) -> Result<Vec<Rules>> {
     let own = |name: &String| {
-        Rules::new(labels, &settings.for_camera(name)?)
-            .map_err(|error| Error::Usage(format!("{name}.{error}")))
+        Rules::new(labels, &settings.for_camera(name)?).map_err(|error| Error::Usage(format!("{name}.{error}")))
     };
     [Rules::new(labels, settings)].into_iter().chain(names.iter().map(own)).collect()
 }

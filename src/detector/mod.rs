@@ -113,26 +113,14 @@ impl Detector {
         self.batches.is_done()
     }
 
-    fn start(
-        &mut self,
-        frames: &[Frame<'_>],
-        camera: impl Fn(usize) -> CameraId,
-        lifetime: Lifetime,
-    ) -> Result<()> {
+    fn start(&mut self, frames: &[Frame<'_>], camera: impl Fn(usize) -> CameraId, lifetime: Lifetime) -> Result<()> {
         if !(1..=self.max_batch).contains(&frames.len()) {
-            return Err(Error::Usage(format!(
-                "a batch has 1 to {} frames, not {}",
-                self.max_batch,
-                frames.len()
-            )));
+            return Err(Error::Usage(format!("a batch has 1 to {} frames, not {}", self.max_batch, frames.len())));
         }
         if self.in_flight() == IN_FLIGHT {
             return Err(Error::Usage(format!("{IN_FLIGHT} batches are in flight: collect one first")));
         }
-        frames
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, frame)| self.region(frame, camera(index)).map(drop))?;
+        frames.iter().enumerate().try_for_each(|(index, frame)| self.region(frame, camera(index)).map(drop))?;
         self.batches.start(frames, |index| self.cameras.get(camera(index)), lifetime)
     }
 

@@ -48,9 +48,6 @@ fn picture_on_another_gpu_is_refused_before_it_reaches_the_back_end() {
     let mut detector = Detector { gpu: Some(0), ..detector() };
     let picture = Image::on_device(Box::new(OnSecondGpu), 1, 8, 8).unwrap();
     let error = detector.detect(&picture.frame()).unwrap_err();
-    assert!(
-        matches!(&error, Error::Frame(text) if text.contains("GPU 1") && text.contains("GPU 0")),
-        "{error}"
-    );
+    assert!(matches!(&error, Error::Frame(text) if text.contains("GPU 1") && text.contains("GPU 0")), "{error}");
     assert_eq!(detector.detect(&sample::picture().unwrap().frame()).unwrap().len(), 2);
 }

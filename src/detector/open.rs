@@ -40,48 +40,30 @@ impl Detector {
     }
 
     /// As [`Detector::new`], and tells `progress` what a long start-up is busy with, from any thread.
-    pub fn with_progress(
-        model: Model,
-        settings: &Settings,
-        progress: &(dyn Fn(&Progress) + Sync),
-    ) -> Result<Self> {
+    pub fn with_progress(model: Model, settings: &Settings, progress: &(dyn Fn(&Progress) + Sync)) -> Result<Self> {
         Self::open(model, settings, Workload::default(), progress)
     }
 
     /// Where the batches are mostly full, the GPU takes large ones, unless `max_batch` or `tiles` is set.
-    pub(crate) fn open(
-        model: Model,
-        settings: &Settings,
-        workload: Workload,
-        progress: Listener<'_>,
-    ) -> Result<Self> {
+    pub(crate) fn open(model: Model, settings: &Settings, workload: Workload, progress: Listener<'_>) -> Result<Self> {
         let is_unset = settings.max_batch.is_none() && settings.cameras.is_empty() && settings.crops() == 1;
         let is_free = workload.sizes == BatchSizes::MostlyFull && is_unset && settings.allow_build;
         let gpu_batch = is_free.then_some(OFFLINE_BATCH);
         let cameras = Cameras::new(&model.labels, settings)?;
         let (multi_label, max_batch) = (settings.multi_label, settings.batch_limit());
         let request = Request { model: &model, multi_label, max_batch, workload, progress };
-        let (backend, (opened, most_frames), passed_over) =
-            backend::first_that_opens(&settings.backends, |backend| {
-                Ok(match backend {
-                    Backend::TensorRt => {
-                        let request =
-                            Request { max_batch: gpu_batch.unwrap_or(settings.engine_batch()), ..request };
-                        (
-                            backend::open_gpu(&request, &GpuOptions::from(settings))?,
-                            gpu_batch.unwrap_or(max_batch),
-                        )
-                    }
-                    // A larger batch would gain the CPU nothing, so there the tiles run in turn.
-                    Backend::Cpu => (backend::open_cpu(&request)?, max_batch),
-                })
-            })?;
+        let (backend, (opened, most_frames), passed_over) = backend::first_that_opens(&settings.backends, |backend| {
+            Ok(match backend {
+                Backend::TensorRt => {
+                    let request = Request { max_batch: gpu_batch.unwrap_or(settings.engine_batch()), ..request };
+                    (backend::open_gpu(&request, &GpuOptions::from(settings))?, gpu_batch.unwrap_or(max_batch))
+                }
+                // A larger batch would gain the CPU nothing, so there the tiles run in turn.
+                Backend::Cpu => (backend::open_cpu(&request)?, max_batch),
+            })
+        })?;
         opened.fallbacks.iter().for_each(|fallback| tracing::warn!("{fallback}"));
-        tracing::info!(
-            "back end: {backend} ({}), batches of up to {}",
-            opened.runner.description(),
-            opened.max_batch
-        );
+        tracing::info!("back end: {backend} ({}), batches of up to {}", opened.runner.description(), opened.max_batch);
         let (task, assembler) = (model.task(), Assembler::new(model.head.meaning().cloned()));
         Ok(Self {
             batches: Batches::new(opened.runner, opened.max_batch, model.preprocess, assembler),
@@ -99,11 +81,7 @@ impl Detector {
 
 /// Puts the engine that a detector with these settings will want into the cache, and refuses the settings
 /// that it would refuse. `None` for a model that is an engine already.
-pub(crate) fn build_engine(
-    model: &Model,
-    settings: &Settings,
-    progress: Listener<'_>,
-) -> Result<Option<Cached>> {
+pub(crate) fn build_engine(model: &Model, settings: &Settings, progress: Listener<'_>) -> Result<Option<Cached>> {
     all_rules(model.labels(), settings, &settings.cameras)?;
     match model.network {
         Network::Engine(_) => Ok(None),

@@ -163,12 +163,7 @@ fn set_class_thresholds(
 }
 
 /// Gives each class that is not among `classes` a threshold that no score reaches. An empty list keeps all.
-fn filter_classes(
-    thresholds: &mut [f32],
-    classes: &[String],
-    labels: &[String],
-    mapped: &[Arc<str>],
-) -> Result<()> {
+fn filter_classes(thresholds: &mut [f32], classes: &[String], labels: &[String], mapped: &[Arc<str>]) -> Result<()> {
     let mut wanted = vec![classes.is_empty(); thresholds.len()];
     for class in classes {
         find("classes", class, labels, mapped)?.into_iter().for_each(|index| wanted[index] = true);
@@ -187,15 +182,13 @@ fn split<'a>(setting: &str, entry: &'a str, example: &str) -> Result<(&'a str, &
 
 /// The indices that `class` means: a label or mapped name, else one in another letter case, else an index.
 fn find(setting: &str, class: &str, labels: &[String], mapped: &[Arc<str>]) -> Result<Vec<usize>> {
-    let names =
-        || labels.iter().map(String::as_str).enumerate().chain(mapped.iter().map(|name| &**name).enumerate());
+    let names = || labels.iter().map(String::as_str).enumerate().chain(mapped.iter().map(|name| &**name).enumerate());
     let matching = |same: fn(&str, &str) -> bool| -> Vec<usize> {
         names().filter(|(_, name)| same(name, class)).map(|(index, _)| index).collect()
     };
     let by_index = class.parse().into_iter().filter(|&index| index < labels.len()).collect();
-    let found = [matching(str::eq), matching(str::eq_ignore_ascii_case), by_index]
-        .into_iter()
-        .find(|all| !all.is_empty());
+    let found =
+        [matching(str::eq), matching(str::eq_ignore_ascii_case), by_index].into_iter().find(|all| !all.is_empty());
     found.ok_or_else(|| {
         Error::Usage(format!(
             "{setting}: the model has no class `{class}`{}",
@@ -217,15 +210,11 @@ mod tests {
 
     #[test]
     fn mapped_classes_share_the_lowest_index_and_answer_to_the_new_name() {
-        let changes = [
-            ("class_map", "truck=vehicle, car=vehicle"),
-            ("classes", "vehicle,0"),
-            ("class_thresholds", "Person=0.5"),
-        ];
+        let changes =
+            [("class_map", "truck=vehicle, car=vehicle"), ("classes", "vehicle,0"), ("class_thresholds", "Person=0.5")];
         let rules = rules(&changes, false).unwrap();
         assert_eq!(rules.labels().collect::<Vec<_>>(), [(0, "person"), (1, "vehicle"), (2, "dog")]);
-        let table: Vec<_> =
-            (0..6).map(|class| rules.rule(class)).map(|rule| (rule.threshold, rule.merged)).collect();
+        let table: Vec<_> = (0..6).map(|class| rules.rule(class)).map(|rule| (rule.threshold, rule.merged)).collect();
         let never = f32::INFINITY;
         assert_eq!(table, [(0.5, 0), (0.25, 1), (never, 2), (0.25, 1), (never, 4), (never, 5)]);
     }

@@ -43,17 +43,10 @@ fn samples(seed: u64, size: [u32; 2]) -> Vec<u8> {
             places.filter(|(_, place)| place.abs() < 1.0)
         };
         for (y, down) in covered(1) {
-            for (x, across) in
-                covered(0).filter(|(_, across)| shape % 2 == 0 || across * across + down * down < 1.0)
-            {
-                pixels[y * size[0] + x] =
-                    colour.map(|level| (level + across * slope[0] + down * slope[1]) as u8);
+            for (x, across) in covered(0).filter(|(_, across)| shape % 2 == 0 || across * across + down * down < 1.0) {
+                pixels[y * size[0] + x] = colour.map(|level| (level + across * slope[0] + down * slope[1]) as u8);
             }
         }
     }
-    pixels
-        .as_flattened()
-        .iter()
-        .map(|sample| sample.saturating_add_signed(random.i8(-GRAIN..=GRAIN)))
-        .collect()
+    pixels.as_flattened().iter().map(|sample| sample.saturating_add_signed(random.i8(-GRAIN..=GRAIN))).collect()
 }

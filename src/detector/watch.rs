@@ -16,9 +16,7 @@ const USUAL_STRIDE: u32 = 32;
 pub(crate) enum Impossible {
     #[error("the model gave a score above 1: its `head` is probably wrong")]
     Score,
-    #[error(
-        "the model gave only boxes with a negative size, or far outside its input: its `head` is probably wrong"
-    )]
+    #[error("the model gave only boxes with a negative size, or far outside its input: its `head` is probably wrong")]
     Place,
     #[error("the model gave only boxes within a pixel of the corner: its `box_unit` is probably `fractions`")]
     Unit,
@@ -27,8 +25,7 @@ pub(crate) enum Impossible {
 impl Impossible {
     /// What is impossible about one frame's `kept` boxes, from a network whose input has this `size`.
     fn among(kept: &[Candidate], size: [u32; 2]) -> Option<Self> {
-        let all =
-            |test: &dyn Fn([f32; 4]) -> bool| !kept.is_empty() && kept.iter().all(|one| test(one.bounds.0));
+        let all = |test: &dyn Fn([f32; 4]) -> bool| !kept.is_empty() && kept.iter().all(|one| test(one.bounds.0));
         let is_astray = |edges: [f32; 4], axis: usize| {
             let (low, high, side) = (edges[axis], edges[axis + 2], size[axis] as f32);
             high < low - 1.0 || !(-side..2.0 * side).contains(&((low + high) / 2.0))
@@ -88,9 +85,6 @@ mod tests {
         let found = |kept: &[Candidate]| Impossible::among(kept, [640, 640]);
         assert_eq!([found(&[]), found(&[sound, tiny, inverted, far])], [None, None]);
         assert_eq!(found(&[sound, at(56.0, sound.bounds.0)]), Some(Impossible::Score));
-        assert_eq!(
-            [found(&[inverted, far]), found(&[tiny])],
-            [Some(Impossible::Place), Some(Impossible::Unit)]
-        );
+        assert_eq!([found(&[inverted, far]), found(&[tiny])], [Some(Impossible::Place), Some(Impossible::Unit)]);
     }
 }

@@ -81,9 +81,7 @@ pub(super) fn agree(
     let overlaps = |row: usize| {
         let one = &left[row].0;
         let same_class = right.iter().enumerate().filter(move |(_, (other, _))| other.class == one.class);
-        same_class
-            .map(move |(at, (other, _))| (at, overlap(one, other)))
-            .filter(|(_, iou)| *iou >= SAME_OBJECT_IOU)
+        same_class.map(move |(at, (other, _))| (at, overlap(one, other))).filter(|(_, iou)| *iou >= SAME_OBJECT_IOU)
     };
     let pairs: Vec<_> = Assignment::default().solve(left.len(), right.len(), overlaps).collect();
     agreement.both = pairs.len();

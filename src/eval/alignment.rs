@@ -46,9 +46,7 @@ impl<'a> Alignment<'a> {
             .map(|(frame, _)| [None, Some(frame)]);
         for paired in left.chain(right) {
             match paired {
-                [Some(frame), None] if !sets[1].omits_empty_frames() => {
-                    unpaired[0].push(frame.identity.name())
-                }
+                [Some(frame), None] if !sets[1].omits_empty_frames() => unpaired[0].push(frame.identity.name()),
                 [None, Some(frame)] if truth || !sets[0].omits_empty_frames() => {
                     unpaired[1].push(frame.identity.name())
                 }
@@ -69,9 +67,7 @@ impl<'a> Alignment<'a> {
         if classes.names.is_empty() && sets.iter().any(|set| !set.classes.is_empty()) {
             let advice = match sets.iter().any(|set| set.format == Format::BareCocoResults) {
                 true => "COCO results have only category ids, which a COCO file given to --truth must name",
-                false => {
-                    "classes are matched by name: --labels names numbered ones, and --class-map renames them"
-                }
+                false => "classes are matched by name: --labels names numbered ones, and --class-map renames them",
             };
             return refuse(
                 "class",
@@ -86,13 +82,9 @@ impl<'a> Alignment<'a> {
         }
         for side in (0..2).filter(|&side| !unpaired[side].is_empty()) {
             let (own, other) = (sets[side], sets[1 - side]);
-            let hint = if other.format == Format::Yolo {
-                "; an empty .txt marks a frame with nothing in it"
-            } else {
-                ""
-            };
-            let what =
-                format!("frames of {} that fit no one frame of {} are left out", own.title, other.title);
+            let hint =
+                if other.format == Format::Yolo { "; an empty .txt marks a frame with nothing in it" } else { "" };
+            let what = format!("frames of {} that fit no one frame of {} are left out", own.title, other.title);
             notes.push(listing(&what, &unpaired[side]) + hint);
         }
         let resized = frames.iter().filter_map(|frame| frame[0].zip(frame[1])).filter_map(|(a, b)| {
@@ -101,18 +93,14 @@ impl<'a> Alignment<'a> {
         });
         let resized: Vec<String> = resized.collect();
         if !resized.is_empty() {
-            notes.push(listing(
-                "frames have another size on each side, so their boxes will not fit",
-                &resized,
-            ));
+            notes.push(listing("frames have another size on each side, so their boxes will not fit", &resized));
         }
         if truth && sets[0].title == sets[1].title {
             notes.push("the truth and the detections are the same boxes".into());
         }
         if sets.iter().any(|set| set.is_tracks()) && sets.iter().any(|set| set.format == Format::Topic) {
             notes.push(
-                "a topic's messages are taken as frames 1, 2, 3 and so on: a dropped frame shifts the rest"
-                    .into(),
+                "a topic's messages are taken as frames 1, 2, 3 and so on: a dropped frame shifts the rest".into(),
             );
         }
         let mut aligned = Self { sets, frames, classes, unpaired, notes };
@@ -143,20 +131,16 @@ impl<'a> Alignment<'a> {
                 }
             }
         }
-        if let Some((count, _)) =
-            counts.into_values().find(|&(count, _)| sigmas == 0 && !pose::are_cocos(count))
-        {
-            self.notes.push(format!(
-                "each of the {count} keypoints is given a sigma of 1/{count}: --sigmas gives others"
-            ));
+        if let Some((count, _)) = counts.into_values().find(|&(count, _)| sigmas == 0 && !pose::are_cocos(count)) {
+            self.notes
+                .push(format!("each of the {count} keypoints is given a sigma of 1/{count}: --sigmas gives others"));
         }
         Ok(())
     }
 
     /// Each side's boxes in a frame, in the shared classes.
     pub fn objects(&self, frame: usize) -> [Vec<Object>; 2] {
-        [0, 1]
-            .map(|side| self.classes.renumber(side, self.frames[frame][side].map_or(&[], |own| &own.objects)))
+        [0, 1].map(|side| self.classes.renumber(side, self.frames[frame][side].map_or(&[], |own| &own.objects)))
     }
 
     /// The frame from the side that knows more about where it came from.
@@ -169,9 +153,7 @@ impl<'a> Alignment<'a> {
     /// The frame as each side knows it, the right side first.
     pub fn identities(&self, frame: usize) -> KnownFrame<'a> {
         [1, 0]
-            .map(|side| {
-                (self.sets[side], &self.frames[frame][side].unwrap_or(self.best_known(frame)).identity)
-            })
+            .map(|side| (self.sets[side], &self.frames[frame][side].unwrap_or(self.best_known(frame)).identity))
             .into()
     }
 
@@ -181,8 +163,7 @@ impl<'a> Alignment<'a> {
 
     /// What is left out, for `--json`.
     pub fn left_out(&self, keys: [&str; 2]) -> Value {
-        let side =
-            |side: usize| json!({"frames": self.unpaired[side], "classes": self.classes.left_out[side]});
+        let side = |side: usize| json!({"frames": self.unpaired[side], "classes": self.classes.left_out[side]});
         json!({keys[0]: side(0), keys[1]: side(1)})
     }
 }

@@ -32,22 +32,19 @@ impl<'a> Assessment<'a> {
     pub(super) fn of(mut aligned: Alignment<'a>, pictures: PictureSource<'_>) -> Result<Self> {
         let [truth, found] = aligned.sets;
         let scored = (0..aligned.frames.len()).map(|frame| aligned.objects(frame));
-        let mut scored: Vec<ScoredFrame> =
-            scored.map(|[truth, found]| ScoredFrame { truth, found }).collect();
+        let mut scored: Vec<ScoredFrame> = scored.map(|[truth, found]| ScoredFrame { truth, found }).collect();
         if truth.format == Format::Yolo {
             scale_to_pixels(&aligned, &mut scored, pictures)?;
         }
         let scores = precision::score(&scored, aligned.classes.names.len(), aligned.measure());
         if scores.figures[0] == UNDEFINED {
-            aligned
-                .notes
-                .push("the frames that are scored have no truth in the classes that are scored".into());
+            aligned.notes.push("the frames that are scored have no truth in the classes that are scored".into());
         }
         let has_ids = scored.iter().flat_map(|frame| &frame.found).any(|object| object.track.is_some());
         if truth.is_tracks() && !has_ids {
-            aligned.notes.push(
-                "no detection has a track id, so there is no MOTA or IDF1: detect with --tracking".into(),
-            );
+            aligned
+                .notes
+                .push("no detection has a track id, so there is no MOTA or IDF1: detect with --tracking".into());
         }
         let tracks = if truth.is_tracks() && has_ids { tracks::score(&scored) } else { None };
         Ok(Self {
@@ -78,26 +75,21 @@ impl<'a> Assessment<'a> {
     /// The robot's threshold in words.
     pub(super) fn threshold(&self) -> String {
         let found = self.aligned.sets[1];
-        let differ = found
-            .classes
-            .iter()
-            .any(|class| class.threshold.is_some_and(|own| own as f32 != found.threshold as f32));
+        let differ =
+            found.classes.iter().any(|class| class.threshold.is_some_and(|own| own as f32 != found.threshold as f32));
         format!("the threshold {}{}", found.threshold, if differ { " or a class's own" } else { "" })
     }
 
     pub(super) fn overview(&self) -> Overview<'_> {
-        let classes = self.scored_classes().map(|(at, name, ClassScores { figures, ranked, .. })| {
-            ClassOverview { name, ap: figures[0], counts: self.mistakes.classes[at], ranked }
+        let classes = self.scored_classes().map(|(at, name, ClassScores { figures, ranked, .. })| ClassOverview {
+            name,
+            ap: figures[0],
+            counts: self.mistakes.classes[at],
+            ranked,
         });
         Overview {
             frames: self.scored.len(),
-            is_recording: self
-                .aligned
-                .frames
-                .iter()
-                .flatten()
-                .flatten()
-                .any(|frame| frame.identity.is_recorded()),
+            is_recording: self.aligned.frames.iter().flatten().flatten().any(|frame| frame.identity.is_recorded()),
             ap: Some(self.ap()).filter(|ap| *ap != UNDEFINED),
             counted: format!("At {}", self.threshold()),
             classes: classes.collect(),
@@ -110,8 +102,7 @@ impl Findings for Assessment<'_> {
     fn json(&self) -> Value {
         let Alignment { sets: [truth, found], classes: shared, .. } = &self.aligned;
         let (names, kind) = (&shared.names, self.aligned.measure().kind);
-        let figures =
-            |values: &[f64]| kind.figure_names().into_iter().zip(values.iter().copied()).collect::<Value>();
+        let figures = |values: &[f64]| kind.figure_names().into_iter().zip(values.iter().copied()).collect::<Value>();
         let mut thresholds = vec![found.threshold; names.len()];
         for (class, place) in found.classes.iter().zip(&shared.places[1]) {
             place.zip(class.threshold).into_iter().for_each(|(place, own)| thresholds[place] = own);

@@ -66,10 +66,8 @@ pub(super) fn intervals(
     let draw = |seed: u64| {
         let (mut random, mut weights) = (Random::new(seed), vec![0; frames]);
         (0..frames).for_each(|_| weights[random.below(frames)] += 1);
-        let [a, b] =
-            sides.each_ref().map(|side| side.iter().map(|class| ap(class, &weights)).collect::<Vec<_>>());
-        let overall =
-            mean(b.iter().flatten().copied()).zip(mean(a.iter().flatten().copied())).map(|(b, a)| b - a);
+        let [a, b] = sides.each_ref().map(|side| side.iter().map(|class| ap(class, &weights)).collect::<Vec<_>>());
+        let overall = mean(b.iter().flatten().copied()).zip(mean(a.iter().flatten().copied())).map(|(b, a)| b - a);
         (overall, pairs.iter().map(|pair| Some(b[pair[1]]? - a[pair[0]]?)).collect::<Vec<_>>())
     };
     // Every draw of a single frame is the same.

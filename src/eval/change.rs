@@ -50,10 +50,9 @@ pub(super) fn differences(a: &Value, b: &Value) -> Value {
             let inner = differences(one, other);
             (inner != json!({})).then(|| (name.clone(), inner))
         }
-        (Value::Number(_), other) | (Value::Null, other @ Value::Number(_)) => Some((
-            format!("{name}_change"),
-            json!(measured(name, other).zip(measured(name, one)).map(|(b, a)| b - a)),
-        )),
+        (Value::Number(_), other) | (Value::Null, other @ Value::Number(_)) => {
+            Some((format!("{name}_change"), json!(measured(name, other).zip(measured(name, one)).map(|(b, a)| b - a))))
+        }
         _ => None,
     };
     a.as_object().into_iter().flatten().filter_map(difference).collect::<Map<_, _>>().into()
@@ -69,8 +68,7 @@ impl Change {
         let [a, b] = sides;
         let in_b: HashMap<&str, usize> = b.classes.iter().map(|class| class.name).zip(0..).collect();
         let pairs = a.classes.iter().enumerate().filter_map(|(at, class)| Some([at, *in_b.get(class.name)?]));
-        let (many, few): (Vec<_>, Vec<_>) =
-            pairs.partition(|pair| a.classes[pair[0]].counts.objects() >= FEW_OBJECTS);
+        let (many, few): (Vec<_>, Vec<_>) = pairs.partition(|pair| a.classes[pair[0]].counts.objects() >= FEW_OBJECTS);
         let ranked = sides.each_ref().map(|side| side.classes.iter().map(|class| class.ranked).collect());
         let (interval, of_many) = bootstrap::intervals(a.frames, &ranked, &many, weighted_ap);
 
@@ -86,21 +84,14 @@ impl Change {
             let json = merged(changes.into_iter().chain([own]));
             ClassChange { name: name.into(), ap: both.map(|class| class.ap), counts, interval, json }
         };
-        let mut classes: Vec<_> = many
-            .into_iter()
-            .zip(of_many)
-            .chain(few.into_iter().map(|pair| (pair, None)))
-            .map(class)
-            .collect();
+        let mut classes: Vec<_> =
+            many.into_iter().zip(of_many).chain(few.into_iter().map(|pair| (pair, None))).map(class).collect();
         let weight = |class: &ClassChange| class.change() * class.objects() as f64;
         classes.sort_by(|x, y| {
-            (x.objects() < FEW_OBJECTS)
-                .cmp(&(y.objects() < FEW_OBJECTS))
-                .then(weight(x).total_cmp(&weight(y)))
+            (x.objects() < FEW_OBJECTS).cmp(&(y.objects() < FEW_OBJECTS)).then(weight(x).total_cmp(&weight(y)))
         });
         let own = json!({"AP_change_interval": interval, "classes": classes.iter().map(|class| &class.json).collect::<Vec<_>>()});
-        let (json, counts) =
-            (merged([differences(&a.json, &b.json), own]), sides.each_ref().map(Overview::counts));
+        let (json, counts) = (merged([differences(&a.json, &b.json), own]), sides.each_ref().map(Overview::counts));
         Self {
             frames: a.frames,
             is_recording: a.is_recording || b.is_recording,
@@ -122,11 +113,7 @@ impl Change {
 
     pub fn conclusion(&self) -> Conclusion {
         let [Some(a), Some(b)] = self.ap else {
-            return Conclusion {
-                headline: "There is no AP to compare".into(),
-                sentences: Vec::new(),
-                classes: None,
-            };
+            return Conclusion { headline: "There is no AP to compare".into(), sentences: Vec::new(), classes: None };
         };
         let headline = match self.interval {
             Some(Interval { high, .. }) if high < 0.0 => "B is worse than A",
@@ -140,18 +127,14 @@ impl Change {
             (_, true) => " of a recording. It is too narrow if neighbouring frames show the same objects",
             _ => "",
         };
-        let interval = self.interval.map(|interval| {
-            format!(" Its 95% interval is {}, from {} frames{doubt}.", span(interval), self.frames)
-        });
+        let interval = self
+            .interval
+            .map(|interval| format!(" Its 95% interval is {}, from {} frames{doubt}.", span(interval), self.frames));
         let [before, after] = self.counts;
         let is_worse = |class: &&ClassChange| class.interval.is_some_and(|interval| interval.high < 0.0);
         let worse = self.classes.iter().filter(is_worse);
         let sentences = vec![
-            format!(
-                "AP goes from {a:.3} to {b:.3}, a change of {:+.3}.{}",
-                b - a,
-                interval.unwrap_or_default()
-            ),
+            format!("AP goes from {a:.3} to {b:.3}, a change of {:+.3}.{}", b - a, interval.unwrap_or_default()),
             format!(
                 "Of {} objects, A finds {} with {} false alarms, and B {} with {}.",
                 before.objects(),
@@ -166,8 +149,7 @@ impl Change {
                 count => format!("{count} classes are worse beyond chance."),
             },
         ];
-        let classes =
-            Some(table_of("got worse", worse.take(CLASSES_NAMED))).filter(|table| !table.rows.is_empty());
+        let classes = Some(table_of("got worse", worse.take(CLASSES_NAMED))).filter(|table| !table.rows.is_empty());
         Conclusion { headline: headline.into(), sentences, classes }
     }
 }
@@ -179,9 +161,5 @@ fn table_of<'a>(title: &str, classes: impl Iterator<Item = &'a ClassChange>) -> 
         let found = class.counts.map(|counts| counts.found.to_string());
         [[class.name.clone(), class.objects().to_string()], class.ap.map(figure), changes, found].concat()
     };
-    Table::new(
-        1,
-        &[title, "objects", "AP A", "AP B", "B - A", "95% interval", "found A", "found B"],
-        classes.map(row),
-    )
+    Table::new(1, &[title, "objects", "AP A", "AP B", "B - A", "95% interval", "found A", "found B"], classes.map(row))
 }

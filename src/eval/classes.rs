@@ -53,12 +53,9 @@ impl SharedClasses {
                 let first = partners.next();
                 if let (1, Some(left)) = (side, first) {
                     places[1][at] = places[0][left];
-                } else if first.is_some()
-                    || !(other.classes_complete || tracks || (left_is_truth && side == 1))
-                {
+                } else if first.is_some() || !(other.classes_complete || tracks || (left_is_truth && side == 1)) {
                     places[side][at] = Some(names.len());
-                    let named =
-                        first.filter(|_| class.number().is_some()).map_or(class, |at| &other.classes[at]);
+                    let named = first.filter(|_| class.number().is_some()).map_or(class, |at| &other.classes[at]);
                     names.push(named.name.clone());
                     alone.extend((first.is_none() && used[at]).then_some(&class.name));
                 } else if used[at] {
@@ -97,19 +94,17 @@ impl SharedClasses {
 fn partners(left: &BoxSet, right: &BoxSet, notes: &mut Vec<String>) -> Vec<[usize; 2]> {
     if left.is_tracks() || right.is_tracks() {
         // MOT columns name no class, and are nearly always of people.
-        let tracked =
-            |set: &BoxSet| match set.classes.iter().position(|class| canonical(&class.name) == "person") {
-                Some(person) if !set.classes_chosen => vec![person],
-                _ => (0..set.classes.len()).collect(),
-            };
+        let tracked = |set: &BoxSet| match set.classes.iter().position(|class| canonical(&class.name) == "person") {
+            Some(person) if !set.classes_chosen => vec![person],
+            _ => (0..set.classes.len()).collect(),
+        };
         let (left, right) = (tracked(left), tracked(right));
         return left.iter().flat_map(|&left| right.iter().map(move |&right| [left, right])).collect();
     }
     let table = |key: fn(&Class) -> Option<String>| -> HashMap<String, usize> {
         left.classes.iter().enumerate().rev().filter_map(|(at, class)| Some((key(class)?, at))).collect()
     };
-    let (exact, spelt) =
-        (table(|class| Some(class.name.clone())), table(|class| Some(canonical(&class.name))));
+    let (exact, spelt) = (table(|class| Some(class.name.clone())), table(|class| Some(canonical(&class.name))));
     let indexed = table(|class| Some(class.index?.to_string()));
     let (mut pairs, mut by_index) = (Vec::new(), Vec::new());
     for (at, class) in right.classes.iter().enumerate() {
@@ -137,19 +132,13 @@ pub(super) fn is_reported(rules: &Rules, index: u32) -> bool {
 
 /// The pairs of `class_map`. An entry with no `=` is skipped here, and refused by `Rules`.
 pub(super) fn mapping(settings: &Settings) -> impl Iterator<Item = (&str, &str)> {
-    settings
-        .class_map
-        .iter()
-        .filter_map(|entry| entry.rsplit_once('='))
-        .map(|(from, to)| (from.trim(), to.trim()))
+    settings.class_map.iter().filter_map(|entry| entry.rsplit_once('=')).map(|(from, to)| (from.trim(), to.trim()))
 }
 
 /// Merges the truth's classes as `class_map` merges the detector's.
 pub(crate) fn map_truth(truth: &mut BoxSet, settings: &Settings) -> Result<()> {
     let targets: HashMap<String, &str> = mapping(settings).map(|(from, to)| (canonical(from), to)).collect();
-    truth.rename_classes(|_, class| {
-        Some(targets.get(&canonical(&class.name)).map_or(&*class.name, |to| to).to_owned())
-    })
+    truth.rename_classes(|_, class| Some(targets.get(&canonical(&class.name)).map_or(&*class.name, |to| to).to_owned()))
 }
 
 /// The settings that [`apply_settings`] and the reading of stored detections heed.
@@ -169,8 +158,7 @@ pub(crate) const APPLIED_TO_STORED: [&str; 8] = [
 pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings, threshold: f64) -> Result<()> {
     set.provenance.settings = settings.changed();
     // A class that the settings name may have been merged before it was stored, or never been found.
-    let has =
-        |set: &BoxSet, name: &str| set.classes.iter().any(|class| class.name.eq_ignore_ascii_case(name));
+    let has = |set: &BoxSet, name: &str| set.classes.iter().any(|class| class.name.eq_ignore_ascii_case(name));
     let merged = mapping(settings).filter(|(_, to)| !set.classes_complete || has(set, to));
     let mut named: Vec<&str> = merged.map(|(from, _)| from).collect();
     if !set.classes_complete {
@@ -185,10 +173,7 @@ pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings, threshold: f
     // `Rules` takes a number for a place in its list, which here is not the class's index.
     let by_name = |entry: &String| {
         let (class, rest) = entry.split_at(entry.rfind('=').unwrap_or(entry.len()));
-        let found = set
-            .classes
-            .iter()
-            .find(|known| known.index.is_some() && known.index == class.trim().parse().ok());
+        let found = set.classes.iter().find(|known| known.index.is_some() && known.index == class.trim().parse().ok());
         found.map_or_else(|| entry.clone(), |found| format!("{}{rest}", found.name))
     };
     let mut settings = settings.clone();
@@ -211,40 +196,23 @@ pub(crate) fn apply_settings(set: &mut BoxSet, settings: &Settings, threshold: f
     }
     set.classes_chosen = !settings.classes.is_empty();
     set.classes_complete |= set.classes_chosen;
-    set.rename_classes(|at, _| {
-        rules.rule(at as u32).threshold.is_finite().then(|| rules.name(at as u32).to_string())
-    })?;
+    set.rename_classes(|at, _| rules.rule(at as u32).threshold.is_finite().then(|| rules.name(at as u32).to_string()))?;
     mark_published(set, &names, &settings, threshold)
 }
 
 /// Notes which boxes a robot would publish whose `settings` have `threshold` in place of their own. `labels` are the
 /// names before `class_map`.
-pub(super) fn mark_published(
-    set: &mut BoxSet,
-    labels: &[String],
-    settings: &Settings,
-    threshold: f64,
-) -> Result<()> {
+pub(super) fn mark_published(set: &mut BoxSet, labels: &[String], settings: &Settings, threshold: f64) -> Result<()> {
     let rules = Rules::with_threshold(labels, settings, threshold as f32)?;
-    let by_name: HashMap<&str, f32> =
-        rules.labels().map(|(index, name)| (name, rules.threshold(index))).collect();
-    let thresholds: Vec<f32> = set
-        .classes
-        .iter()
-        .map(|class| by_name.get(&*class.name).copied().unwrap_or(threshold as f32))
-        .collect();
+    let by_name: HashMap<&str, f32> = rules.labels().map(|(index, name)| (name, rules.threshold(index))).collect();
+    let thresholds: Vec<f32> =
+        set.classes.iter().map(|class| by_name.get(&*class.name).copied().unwrap_or(threshold as f32)).collect();
     // Through text, 0.4 does not become 0.4000000059.
-    set.classes
-        .iter_mut()
-        .zip(&thresholds)
-        .for_each(|(class, own)| class.threshold = own.to_string().parse().ok());
+    set.classes.iter_mut().zip(&thresholds).for_each(|(class, own)| class.threshold = own.to_string().parse().ok());
     set.threshold = threshold;
     // At the robot's own threshold every box is one that it would publish, whatever threshold its camera has.
-    let weak = set
-        .frames
-        .iter_mut()
-        .filter(|_| settings.score_threshold < threshold)
-        .flat_map(|frame| &mut frame.objects);
+    let weak =
+        set.frames.iter_mut().filter(|_| settings.score_threshold < threshold).flat_map(|frame| &mut frame.objects);
     weak.for_each(|one| one.is_published = one.track.is_some() || one.score as f32 > thresholds[one.class]);
     Ok(())
 }

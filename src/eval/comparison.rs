@@ -51,11 +51,7 @@ fn address(frame: &FrameBoxes) -> *const FrameBoxes {
 
 impl<'a> Comparison<'a> {
     /// Each side is taken to report the boxes above its threshold.
-    pub fn new(
-        sets: [&'a BoxSet; 2],
-        truth: Option<&'a BoxSet>,
-        pictures: PictureSource<'_>,
-    ) -> Result<Self> {
+    pub fn new(sets: [&'a BoxSet; 2], truth: Option<&'a BoxSet>, pictures: PictureSource<'_>) -> Result<Self> {
         let (aligned, thresholds) = (Alignment::new(sets, false)?, sets.map(|set| set.threshold));
         let each: Vec<Agreement> = (0..aligned.frames.len())
             .map(|frame| agree(&aligned.objects(frame), thresholds, aligned.measure()).0)
@@ -74,22 +70,19 @@ impl<'a> Comparison<'a> {
             .collect();
 
         let mut cameras: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        (0..each.len()).for_each(|frame| {
-            cameras.entry(aligned.best_known(frame).identity.camera()).or_default().push(frame)
-        });
+        (0..each.len())
+            .for_each(|frame| cameras.entry(aligned.best_known(frame).identity.camera()).or_default().push(frame));
         let sum = |frames: &mut dyn Iterator<Item = usize>| {
             let mut total = Agreement::default();
             frames.for_each(|frame| total += each[frame]);
             total
         };
         let rows = cameras.into_iter().map(|((source, topic), frames)| {
-            let of_side = |side: usize| {
-                frames.iter().filter_map(|&frame| aligned.frames[frame][side]).collect::<Vec<_>>()
-            };
+            let of_side =
+                |side: usize| frames.iter().filter_map(|&frame| aligned.frames[frame][side]).collect::<Vec<_>>();
             let ap = [0, 1].map(|side| {
                 let classes = assessments.as_ref()?[side].aligned.classes.names.len();
-                let own =
-                    of_side(side).into_iter().filter_map(|frame| scored[side].get(&address(frame)).copied());
+                let own = of_side(side).into_iter().filter_map(|frame| scored[side].get(&address(frame)).copied());
                 Some(precision::score(own, classes, aligned.measure()).figures[0])
             });
             CameraRow {
@@ -97,18 +90,15 @@ impl<'a> Comparison<'a> {
                 topic,
                 agreement: sum(&mut frames.iter().copied()),
                 ap,
-                latency: [0, 1]
-                    .map(|side| Latency::of(of_side(side).iter().filter_map(|frame| frame.milliseconds))),
+                latency: [0, 1].map(|side| Latency::of(of_side(side).iter().filter_map(|frame| frame.milliseconds))),
             }
         });
         let (rows, total) = (rows.collect(), sum(&mut (0..each.len())));
 
-        let mut worst: Vec<_> =
-            each.iter().copied().enumerate().filter(|(_, one)| one.difference() > (0, 0)).collect();
+        let mut worst: Vec<_> = each.iter().copied().enumerate().filter(|(_, one)| one.difference() > (0, 0)).collect();
         worst.sort_by_key(|(_, one)| std::cmp::Reverse(one.difference()));
         worst.truncate(WORST);
-        let notes =
-            distinct(aligned.notes.iter().chain(assessments.iter().flatten().flat_map(Findings::notes)));
+        let notes = distinct(aligned.notes.iter().chain(assessments.iter().flatten().flat_map(Findings::notes)));
         let latency = sets.map(BoxSet::latency);
         let change = (assessments.as_ref())
             .map(|both| Change::new(&both.each_ref().map(Assessment::overview), precision::weighted_ap));
@@ -155,11 +145,7 @@ impl Findings for Comparison<'_> {
             "notes": self.notes,
         });
         let [a, b] = self.latency.each_ref().map(|own| json!({"latency_ms": own}));
-        merged([
-            self.change.as_ref().map_or_else(|| differences(&a, &b), Change::json),
-            counts(&self.total),
-            rest,
-        ])
+        merged([self.change.as_ref().map_or_else(|| differences(&a, &b), Change::json), counts(&self.total), rest])
     }
 
     fn notes(&self) -> &[String] {
@@ -169,9 +155,7 @@ impl Findings for Comparison<'_> {
     fn unscored(&self) -> Unscored {
         match &self.assessments {
             Some([a, b]) => a.unscored().with_classes_of(b.unscored()),
-            None => {
-                Unscored { frames: self.aligned.unpaired.iter().map(Vec::len).sum(), ..Unscored::default() }
-            }
+            None => Unscored { frames: self.aligned.unpaired.iter().map(Vec::len).sum(), ..Unscored::default() },
         }
     }
 
@@ -183,9 +167,8 @@ impl Findings for Comparison<'_> {
             100.0 * self.total.share(),
             self.aligned.measure().kind.noun()
         );
-        let objects = format!(
-            "In {frames} frames both report {both} objects, only A {only_a} more, and only B {only_b}."
-        );
+        let objects =
+            format!("In {frames} frames both report {both} objects, only A {only_a} more, and only B {only_b}.");
         match (self.change.as_ref().map(Change::conclusion), self.is_one_model()) {
             (Some(of_ap), false) => of_ap,
             (Some(Conclusion { headline, sentences, classes }), true) => Conclusion {
@@ -195,8 +178,7 @@ impl Findings for Comparison<'_> {
             },
             (None, true) => Conclusion { headline: agreement, sentences: vec![objects], classes: None },
             (None, false) => {
-                let headline =
-                    format!("B lacks {only_a} of A's {} objects, and adds {only_b}", both + only_a);
+                let headline = format!("B lacks {only_a} of A's {} objects, and adds {only_b}", both + only_a);
                 Conclusion {
                     headline,
                     sentences: vec![objects, "Only --truth can tell which side is right.".into()],
@@ -208,10 +190,7 @@ impl Findings for Comparison<'_> {
 
     fn sources(&self) -> Vec<Source<'_>> {
         let truth = self.assessments.as_ref().map(|[a, _]| a.aligned.sets[0].as_source("Truth"));
-        [self.aligned.sets[0].as_source("A"), self.aligned.sets[1].as_source("B")]
-            .into_iter()
-            .chain(truth)
-            .collect()
+        [self.aligned.sets[0].as_source("A"), self.aligned.sets[1].as_source("B")].into_iter().chain(truth).collect()
     }
 }
 

@@ -37,15 +37,12 @@ impl Figures {
     /// `names` lead to `value`, and `key` is the last part of them.
     fn add(&mut self, names: [String; 2], key: &str, value: &Value) {
         let inside = |part: &str, is_optional: bool| {
-            let join =
-                |name: &String| if name.is_empty() { part.to_owned() } else { format!("{name}.{part}") };
+            let join = |name: &String| if name.is_empty() { part.to_owned() } else { format!("{name}.{part}") };
             [join(&names[0]), if is_optional { names[1].clone() } else { join(&names[1]) }]
         };
         match value {
             Value::Object(entries) => {
-                entries
-                    .iter()
-                    .for_each(|(key, value)| self.add(inside(key, OPTIONAL.contains(&&**key)), key, value));
+                entries.iter().for_each(|(key, value)| self.add(inside(key, OPTIONAL.contains(&&**key)), key, value));
             }
             Value::Array(items) => {
                 for item in items {
@@ -82,8 +79,7 @@ impl Figures {
             }
         }
         // In a comparison, a figure of `eval` belongs to a side.
-        let of_b =
-            Some(format!("b.{name}")).filter(|of_b| self.0.iter().any(|figure| figure.names[1] == *of_b));
+        let of_b = Some(format!("b.{name}")).filter(|of_b| self.0.iter().any(|figure| figure.names[1] == *of_b));
         let hint = of_b.map_or_else(
             || hint(name, self.0.iter().map(|figure| &*figure.names[1])),
             |of_b| format!("; did you mean `{of_b}`?"),

@@ -146,9 +146,8 @@ impl Overview<'_> {
             (&self.counted, counts.objects(), figure(counts.precision()), figure(counts.recall()));
         let mut weakest: Vec<_> = self.classes.iter().filter(|class| class.counts.missed > 0).collect();
         weakest.sort_by_key(|class| std::cmp::Reverse(class.counts.missed));
-        let row = |class: &&ClassOverview<'_>| {
-            [vec![class.name.into(), figure(class.ap)], class.counts.cells()].concat()
-        };
+        let row =
+            |class: &&ClassOverview<'_>| [vec![class.name.into(), figure(class.ap)], class.counts.cells()].concat();
         let heading = [&["most missed", "AP"][..], &Counts::HEADING].concat();
         Conclusion {
             headline: self.ap.map_or("There is no AP".into(), |ap| format!("AP is {ap:.3}")),
@@ -164,7 +163,6 @@ impl Overview<'_> {
 
 /// One object with the entries of all those `parts` that are objects.
 pub(super) fn merged(parts: impl IntoIterator<Item = Value>) -> Value {
-    let entries =
-        parts.into_iter().filter_map(|part| if let Value::Object(part) = part { Some(part) } else { None });
+    let entries = parts.into_iter().filter_map(|part| if let Value::Object(part) = part { Some(part) } else { None });
     entries.flatten().collect::<Map<_, _>>().into()
 }

@@ -26,12 +26,9 @@ pub(super) fn scale_to_pixels(
         for object in &mut frame.truth {
             let size = size.ok_or_else(|| {
                 let name = aligned.best_known(at).identity.name();
-                Error::Invalid(format!(
-                    "YOLO's fractions need the size of {name}\n  give its picture or bag as INPUT"
-                ))
+                Error::Invalid(format!("YOLO's fractions need the size of {name}\n  give its picture or bag as INPUT"))
             })?;
-            *object =
-                in_pixels(object, size, &mut filler).map_err(|error| error.in_file(&aligned.sets[0].path))?;
+            *object = in_pixels(object, size, &mut filler).map_err(|error| error.in_file(&aligned.sets[0].path))?;
         }
     }
     Ok(())

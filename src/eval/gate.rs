@@ -147,22 +147,12 @@ impl Verdict {
     pub(super) fn table(&self) -> Table {
         let verdict = |passed: bool| if passed { "passes" } else { "FAILS" };
         let row = |one: &Checked| {
-            vec![
-                one.condition.clone(),
-                one.value.map_or("not measured".into(), number),
-                verdict(one.passed).into(),
-            ]
+            vec![one.condition.clone(), one.value.map_or("not measured".into(), number), verdict(one.passed).into()]
         };
-        let counts = [
-            ("no unscored frames", self.unscored.frames),
-            ("no unscored classes", self.unscored.classes.len()),
-        ];
+        let counts =
+            [("no unscored frames", self.unscored.frames), ("no unscored classes", self.unscored.classes.len())];
         let partial = counts.into_iter().filter(|(_, count)| *count > 0).map(|(what, count)| {
-            vec![
-                what.into(),
-                count.to_string(),
-                if self.allow_partial { "allowed" } else { verdict(false) }.into(),
-            ]
+            vec![what.into(), count.to_string(), if self.allow_partial { "allowed" } else { verdict(false) }.into()]
         });
         Table::new(1, &["condition", "value", "verdict"], self.conditions.iter().map(row).chain(partial))
     }

@@ -18,8 +18,7 @@ impl Latency {
     pub fn of(milliseconds: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut times: Vec<f64> = milliseconds.into_iter().collect();
         let mean = mean(times.iter().copied())?;
-        let percentiles: Vec<f64> =
-            (0..=100).map(|percent| percentile(&mut times, percent)).collect::<Option<_>>()?;
+        let percentiles: Vec<f64> = (0..=100).map(|percent| percentile(&mut times, percent)).collect::<Option<_>>()?;
         Some(Self { mean, p50: percentiles[50], p99: percentiles[99], percentiles })
     }
 }

@@ -79,10 +79,8 @@ impl Kind {
 
     /// In the order of pycocotools. The first three are always AP, AP50 and AP75.
     pub(super) fn figures(self) -> Vec<Figure> {
-        let (every, at_50, at_75, most) =
-            (0..STEPS, AT_50..AT_50 + 1, AT_75..AT_75 + 1, self.most_per_class());
-        let ap =
-            |name, steps: &Range<usize>, size| Figure { name, steps: steps.clone(), size, recall_of: None };
+        let (every, at_50, at_75, most) = (0..STEPS, AT_50..AT_50 + 1, AT_75..AT_75 + 1, self.most_per_class());
+        let ap = |name, steps: &Range<usize>, size| Figure { name, steps: steps.clone(), size, recall_of: None };
         let ar = |name, steps, size, most| Figure { recall_of: Some(most), ..ap(name, steps, size) };
         let overall = match self {
             Self::Keypoints => {
@@ -128,9 +126,7 @@ impl Measure {
             }
             (Some(Shape::Mask(a)), Some(Shape::Mask(b))) => mask::shared_area(a, b) as f64,
             _ if found.rect.shared_area(&truth.rect) <= 0.0 => 0.0,
-            (Some(Shape::Quadrilateral(a)), Some(Shape::Quadrilateral(b))) => {
-                quadrilateral::shared_area(a, b)
-            }
+            (Some(Shape::Quadrilateral(a)), Some(Shape::Quadrilateral(b))) => quadrilateral::shared_area(a, b),
             _ => found.rect.shared_area(&truth.rect),
         };
         match () {

@@ -23,8 +23,7 @@ impl<'a> Mistakes<'a> {
         let (mut all, mut matcher) = (Self::default(), Matcher::default());
         for (class, [truth, mut found]) in frame.groups(scores.measure.kind) {
             found.retain(|found| kept(found));
-            let mut missed: Vec<_> =
-                truth.iter().map(|truth| (!truth.is_ignored()).then_some(*truth)).collect();
+            let mut missed: Vec<_> = truth.iter().map(|truth| (!truth.is_ignored()).then_some(*truth)).collect();
             matcher.load(&truth, &found, &scores.measure);
             matcher.judge_at_50(&truth, &found, |row, verdict| match verdict {
                 Verdict::Hit(at) => {
@@ -68,11 +67,7 @@ impl MistakeTotals {
             mistakes.false_alarms.iter().for_each(|object| classes[object.class].false_alarms += 1);
         }
         worst.sort();
-        Self {
-            classes,
-            worst: worst.into_iter().map(|(_, at)| at).collect(),
-            confusions: confusions(frames, scores),
-        }
+        Self { classes, worst: worst.into_iter().map(|(_, at)| at).collect(), confusions: confusions(frames, scores) }
     }
 }
 
@@ -80,8 +75,7 @@ fn confusions(frames: &[ScoredFrame], scores: &Scores) -> Vec<(usize, usize, usi
     let threshold = scores.best.map_or(f64::NEG_INFINITY, |best| best.threshold);
     let (mut counts, mut assignment) = (HashMap::new(), Assignment::default());
     for frame in frames {
-        let Mistakes { misses, false_alarms, unscored, .. } =
-            Mistakes::new(frame, scores, |one| one.score > threshold);
+        let Mistakes { misses, false_alarms, unscored, .. } = Mistakes::new(frame, scores, |one| one.score > threshold);
         let wrong = [false_alarms, unscored].concat();
         let on_top = |row: usize| {
             let missed = misses[row];
@@ -92,8 +86,7 @@ fn confusions(frames: &[ScoredFrame], scores: &Scores) -> Vec<(usize, usize, usi
             *counts.entry((misses[row].class, wrong[column].class)).or_insert(0) += 1;
         }
     }
-    let mut confusions: Vec<_> =
-        counts.into_iter().map(|((truth, found), count)| (truth, found, count)).collect();
+    let mut confusions: Vec<_> = counts.into_iter().map(|((truth, found), count)| (truth, found, count)).collect();
     confusions.sort_by_key(|&(truth, found, count)| (Reverse(count), truth, found));
     confusions
 }

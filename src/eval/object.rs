@@ -23,9 +23,7 @@ impl Rect {
 
     pub fn shared_area(&self, other: &Self) -> f64 {
         let (a, b) = (self.0, other.0);
-        let along = |axis: usize| {
-            ((a[axis] + a[axis + 2]).min(b[axis] + b[axis + 2]) - a[axis].max(b[axis])).max(0.0)
-        };
+        let along = |axis: usize| ((a[axis] + a[axis + 2]).min(b[axis] + b[axis + 2]) - a[axis].max(b[axis])).max(0.0);
         along(0) * along(1)
     }
 

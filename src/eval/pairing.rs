@@ -26,20 +26,14 @@ pub(super) fn pair<'a>(left: &'a [&'a FrameIdentity], right: &'a [&'a FrameIdent
     pairing.by(|frame| frame.listed.as_ref());
     pairing.by(|frame| frame.key.as_ref());
     for depth in [usize::MAX, 2, 1, 0] {
-        let folders =
-            move |frame: &'a FrameIdentity| frame.folder.rsplit('/').take(depth).collect::<Vec<_>>();
-        pairing.by(|frame| {
-            Some(frame).filter(named).map(|frame| (folders(frame), &frame.stem, &frame.extension))
-        });
+        let folders = move |frame: &'a FrameIdentity| frame.folder.rsplit('/').take(depth).collect::<Vec<_>>();
+        pairing.by(|frame| Some(frame).filter(named).map(|frame| (folders(frame), &frame.stem, &frame.extension)));
         pairing.by(|frame| Some(frame).filter(named).map(|frame| (folders(frame), &frame.stem)));
     }
     pairing.by(|frame| Some(frame).filter(named).map(|frame| normalised_stem(&frame.stem)));
     pairing.by_stamp();
     // MOT columns have nothing but numbers.
-    if [left, right]
-        .iter()
-        .any(|side| side.iter().all(|frame| frame.stem.is_empty() && frame.stamp.is_none()))
-    {
+    if [left, right].iter().any(|side| side.iter().all(|frame| frame.stem.is_empty() && frame.stamp.is_none())) {
         pairing.by(|frame| frame.number);
     }
     pairing
@@ -150,11 +144,8 @@ impl<'a> Pairing<'a> {
                 let rivals = likeliest.iter().filter(|other| other.0 == a || other.1 == b).count();
                 // A repeated stamp pairs in order, if both sides repeat it as often.
                 if rivals == 1 && left[a].len() == right[b].len() {
-                    let joined = left[a]
-                        .iter()
-                        .zip(&right[b])
-                        .filter(|(left, right)| self.join(**left, **right))
-                        .count();
+                    let joined =
+                        left[a].iter().zip(&right[b]).filter(|(left, right)| self.join(**left, **right)).count();
                     if joined > 0 && (a.topic != b.topic || (a.bag != b.bag && a.of_images && b.of_images)) {
                         renamed.insert((a, b));
                     }
@@ -193,15 +184,13 @@ mod tests {
     }
 
     fn boxes(topic: &str, stamp: i64) -> FrameIdentity {
-        let stream =
-            MessageStream { of_images: false, ..MessageStream::of_images("labels".into(), topic.into()) };
+        let stream = MessageStream { of_images: false, ..MessageStream::of_images("labels".into(), topic.into()) };
         FrameIdentity { stamp: Some((stream, stamp)), ..FrameIdentity::default() }
     }
 
     #[test]
     fn files_pair_by_name_whatever_a_labelling_tool_did_to_it() {
-        let truth =
-            files(["C:\\x\\A.JPG", "b_png.rf.12ab.jpg", "1a2b3c4d-c.jpg", "139", "v1.2", "20240101-e.jpg"]);
+        let truth = files(["C:\\x\\A.JPG", "b_png.rf.12ab.jpg", "1a2b3c4d-c.jpg", "139", "v1.2", "20240101-e.jpg"]);
         let found = files(["d/a.jpg", "d/b.png", "d/c.jpg", "d/000139.jpg", "d/v1.2.png", "d/e.jpg"]);
         assert_eq!(partners(&truth, &found), [Some(0), Some(1), Some(2), Some(3), Some(4), None]);
     }
@@ -215,11 +204,8 @@ mod tests {
 
     #[test]
     fn cameras_with_the_same_stamps_pair_by_namespace_or_not_at_all() {
-        let images = [
-            image("a.mcap", "/front/image", 1),
-            image("a.mcap", "/rear/image", 1),
-            image("a.mcap", "/rear/image", 2),
-        ];
+        let images =
+            [image("a.mcap", "/front/image", 1), image("a.mcap", "/rear/image", 1), image("a.mcap", "/rear/image", 2)];
         assert_eq!(partners(&[boxes("/front/truth", 1), boxes("/front/truth", 2)], &images), [Some(0), None]);
         assert_eq!(partners(&[boxes("/truth", 1)], &images), [None]);
         assert_eq!(partners(&[boxes("/truth", 1)], &images[..1]), [Some(0)]);
@@ -232,10 +218,7 @@ mod tests {
         assert_eq!(partners(&saved(NOW), &[image("old.mcap", "/rear/image", NOW)]), [None]);
         assert_eq!(partners(&saved(5), &[image("new.mcap", "/front/image", 5)]), [None]);
         assert_eq!(
-            partners(
-                &saved(5),
-                &[image("new.mcap", "/front/image", 5), image("old.mcap", "/front/image", 5)]
-            ),
+            partners(&saved(5), &[image("new.mcap", "/front/image", 5), image("old.mcap", "/front/image", 5)]),
             [Some(1)]
         );
     }

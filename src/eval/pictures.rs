@@ -30,15 +30,12 @@ fn places(set: &BoxSet, frame: &FrameIdentity) -> Vec<PathBuf> {
             let swapped = own.rsplit_once("labels").map(|(before, after)| format!("{before}images{after}"));
             let siblings = ["images", "JPEGImages", "image_2"].map(|name| format!("{own}/../{name}"));
             let files = |folder: String| {
-                ["jpg", "png", "jpeg", "JPG", "bmp"]
-                    .map(|end| Path::new(&folder).join(format!("{}.{end}", frame.stem)))
+                ["jpg", "png", "jpeg", "JPG", "bmp"].map(|end| Path::new(&folder).join(format!("{}.{end}", frame.stem)))
             };
             [own.clone()].into_iter().chain(swapped).chain(siblings).flat_map(files).collect()
         }
         _ if frame.extension.is_empty() => Vec::new(),
-        Format::Coco => {
-            ["", "images", "data", "../images"].map(|folder| beside.join(folder).join(&named)).into()
-        }
+        Format::Coco => ["", "images", "data", "../images"].map(|folder| beside.join(folder).join(&named)).into(),
         _ => vec![named.clone(), beside.join(&named)],
     }
 }
@@ -46,8 +43,7 @@ fn places(set: &BoxSet, frame: &FrameIdentity) -> Vec<PathBuf> {
 impl<'a> PictureSource<'a> {
     pub fn new(inputs: &'a [PathBuf], selection: &'a Selection) -> Result<Self> {
         if inputs.is_empty() && (!selection.topics.is_empty() || selection.every.is_some()) {
-            let advice =
-                "topics of boxes are chosen by --truth-topic, --detections-topic, --topic-a and --topic-b";
+            let advice = "topics of boxes are chosen by --truth-topic, --detections-topic, --topic-a and --topic-b";
             return Err(Error::Usage(format!("--topic and --every choose frames of an INPUT\n  {advice}")));
         }
         inputs.iter().try_for_each(|input| input.metadata().map(drop).map_err(Error::io("open", input)))?;
@@ -65,16 +61,13 @@ impl<'a> PictureSource<'a> {
         }
         let mut sources = BTreeSet::new();
         for (at, known) in wanted.iter().enumerate().filter(|(at, _)| !found[*at]).collect::<Vec<_>>() {
-            let mut files =
-                known.iter().flat_map(|(set, frame)| places(set, frame)).filter(|file| file.is_file());
+            let mut files = known.iter().flat_map(|(set, frame)| places(set, frame)).filter(|file| file.is_file());
             if let Some(picture) = files.find_map(|file| Image::open(file).ok()?.frame().to_rgb().ok()) {
                 found[at] = true;
                 each(at, picture);
             } else if self.inputs.is_empty() {
                 let recorded = known.iter().filter(|(_, frame)| frame.key.is_some() || frame.stamp.is_some());
-                sources.extend(
-                    recorded.map(|(_, frame)| PathBuf::from(frame.camera().0)).filter(|path| path.exists()),
-                );
+                sources.extend(recorded.map(|(_, frame)| PathBuf::from(frame.camera().0)).filter(|path| path.exists()));
             }
         }
         for source in sources {

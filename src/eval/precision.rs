@@ -48,8 +48,7 @@ pub(super) struct Matcher {
 impl Matcher {
     pub fn load(&mut self, truth: &[&Object], found: &[&Object], measure: &Measure) {
         self.overlaps.clear();
-        self.overlaps
-            .extend(found.iter().flat_map(|found| truth.iter().map(|truth| measure.overlap(found, truth))));
+        self.overlaps.extend(found.iter().flat_map(|found| truth.iter().map(|truth| measure.overlap(found, truth))));
     }
 
     /// Each box, best first, takes the free object that it overlaps most. Ignored objects come last.
@@ -66,10 +65,7 @@ impl Matcher {
         for (row, found) in found.iter().enumerate() {
             let mut best = (false, least, None);
             for (at, &overlap) in self.overlaps[row * truth.len()..][..truth.len()].iter().enumerate() {
-                if overlap >= least
-                    && !self.taken[at]
-                    && (counts(truth[at], area), overlap) >= (best.0, best.1)
-                {
+                if overlap >= least && !self.taken[at] && (counts(truth[at], area), overlap) >= (best.0, best.1) {
                     best = (counts(truth[at], area), overlap, Some(at));
                 }
             }
@@ -112,9 +108,8 @@ impl ScoredFrame {
         let group = |members: &[(usize, &'_ Object)]| members[0].1.class;
         (all.chunk_by(|a, b| a.1.class == b.1.class))
             .map(|members| {
-                let mut sides = [0, 1].map(|side| {
-                    members.iter().filter(|one| one.0 == side).map(|one| one.1).collect::<Vec<_>>()
-                });
+                let mut sides =
+                    [0, 1].map(|side| members.iter().filter(|one| one.0 == side).map(|one| one.1).collect::<Vec<_>>());
                 sides[1].sort_by(|a, b| best_first(a.score, b.score));
                 sides[1].truncate(kind.most_per_class());
                 (group(members), sides)
@@ -185,9 +180,7 @@ pub(super) fn score<'a>(
 ) -> Scores {
     let frames: Vec<&ScoredFrame> = frames.into_iter().collect();
     let mut by_class = vec![Vec::new(); classes];
-    for (frame, groups) in
-        (0..).zip(frames.par_iter().map(|frame| frame.groups(measure.kind)).collect::<Vec<_>>())
-    {
+    for (frame, groups) in (0..).zip(frames.par_iter().map(|frame| frame.groups(measure.kind)).collect::<Vec<_>>()) {
         groups.into_iter().for_each(|(class, group)| by_class[class].push((frame, group)));
     }
     let (classes, trials): (Vec<ClassScores>, Vec<Trials>) =
@@ -249,15 +242,13 @@ fn score_class(groups: &[(u32, Group<'_>)], measure: &Measure) -> (ClassScores, 
     let verdicts = |size: usize, step: usize| {
         judged.iter().map(move |one| [one.wrong[size], one.hit[size]].map(|bits| u32::from(bits >> step & 1)))
     };
-    let curves: [[Curve; STEPS]; 4] = std::array::from_fn(|size| {
-        std::array::from_fn(|step| curve(verdicts(size, step), truths[size] as f64))
-    });
+    let curves: [[Curve; STEPS]; 4] =
+        std::array::from_fn(|size| std::array::from_fn(|step| curve(verdicts(size, step), truths[size] as f64)));
     let value = |Figure { steps, size, recall_of, .. }: Figure| match recall_of {
         _ if truths[size] == 0 => UNDEFINED,
         None => mean(curves[size][steps].as_flattened().iter().copied()).unwrap_or(UNDEFINED),
         Some(most) => {
-            let (counted, bits) =
-                (judged.iter().filter(|one| one.rank < most), (1 << steps.end) - (1 << steps.start));
+            let (counted, bits) = (judged.iter().filter(|one| one.rank < most), (1 << steps.end) - (1 << steps.start));
             let hits: u32 = counted.map(|one| (one.hit[size] & bits).count_ones()).sum();
             f64::from(hits) / (steps.len() * truths[size]) as f64
         }
@@ -313,12 +304,7 @@ fn curve(verdicts: impl Iterator<Item = [u32; 2]>, truth: f64) -> Curve {
 
 fn operating_point(threshold: f64, hits: usize, kept: usize, truth: usize) -> OperatingPoint {
     let (hits, kept, truth) = (hits as f64, kept as f64, truth as f64);
-    OperatingPoint {
-        threshold,
-        f1: 2.0 * hits / (kept + truth),
-        precision: hits / kept,
-        recall: hits / truth,
-    }
+    OperatingPoint { threshold, f1: 2.0 * hits / (kept + truth), precision: hits / kept, recall: hits / truth }
 }
 
 /// `trials` are best first. The threshold is the shortest decimal between the last kept score and the next.
@@ -333,9 +319,7 @@ fn best_f1(trials: &[(f64, bool)], truth: usize) -> Option<OperatingPoint> {
     }
     let (point, kept) = best?;
     let next = trials.get(kept).map_or(f64::NEG_INFINITY, |trial| trial.0);
-    let below = (2..16)
-        .map(|digits| 10f64.powi(digits))
-        .map(|scale| ((point.threshold * scale).ceil() - 1.0) / scale);
+    let below = (2..16).map(|digits| 10f64.powi(digits)).map(|scale| ((point.threshold * scale).ceil() - 1.0) / scale);
     let mut between = below.filter(|threshold| next < *threshold && *threshold < point.threshold);
     Some(OperatingPoint { threshold: between.next().unwrap_or(next), ..point })
 }

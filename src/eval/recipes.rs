@@ -51,13 +51,8 @@ impl Recipe {
         let orders = if self.order == Order::Luma { &[Order::Luma][..] } else { &[Order::Rgb, Order::Bgr] };
         let with_order = |&order: &Order| {
             let imagenet = if order == Order::Bgr { scaling::IMAGENET_BGR } else { scaling::IMAGENET };
-            let usual = [
-                scaling::ZERO_TO_ONE,
-                scaling::UNSCALED,
-                scaling::AROUND_ZERO,
-                imagenet,
-                [imagenet[0], [1.0; 3]],
-            ];
+            let usual =
+                [scaling::ZERO_TO_ONE, scaling::UNSCALED, scaling::AROUND_ZERO, imagenet, [imagenet[0], [1.0; 3]]];
             let scalings = if takes_floats { usual.to_vec() } else { vec![self.scaling] };
             scalings.into_iter().map(move |scaling| Self { order, scaling, ..self })
         };
@@ -86,14 +81,8 @@ impl Ranking {
                     recipe.scaling[0],
                     recipe.scaling[1]
                 );
-                let run = || {
-                    measure(
-                        recipe,
-                        &mut Detector::new(recipe.applied_to(model), settings)?,
-                        &pictures,
-                        &mirrored,
-                    )
-                };
+                let run =
+                    || measure(recipe, &mut Detector::new(recipe.applied_to(model), settings)?, &pictures, &mirrored);
                 ranked.push(if ranked.is_empty() { run() } else { without_log(run) }?);
             }
             ranked.sort_by(|a, b| b.merit.total_cmp(&a.merit));
@@ -124,11 +113,10 @@ impl Ranking {
 
 impl std::fmt::Display for Ranking {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let row =
-            |Ranked { recipe: Recipe { resize, order, scaling: [mean, std] }, merit, boxes }: &Ranked| {
-                let recipe = [resize.to_string(), order.to_string(), format!("{mean:?}"), format!("{std:?}")];
-                recipe.into_iter().chain([format!("{boxes:.1}"), format!("{merit:.3}")]).collect()
-            };
+        let row = |Ranked { recipe: Recipe { resize, order, scaling: [mean, std] }, merit, boxes }: &Ranked| {
+            let recipe = [resize.to_string(), order.to_string(), format!("{mean:?}"), format!("{std:?}")];
+            recipe.into_iter().chain([format!("{boxes:.1}"), format!("{merit:.3}")]).collect()
+        };
         Table::new(4, &["resize", "order", "mean", "std", "boxes", "merit"], self.0.iter().map(row)).fmt(f)
     }
 }
@@ -139,23 +127,15 @@ fn mirror(picture: &Picture) -> Result<Image> {
     Image::new(pixels.into_raw(), width, height, Encoding::Rgb8.row_bytes(width), Encoding::Rgb8)
 }
 
-fn measure(
-    recipe: Recipe,
-    detector: &mut Detector,
-    pictures: &[Picture],
-    mirrored: &[Image],
-) -> Result<Ranked> {
+fn measure(recipe: Recipe, detector: &mut Detector, pictures: &[Picture], mirrored: &[Image]) -> Result<Ranked> {
     let (mut merit, mut confirmed) = (0.0, 0);
     for (picture, mirrored) in pictures.iter().zip(mirrored) {
         let (found, mut twins) = (detector.detect(&picture.frame()?)?, detector.detect(&mirrored.frame())?);
         let width = mirrored.frame().width() as f32;
         for own in &found {
             let overlap = |twin: &Detection| {
-                let bounds = SourceBox {
-                    left: width - twin.bounds.right,
-                    right: width - twin.bounds.left,
-                    ..twin.bounds
-                };
+                let bounds =
+                    SourceBox { left: width - twin.bounds.right, right: width - twin.bounds.left, ..twin.bounds };
                 if twin.class_index == own.class_index { bounds.iou(&own.bounds) } else { 0.0 }
             };
             let nearest = twins.iter().map(overlap).enumerate().max_by(|a, b| a.1.total_cmp(&b.1));

@@ -25,9 +25,7 @@ pub(crate) fn defaults(is_stored: bool, truth: Option<&BoxSet>, configured: bool
     match truth {
         Some(truth) if truth.is_tracks() && !is_stored => Settings { tracking: true, ..usual },
         _ if configured => usual,
-        _ if is_stored => {
-            Settings { score_threshold: 0.0, max_detections: limits::DETECTIONS.max() as usize, ..usual }
-        }
+        _ if is_stored => Settings { score_threshold: 0.0, max_detections: limits::DETECTIONS.max() as usize, ..usual },
         Some(truth) => {
             let max_detections = usual.max_detections.max(truth.measure.kind.most_per_class());
             Settings { multi_label: true, score_threshold: SCORING_THRESHOLD, max_detections, ..usual }
@@ -44,9 +42,8 @@ pub(crate) fn run_model(
     selection: &Selection,
     measure: &Measure,
 ) -> Result<BoxSet> {
-    let refusal = || {
-        Error::Usage(format!("{} is a lidar model, which only `--kind 3d` scores", settings.model.display()))
-    };
+    let refusal =
+        || Error::Usage(format!("{} is a lidar model, which only `--kind 3d` scores", settings.model.display()));
     if sensor_kind(settings) == SensorKind::Lidar {
         return Err(refusal());
     }
@@ -57,19 +54,14 @@ pub(crate) fn run_model(
     let given = Kind::of(detector.task());
     if ![Kind::Bbox, given].contains(&measure.kind) {
         let (model, kind) = (settings.model.display(), measure.kind);
-        return Err(Error::Usage(format!(
-            "--kind {kind} scores {}, and {model} gives {}",
-            kind.noun(),
-            given.noun()
-        )));
+        return Err(Error::Usage(format!("--kind {kind} scores {}, and {model} gives {}", kind.noun(), given.noun())));
     }
     let mut set = BoxSet::new(&settings.model, Format::Model, measure);
     set.provenance = provenance;
     set.title = format!("{} on {}", settings.model.display(), detector.backend());
     (set.classes_complete, set.classes_chosen) = (true, !settings.classes.is_empty());
     set.ran_on = Some(RanOn { backend: detector.backend(), description: detector.description() });
-    for (index, name) in detector.rules().labels().filter(|(index, _)| is_reported(detector.rules(), *index))
-    {
+    for (index, name) in detector.rules().labels().filter(|(index, _)| is_reported(detector.rules(), *index)) {
         set.class(name, Some(index))?;
     }
     set.rejected = replay.run(AnyDetector::Camera(detector), &mut set, &Options::default())?.rejected;

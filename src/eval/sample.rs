@@ -62,16 +62,9 @@ impl<'a> Sample<'a> {
     }
 
     /// Gives `each` the frames that were picked for `purpose`, in order.
-    pub(super) fn read(
-        &mut self,
-        purpose: Purpose,
-        mut each: impl FnMut(Picture) -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn read(&mut self, purpose: Purpose, mut each: impl FnMut(Picture) -> Result<()>) -> Result<()> {
         let is_first_reading = self.unread.is_some();
-        let media = self
-            .unread
-            .take()
-            .map_or_else(|| without_log(|| Media::open(self.inputs, self.selection)), Ok)?;
+        let media = self.unread.take().map_or_else(|| without_log(|| Media::open(self.inputs, self.selection)), Ok)?;
         let doing = match purpose {
             Purpose::Calibrating => "calibrating",
             Purpose::Comparing => "comparing with the original",

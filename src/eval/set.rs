@@ -57,18 +57,11 @@ impl FrameIdentity {
     pub fn of_file(path: &str) -> Self {
         let path = path.trim().replace('\\', "/");
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
-        let is_picture =
-            |(_, extension): &(&str, &str)| image::ImageFormat::from_extension(extension).is_some();
+        let is_picture = |(_, extension): &(&str, &str)| image::ImageFormat::from_extension(extension).is_some();
         let (stem, extension) = name.rsplit_once('.').filter(is_picture).unwrap_or((name, ""));
         let stamp = names::parse(undecorated(stem))
             .map(|saved| (MessageStream::of_images(saved.bag.into(), saved.topic.into()), saved.stamp_ns));
-        Self {
-            folder: folder.into(),
-            stem: stem.into(),
-            extension: extension.into(),
-            stamp,
-            ..Self::default()
-        }
+        Self { folder: folder.into(), stem: stem.into(), extension: extension.into(), stamp, ..Self::default() }
     }
 
     /// The frame that a file of labels is named after.
@@ -248,19 +241,14 @@ impl BoxSet {
     }
 
     /// Renames each class, or with `None` removes it and its boxes. Classes that get one name merge.
-    pub(super) fn rename_classes(
-        &mut self,
-        new_name: impl Fn(usize, &Class) -> Option<String>,
-    ) -> Result<()> {
+    pub(super) fn rename_classes(&mut self, new_name: impl Fn(usize, &Class) -> Option<String>) -> Result<()> {
         self.by_name.clear();
         let mut places = Vec::new();
         for (at, class) in std::mem::take(&mut self.classes).iter().enumerate() {
             places.push(new_name(at, class).map(|name| self.class(&name, class.index)).transpose()?);
         }
         for frame in &mut self.frames {
-            frame
-                .objects
-                .retain_mut(|object| places[object.class].map(|place| object.class = place).is_some());
+            frame.objects.retain_mut(|object| places[object.class].map(|place| object.class = place).is_some());
         }
         Ok(())
     }

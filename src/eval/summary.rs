@@ -17,8 +17,7 @@ pub(super) fn score_tables(sides: &[Assessment<'_>]) -> Vec<Table> {
     let scores: Vec<_> = sides.iter().map(|side| Some(&side.scores)).collect();
     let best: Vec<_> = sides.iter().map(|side| side.scores.best).collect();
     let tracks: Vec<_> = sides.iter().map(|side| side.tracks.as_ref()).collect();
-    let robots: Vec<_> =
-        sides.iter().map(|side| Some((side.aligned.sets[1].threshold, side.counts()))).collect();
+    let robots: Vec<_> = sides.iter().map(|side| Some((side.aligned.sets[1].threshold, side.counts()))).collect();
     let tables = [
         by_side(&names, &scores, |scores| scores.figures.iter().copied().map(figure).collect()),
         by_side(&[&["threshold"][..], &Counts::HEADING].concat(), &robots, |(threshold, counts)| {
@@ -28,8 +27,7 @@ pub(super) fn score_tables(sides: &[Assessment<'_>]) -> Vec<Table> {
             vec![figure(best.f1), best.threshold.to_string(), figure(best.precision), figure(best.recall)]
         }),
         by_side(&["MOTA", "IDF1", "switches", "misses", "false positives"], &tracks, |tracks| {
-            let counts =
-                [tracks.switches, tracks.misses, tracks.false_positives].map(|count| count.to_string());
+            let counts = [tracks.switches, tracks.misses, tracks.false_positives].map(|count| count.to_string());
             [&[format!("{:.3}", tracks.mota), figure(tracks.idf1)][..], &counts].concat()
         }),
     ];
@@ -56,14 +54,12 @@ impl Assessment<'_> {
                 figure(class.best.map(|best| best.f1)),
                 class.best.map_or(BLANK.into(), |best| best.threshold.to_string()),
             ];
-            let first =
-                [name.clone(), figure(class.figures[0]), figure(class.figures[1]), class.truth.to_string()];
+            let first = [name.clone(), figure(class.figures[0]), figure(class.figures[1]), class.truth.to_string()];
             [&first[..], &self.mistakes.classes[at].cells(), &best].concat()
         });
         Table::new(
             1,
-            &[&["class", "AP", "AP50", "objects"][..], &Counts::HEADING, &["best F1", "at threshold"]]
-                .concat(),
+            &[&["class", "AP", "AP50", "objects"][..], &Counts::HEADING, &["best F1", "at threshold"]].concat(),
             rows,
         )
     }
@@ -74,10 +70,7 @@ impl fmt::Display for Assessment<'_> {
         // The main figures come last, where they stay on the screen.
         write!(f, "{}\n\n{}", self.class_table(), self.scope())?;
         let latency = latency_table(std::slice::from_ref(&self.latency));
-        score_tables(std::slice::from_ref(self))
-            .iter()
-            .chain(&latency)
-            .try_for_each(|table| write!(f, "\n\n{table}"))
+        score_tables(std::slice::from_ref(self)).iter().chain(&latency).try_for_each(|table| write!(f, "\n\n{table}"))
     }
 }
 
@@ -89,10 +82,7 @@ fn agreement_cells(one: &Agreement) -> Vec<String> {
 impl Comparison<'_> {
     /// A row for each camera, and where there are several, one for all.
     pub(super) fn camera_table(&self) -> Table {
-        let row = |names: [&str; 2],
-                   agreement: &Agreement,
-                   ap: [Option<f64>; 2],
-                   latency: &[Option<Latency>; 2]| {
+        let row = |names: [&str; 2], agreement: &Agreement, ap: [Option<f64>; 2], latency: &[Option<Latency>; 2]| {
             let p50 = latency.each_ref().map(|side| milliseconds(side.as_ref().map(|side| side.p50)));
             [
                 &names.map(String::from)[..],
@@ -137,11 +127,8 @@ impl fmt::Display for Comparison<'_> {
         let row = |(frame, one): &(usize, Agreement)| {
             [vec![self.aligned.best_known(*frame).identity.name()], agreement_cells(one)].concat()
         };
-        let worst = Table::new(
-            1,
-            &["most different", "agreement", "both", "only A", "only B"],
-            self.worst.iter().map(row),
-        );
+        let worst =
+            Table::new(1, &["most different", "agreement", "both", "only A", "only B"], self.worst.iter().map(row));
         let scores = self.assessments.iter().flat_map(|both| score_tables(both));
         let mut tables =
             scores.chain(latency_table(&self.latency)).chain([worst]).filter(|table| !table.rows.is_empty());

@@ -55,11 +55,7 @@ pub(super) fn milliseconds(value: Option<f64>) -> String {
 }
 
 /// One row for each side. Rows have no name where there is one side.
-pub(super) fn by_side<T>(
-    heading: &[&str],
-    sides: &[Option<T>],
-    cells: impl Fn(&T) -> Vec<String>,
-) -> Option<Table> {
+pub(super) fn by_side<T>(heading: &[&str], sides: &[Option<T>], cells: impl Fn(&T) -> Vec<String>) -> Option<Table> {
     let name = |side: usize| if sides.len() == 1 { BLANK } else { ["A", "B"][side] };
     let rows = sides
         .iter()
@@ -88,11 +84,7 @@ impl fmt::Display for Table {
         }
         for (at, column) in table.column_iter_mut().enumerate() {
             column.set_padding((0, 2)).set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(WIDEST)));
-            column.set_cell_alignment(if at < self.named {
-                CellAlignment::Left
-            } else {
-                CellAlignment::Right
-            });
+            column.set_cell_alignment(if at < self.named { CellAlignment::Left } else { CellAlignment::Right });
         }
         f.write_str(&table.trim_fmt())
     }
@@ -105,10 +97,7 @@ mod tests {
     #[test]
     fn names_go_left_and_numbers_right_by_their_width_on_a_terminal() {
         let rows = [["行人", "0.500"], ["a\nb", "-"]].map(|row| row.map(String::from).into());
-        assert_eq!(
-            Table::new(1, &["class", "AP"], rows).to_string(),
-            "class     AP\n行人   0.500\na b        -"
-        );
+        assert_eq!(Table::new(1, &["class", "AP"], rows).to_string(), "class     AP\n行人   0.500\na b        -");
     }
 
     #[test]

@@ -38,11 +38,7 @@ pub(super) fn score(frames: &[ScoredFrame]) -> Option<TrackScores> {
         for (row, (id, _)) in truth.iter().enumerate() {
             for column in (0..found.len()).filter(|&column| overlap(row, column).is_some()) {
                 let (track, next) = (found[column].0, columns.len());
-                *together
-                    .entry(*id)
-                    .or_default()
-                    .entry(*columns.entry(track).or_insert(next))
-                    .or_default() += 1.0;
+                *together.entry(*id).or_default().entry(*columns.entry(track).or_insert(next)).or_default() += 1.0;
                 // A pair that still holds is kept, even where another track now fits better.
                 if !placed[row] && !taken[column] && last_match.get(id) == Some(&track) {
                     (placed[row], taken[column]) = (true, true);
@@ -52,10 +48,7 @@ pub(super) fn score(frames: &[ScoredFrame]) -> Option<TrackScores> {
         let mut matched = placed.iter().filter(|placed| **placed).count();
         // As many pairs as can be, and of those the closest.
         let gain = |row: usize, column: usize| {
-            Some((
-                column,
-                truth.len() as f64 + overlap(row, column).filter(|_| !placed[row] && !taken[column])?,
-            ))
+            Some((column, truth.len() as f64 + overlap(row, column).filter(|_| !placed[row] && !taken[column])?))
         };
         let gains = |row| (0..found.len()).filter_map(move |column| gain(row, column));
         for (row, column) in assignment.solve(truth.len(), found.len(), gains) {
@@ -69,8 +62,8 @@ pub(super) fn score(frames: &[ScoredFrame]) -> Option<TrackScores> {
     }
 
     let rows: Vec<_> = together.into_values().collect();
-    let best = assignment
-        .solve(rows.len(), columns.len(), |row| rows[row].iter().map(|(column, frames)| (*column, *frames)));
+    let best =
+        assignment.solve(rows.len(), columns.len(), |row| rows[row].iter().map(|(column, frames)| (*column, *frames)));
     let right = best.fold(0.0, |sum, (row, column)| sum + rows[row][&column]);
     scores.idf1 = 2.0 * right / (objects + hypotheses) as f64;
     scores.mota = 1.0 - (scores.misses + scores.false_positives + scores.switches) as f64 / objects as f64;

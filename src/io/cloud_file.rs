@@ -10,8 +10,7 @@ use crate::base::{files, limits};
 use crate::data::cloud::{Cloud, Field, Layout};
 use crate::{Error, Result};
 
-pub(crate) const NOT_A_CLOUD: &str =
-    "a lidar model reads .pcd and .bin files and bags, and this is none of them";
+pub(crate) const NOT_A_CLOUD: &str = "a lidar model reads .pcd and .bin files and bags, and this is none of them";
 
 pub(crate) fn is_cloud_file(path: &Path) -> bool {
     extension_is(path, &["pcd", "bin"])
@@ -52,9 +51,7 @@ fn bare_floats(bytes: Vec<u8>) -> Result<Cloud> {
     };
     if has_lasers {
         SAID.call_once(|| {
-            tracing::info!(
-                "reading points of five floats, as nuScenes has, where each fifth is a laser's number"
-            )
+            tracing::info!("reading points of five floats, as nuScenes has, where each fifth is a laser's number")
         });
     }
     let layout = Layout::of_floats(bytes.len() / 4 / floats, floats as u32)?;
@@ -65,8 +62,7 @@ fn bare_floats(bytes: Vec<u8>) -> Result<Cloud> {
 fn header<'a>(rest: &mut &'a [u8]) -> Result<HashMap<&'a str, Vec<&'a str>>> {
     let mut lines = HashMap::new();
     while !lines.contains_key("DATA") {
-        let line =
-            memchr::memchr(b'\n', rest).and_then(|end| rest.split_off(..=end)).filter(|_| lines.len() < 100);
+        let line = memchr::memchr(b'\n', rest).and_then(|end| rest.split_off(..=end)).filter(|_| lines.len() < 100);
         let line = line.ok_or_else(|| invalid("this is not a PCD file: no header ends in a line `DATA`"))?;
         let mut words = str::from_utf8(line).unwrap_or("#").split_whitespace();
         lines.extend(words.next().map(|first| (first, words.collect())));
@@ -90,19 +86,13 @@ fn pcd(mut data: &[u8]) -> Result<Cloud> {
     // A span is a field's first byte in a point, its bytes there, and its first column in a line of text.
     let (mut fields, mut spans, mut step, mut columns) = (Vec::new(), Vec::new(), 0, 0);
     for (at, name) in lines.get("FIELDS").into_iter().flatten().enumerate() {
-        let (size, count) =
-            (number("SIZE", at)?, if lines.contains_key("COUNT") { number("COUNT", at)? } else { 1 });
+        let (size, count) = (number("SIZE", at)?, if lines.contains_key("COUNT") { number("COUNT", at)? } else { 1 });
         let kinds = [("I", 1), ("U", 1), ("I", 2), ("U", 2), ("I", 4), ("U", 4), ("F", 4), ("F", 8)];
         let stated = (*word("TYPE", at)?, size);
         let datatype = kinds.iter().position(|kind| *kind == stated).map_or(0, |index| index as u8 + 1);
         let bytes = u64::from(size.max(1)) * u64::from(count);
         limits::POINT_BYTES.check(step as u64 + bytes)?;
-        fields.extend((count > 0).then(|| PointField {
-            name: (*name).into(),
-            offset: step as u32,
-            datatype,
-            count,
-        }));
+        fields.extend((count > 0).then(|| PointField { name: (*name).into(), offset: step as u32, datatype, count }));
         spans.push((step, bytes as usize, columns));
         (step, columns) = (step + bytes as usize, columns + count as usize);
     }
@@ -110,20 +100,14 @@ fn pcd(mut data: &[u8]) -> Result<Cloud> {
     limits::POINTS.check(count)?;
     let (count, length) = (count as usize, count as usize * step);
     limits::MESSAGE_BYTES.check(length)?;
-    let message = PointCloud2 {
-        width: count as u32,
-        height: 1,
-        fields,
-        point_step: step as u32,
-        ..PointCloud2::default()
-    };
+    let message =
+        PointCloud2 { width: count as u32, height: 1, fields, point_step: step as u32, ..PointCloud2::default() };
     let layout = message.layout()?;
     match *word("DATA", 0)? {
         "binary" => Cloud::new(data.to_vec(), layout),
         "binary_compressed" => {
-            let sizes = data
-                .split_off(..8)
-                .map(|sizes| [0, 1].map(|at| u32::from_le_bytes(sizes.as_chunks().0[at]) as usize));
+            let sizes =
+                data.split_off(..8).map(|sizes| [0, 1].map(|at| u32::from_le_bytes(sizes.as_chunks().0[at]) as usize));
             let packed = sizes.filter(|sizes| sizes[1] == length).and_then(|sizes| data.get(..sizes[0]));
             let unpacked = packed.and_then(|packed| unpack_lzf(packed, length));
             let unpacked = unpacked.ok_or_else(|| invalid("its compressed points are cut off or damaged"))?;
@@ -140,10 +124,7 @@ fn pcd(mut data: &[u8]) -> Result<Cloud> {
         }
         "ascii" => {
             let column = |field: Field| {
-                spans
-                    .iter()
-                    .rfind(|span| field.bytes().is_some() && span.0 == field.offset as usize)
-                    .map(|span| span.2)
+                spans.iter().rfind(|span| field.bytes().is_some() && span.0 == field.offset as usize).map(|span| span.2)
             };
             text_points(&String::from_utf8_lossy(data), layout.fields.map(column), count)
         }
@@ -170,9 +151,7 @@ fn unpack_lzf(mut packed: &[u8], length: usize) -> Option<Vec<u8>> {
 /// `columns` are the places in a line of x, y, z and the intensity.
 fn text_points(text: &str, columns: [Option<usize>; 4], count: usize) -> Result<Cloud> {
     let point = |(number, line): (usize, &str)| {
-        let read = |column: Option<usize>| {
-            column.map_or(Some(0.0), |at| line.split_whitespace().nth(at)?.parse().ok())
-        };
+        let read = |column: Option<usize>| column.map_or(Some(0.0), |at| line.split_whitespace().nth(at)?.parse().ok());
         match columns.map(read) {
             [Some(x), Some(y), Some(z), Some(intensity)] => Ok([x, y, z, intensity]),
             _ => Err(invalid(format!("its point {number} is cut off, or holds a word that is no number"))),
@@ -184,8 +163,7 @@ fn text_points(text: &str, columns: [Option<usize>; 4], count: usize) -> Result<
         let found = if points.len() < count { "fewer" } else { "more" };
         return Err(invalid(format!("its header states {count} points, and it has {found}")));
     }
-    Cloud::of_points(&points)
-        .map(|cloud| if columns[3].is_some() { cloud } else { cloud.without_intensity() })
+    Cloud::of_points(&points).map(|cloud| if columns[3].is_some() { cloud } else { cloud.without_intensity() })
 }
 
 #[cfg(any(test, fuzzing))]

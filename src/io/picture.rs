@@ -55,9 +55,7 @@ impl Picture {
         let frame = self.frame()?;
         match (frame.memory(), self) {
             (Memory::Device(_), Self::File(_, path)) => Image::open(path)?.frame().to_rgb(),
-            (Memory::Device(_), Self::Compressed(_, message)) => {
-                Image::decode(message.bytes()?)?.frame().to_rgb()
-            }
+            (Memory::Device(_), Self::Compressed(_, message)) => Image::decode(message.bytes()?)?.frame().to_rgb(),
             _ => frame.to_rgb(),
         }
     }

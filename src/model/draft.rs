@@ -68,12 +68,7 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// Lays `given` over what the file states. Labels and anchors may come from files beside `file`.
-    pub(super) fn new(
-        imported: Imported,
-        given: Manifest,
-        file: Option<&Path>,
-        side: UsualSide,
-    ) -> Result<Self> {
+    pub(super) fn new(imported: Imported, given: Manifest, file: Option<&Path>, side: UsualSide) -> Result<Self> {
         let Imported { mut network, mut signature, stated, metadata, mut notes, .. } = imported;
         let own_labels = stated.labels.is_some() && given.labels.is_none();
         let head_is_certain = stated.head.is_some() && given.head.or(stated.head) == stated.head;
@@ -109,9 +104,7 @@ impl Draft {
 
         let label_file = || beside("names").or_else(|| beside("labels.txt")).map(Labels::File);
         let names = match (manifest.labels.take(), metadata.get("names")) {
-            (Some(labels), _) => {
-                Some(Names::new(labels, if own_labels { "the model" } else { "the manifest" })?)
-            }
+            (Some(labels), _) => Some(Names::new(labels, if own_labels { "the model" } else { "the manifest" })?),
             (None, Some(text)) => {
                 let unreadable =
                     |error| Error::Invalid(format!("the `names` in its metadata: {error}\n  give `labels`"));
@@ -176,16 +169,14 @@ impl Draft {
         }
         let evidence = self.evidence();
         let readings = heads::by_shape(&evidence, &self.manifest)?;
-        let Some(reading) = readings.into_iter().find(|reading| reading.standing == Standing::Expected)
-        else {
+        let Some(reading) = readings.into_iter().find(|reading| reading.standing == Standing::Expected) else {
             return Err(Error::Invalid(format!(
                 "the outputs' shapes do not tell the head, and the network cannot be tried: {reason}\n  outputs: {}\n  \
                  state its `head` in a manifest",
                 describe_all(evidence.outputs)
             )));
         };
-        let warning =
-            Some(format!("the head is chosen by the outputs' shapes alone, and was not tried: {reason}"));
+        let warning = Some(format!("the head is chosen by the outputs' shapes alone, and was not tried: {reason}"));
         // Only TensorRT runs a plugin, and its name says what it gives.
         let is_sure = reading.keys.head == Some(Family::EfficientNms);
         Ok(Verdict { warning: warning.filter(|_| !is_sure), ..Verdict::of(reading) })
@@ -200,11 +191,9 @@ impl Draft {
         if manifest.box_unit == Some(BoxUnit::Fractions) {
             image.refuse_another_size(&"its boxes are fractions of the size that it was exported at")?;
         } else if !family.takes_any_size() {
-            image
-                .refuse_another_size(&format_args!("a {family} head is not known to hold at another size"))?;
+            image.refuse_another_size(&format_args!("a {family} head is not known to hold at another size"))?;
         }
-        let (since, nms) =
-            (if is_stated { "" } else { "since " }, if head.needs_nms { "with" } else { "no" });
+        let (since, nms) = (if is_stated { "" } else { "since " }, if head.needs_nms { "with" } else { "no" });
         notes.push(format!("head: {family}, {since}{}; {} boxes, {nms} NMS", reading.why, head.boxes()));
         notes.extend(head.meaning().map(|meaning| match meaning {
             Meaning::MaskWeights(Prototypes { count, grid: [width, height], .. }) => {
@@ -267,11 +256,9 @@ impl Names {
     fn new(labels: Labels, origin: &str) -> Result<Self> {
         Ok(match labels {
             Labels::Names(list) => Self { list, origin: origin.into(), is_file: false },
-            Labels::File(path) => Self {
-                list: labels::read_unfitted(&path)?,
-                origin: path.display().to_string(),
-                is_file: true,
-            },
+            Labels::File(path) => {
+                Self { list: labels::read_unfitted(&path)?, origin: path.display().to_string(), is_file: true }
+            }
         })
     }
 
@@ -283,11 +270,7 @@ impl Names {
 }
 
 /// One name for each class, and why these. `classes` is `None` where the network does not show their number.
-fn choose_labels(
-    names: Option<Names>,
-    classes: Option<usize>,
-    family: Family,
-) -> Result<(Vec<String>, String)> {
+fn choose_labels(names: Option<Names>, classes: Option<usize>, family: Family) -> Result<(Vec<String>, String)> {
     if let Some(names) = names {
         let background = if family == Family::Ssd { Background::Named } else { Background::Placeholder };
         let has_one_more = family == Family::RfDetr && classes == Some(names.list.len() + 1);
@@ -306,9 +289,6 @@ fn choose_labels(
     Ok(match labels::coco(count) {
         Some(names) if classes.is_none() => (names, "COCO's, assumed".into()),
         Some(names) => (names, "COCO's, since the count fits".into()),
-        None => (
-            (0..count).map(|index| index.to_string()).collect(),
-            "numbers, since no `labels` are given".into(),
-        ),
+        None => ((0..count).map(|index| index.to_string()).collect(), "numbers, since no `labels` are given".into()),
     })
 }

@@ -15,15 +15,15 @@ pub(super) fn import(path: &Path, options: &Options<'_>) -> Result<Imported> {
     plan.drain(..length);
     let signature = (options.read_engine)(&plan).map_err(|error| match error {
         Error::Missing { .. } => Error::file(path, format!("an engine runs only on TensorRT: {error}")),
-        _ => Error::file(path, format!(
-            "{error}\n  the file is damaged, or was built by another TensorRT or for another GPU\n  give the ONNX \
+        _ => Error::file(
+            path,
+            format!(
+                "{error}\n  the file is damaged, or was built by another TensorRT or for another GPU\n  give the ONNX \
              file in its place, and an engine is built for this machine"
-        )),
+            ),
+        ),
     })?;
-    let notes = vec![format!(
-        "format: a TensorRT engine{}",
-        if length > 0 { " with Ultralytics' header" } else { "" }
-    )];
+    let notes = vec![format!("format: a TensorRT engine{}", if length > 0 { " with Ultralytics' header" } else { "" })];
     Ok(Imported {
         files: Vec::new(),
         network: Network::Engine(Plan(plan)),

@@ -52,9 +52,8 @@ impl ImageInput {
         usual_side: UsualSide,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let is_size = |input: &TensorInfo| {
-            matches!(input.shape[..], [_, 2]) && input.name.to_lowercase().contains("size")
-        };
+        let is_size =
+            |input: &TensorInfo| matches!(input.shape[..], [_, 2]) && input.name.to_lowercase().contains("size");
         let (sizes, images): (Vec<_>, Vec<_>) = inputs.iter().partition(|input| is_size(input));
         let found = match (&images[..], sizes.len()) {
             ([image], ..=1) => <[i64; 4]>::try_from(&image.shape[..]).ok().map(|shape| (*image, shape)),
@@ -85,15 +84,13 @@ impl ImageInput {
         limits::INPUT_SIDE.check(own[0].max(own[1]).max(1))?;
 
         let asked = stated.size.as_ref().map(Numbers::size).transpose()?;
-        let exported =
-            metadata.get("imgsz").and_then(|text| yaml::parse_leniently::<Numbers>(text).ok()?.size().ok());
+        let exported = metadata.get("imgsz").and_then(|text| yaml::parse_leniently::<Numbers>(text).ok()?.size().ok());
         let (chosen, why) = match (asked, exported) {
             (Some(size), _) => (size, "as stated"),
             (None, Some([height, width])) => ([width, height], "as exported; `input_size` changes it"),
-            (None, None) if usual_side == UsualSide::Small => (
-                [320; 2],
-                "is assumed, since it finds the trial's photo better than 640x640; `input_size` changes it",
-            ),
+            (None, None) if usual_side == UsualSide::Small => {
+                ([320; 2], "is assumed, since it finds the trial's photo better than 640x640; `input_size` changes it")
+            }
             (None, None) => ([640; 2], "by default; `input_size` changes it"),
         };
         let own_size = [0, 1].map(|axis| if own[axis] > 0 { own[axis] as u32 } else { chosen[axis] });
@@ -103,8 +100,7 @@ impl ImageInput {
             format!("size: exported at {width}x{height}, and rewritten for {}x{}", size[0], size[1])
         }));
         let is_dynamic = own.iter().any(|&side| side <= 0);
-        notes
-            .extend(is_dynamic.then(|| format!("size: the axes are dynamic; {}x{} {why}", size[0], size[1])));
+        notes.extend(is_dynamic.then(|| format!("size: the axes are dynamic; {}x{} {why}", size[0], size[1])));
         let size_input = sizes.first().map(|input| input.name.clone());
         Ok(Self {
             name: image.name.clone(),
@@ -138,11 +134,8 @@ impl ImageInput {
             resized.or_else(|reason| self.refuse_another_size(&reason))?;
         }
         let ([width, height], channels) = (self.size.map(i64::from), self.channels as i64);
-        let shape = if self.layout == Layout::Nhwc {
-            [1, height, width, channels]
-        } else {
-            [1, channels, height, width]
-        };
+        let shape =
+            if self.layout == Layout::Nhwc { [1, height, width, channels] } else { [1, channels, height, width] };
         graph.fix_input(&self.name, &shape);
         graph.settle()?;
         match graph.misfit().filter(|_| self.is_dynamic) {
@@ -172,10 +165,7 @@ impl ImageInput {
         let assumed: Vec<_> = keys.into_iter().filter_map(|(key, is_open)| is_open.then_some(key)).collect();
         let order = *stated.order.get_or_insert(if self.channels == 1 { Order::Luma } else { order });
         if (order == Order::Luma) != (self.channels == 1) {
-            return Err(Error::Invalid(format!(
-                "`order` is {order}, but the input has {} channels",
-                self.channels
-            )));
+            return Err(Error::Invalid(format!("`order` is {order}, but the input has {} channels", self.channels)));
         }
         let triple = |key, stated: &mut Option<Numbers>, usual: [f32; 3]| {
             let values = stated.get_or_insert_with(|| Numbers(usual.into())).each(key, 3)?;
@@ -215,8 +205,8 @@ fn usual_input(family: Family) -> (Resize, Order, Scaling) {
     use Family::*;
     match family {
         Yolox | YoloxDecoded | YoloxEndToEnd => (Resize::LetterboxTopLeft, Order::Bgr, scaling::UNSCALED),
-        Yolov5 | Yolov5Raw | Yolov8 | Yolov8Raw | EndToEnd | Yolov7EndToEnd | EfficientNms | Deepstream
-        | YoloNas | Plain => (Resize::Letterbox, Order::Rgb, scaling::ZERO_TO_ONE),
+        Yolov5 | Yolov5Raw | Yolov8 | Yolov8Raw | EndToEnd | Yolov7EndToEnd | EfficientNms | Deepstream | YoloNas
+        | Plain => (Resize::Letterbox, Order::Rgb, scaling::ZERO_TO_ONE),
         RtDetr | RtDetrUltralytics | DetrSigmoid | Darknet | Region | YoloLayer | YoloLayerV3 => {
             (Resize::Stretch, Order::Rgb, scaling::ZERO_TO_ONE)
         }

@@ -25,8 +25,7 @@ const KNOWN: &str = "a model is a Darknet .cfg or .weights, an .onnx, a .tflite,
 const SAVED_MODEL: &str = "saved_model.pb";
 /// What the Object Detection API calls a frozen graph.
 const FROZEN: &str = "frozen_inference_graph.pb";
-const UFF: &str =
-    "TensorRT no longer reads UFF\n  give the frozen TensorFlow graph (.pb) that it was made from";
+const UFF: &str = "TensorRT no longer reads UFF\n  give the frozen TensorFlow graph (.pb) that it was made from";
 
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
@@ -46,10 +45,7 @@ impl FileKind {
                 () if path.join(SAVED_MODEL).exists() => Err(saved_model(&path.join(SAVED_MODEL))),
                 () if path.join(FROZEN).exists() => {
                     let frozen = conversion::argument(&path.join(FROZEN));
-                    Err(Error::file(
-                        path,
-                        format!("this is a folder\n  give the frozen graph in it: {frozen}"),
-                    ))
+                    Err(Error::file(path, format!("this is a folder\n  give the frozen graph in it: {frozen}")))
                 }
                 () => Err(Error::file(path, format!("this folder has no config.json\n  {KNOWN}"))),
             };
@@ -90,10 +86,7 @@ impl FileKind {
             _ if matches!(start[..], [0x08, 3..=20, 0x12 | 0x3a, ..]) => Self::Onnx,
             "pb" => Self::GraphDef,
             _ => {
-                return Err(Error::file(
-                    path,
-                    format!("this is not a kind of model that can be read\n  {KNOWN}"),
-                ));
+                return Err(Error::file(path, format!("this is not a kind of model that can be read\n  {KNOWN}")));
             }
         })
     }
@@ -103,9 +96,7 @@ impl FileKind {
 fn is_text_graph(start: &[u8]) -> bool {
     let text = files::decode_text(start);
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
-    first
-        .and_then(|line| line.strip_prefix("node"))
-        .is_some_and(|rest| rest.trim_start().starts_with(['{', ':']))
+    first.and_then(|line| line.strip_prefix("node")).is_some_and(|rest| rest.trim_start().starts_with(['{', ':']))
 }
 
 fn text_graph(path: &Path) -> Error {
@@ -174,20 +165,17 @@ fn neighbours(path: &Path, wanted: &str) -> Vec<PathBuf> {
 /// The file with the name of `path` and another extension.
 pub(super) fn with_same_stem(path: &Path, extension: &str) -> Option<PathBuf> {
     let exact = Some(path.with_extension(extension)).filter(|exact| exact.exists());
-    exact.or_else(|| {
-        neighbours(path, extension).into_iter().find(|other| other.file_stem() == path.file_stem())
-    })
+    exact.or_else(|| neighbours(path, extension).into_iter().find(|other| other.file_stem() == path.file_stem()))
 }
 
 /// The cfg of Darknet weights, or the weights of a cfg.
 pub(super) fn partner(path: &Path, extension: &str) -> Result<PathBuf> {
     // Training saves `name_best.weights`, `name_last.weights` and `name_4000.weights` for `name.cfg`.
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let is_checkpoint =
-        |end: &str| matches!(end, "best" | "last" | "final" | "ema") || end.parse::<u32>().is_ok();
+    let is_checkpoint = |end: &str| matches!(end, "best" | "last" | "final" | "ema") || end.parse::<u32>().is_ok();
     let trained = stem.rsplit_once('_').filter(|(_, end)| extension == "cfg" && is_checkpoint(end));
-    let trained = trained
-        .and_then(|(name, _)| with_same_stem(&path.with_file_name(format!("{name}.weights")), extension));
+    let trained =
+        trained.and_then(|(name, _)| with_same_stem(&path.with_file_name(format!("{name}.weights")), extension));
     with_same_stem(path, extension).or(trained).ok_or_else(|| {
         let others: Vec<_> = neighbours(path, extension).iter().take(5).map(|other| other.display().to_string()).collect();
         let others = if others.is_empty() { String::new() } else { format!("\n  in that folder: {}", others.join(", ")) };

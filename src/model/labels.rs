@@ -77,8 +77,7 @@ impl<'de> Visitor<'de> for LabelsVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Labels, A::Error> {
         let mut names = BTreeMap::new();
         while let Some((key, name)) = entries.next_entry::<String, String>()? {
-            let index =
-                key.trim().parse().map_err(|_| A::Error::custom(format!("`{key}` is not a class index")))?;
+            let index = key.trim().parse().map_err(|_| A::Error::custom(format!("`{key}` is not a class index")))?;
             if names.insert(index, name).is_some() {
                 return Err(A::Error::custom(format!("class {index} is named twice")));
             }
@@ -122,8 +121,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<String>> {
     let lines = text.trim().lines().map(str::trim).filter(|line| !line.starts_with('#'));
     let lines: Vec<&str> = lines.take(2 * limits::CLASSES.max() as usize + 1).collect();
     let first = lines.iter().copied().find(|line| !line.is_empty() && *line != "---").unwrap_or_default();
-    let has_key =
-        |line: &&str| line.split_once(':').is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case("names"));
+    let has_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case("names"));
     let names = if first.starts_with("item") && text.contains('{') {
         label_map(text)?
     } else if lines.iter().any(has_key) || first.starts_with(['[', '{']) || first.starts_with("- ") {
@@ -142,9 +140,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<String>> {
     };
     match names.iter().filter(|name| !name.is_empty()).count() {
         0 => Err(Error::Invalid("there are no names in it".into())),
-        _ if names.iter().any(|name| name.contains('\0')) => {
-            Err(Error::Invalid("this is not a text file".into()))
-        }
+        _ if names.iter().any(|name| name.contains('\0')) => Err(Error::Invalid("this is not a text file".into())),
         count => limits::CLASSES.check(count).map(|()| names),
     }
 }
@@ -162,13 +158,11 @@ fn numbered(lines: &[&str]) -> Option<BTreeMap<usize, String>> {
     };
     let entries: Vec<_> = lines.iter().filter(|line| !line.is_empty()).map(entry).collect::<Option<_>>()?;
     let (first, last) = (entries.first()?.0, entries.last()?.0);
-    let counts =
-        entries.is_sorted_by(|a, b| a.0 < b.0) && (first == 0 || (first, last) == (1, entries.len()));
+    let counts = entries.is_sorted_by(|a, b| a.0 < b.0) && (first == 0 || (first, last) == (1, entries.len()));
     // `0 km`, `30 km` and `50 km` are names.
     let dense = last < 2 * entries.len();
     // So are `1 euro` and `2 euro`, which only their numbers tell apart. A list of indices repeats few names.
-    let is_bare =
-        |line: &&str| line.trim_start_matches(|letter: char| letter.is_ascii_digit()).starts_with(' ');
+    let is_bare = |line: &&str| line.trim_start_matches(|letter: char| letter.is_ascii_digit()).starts_with(' ');
     let mut uses = BTreeMap::<&str, usize>::new();
     entries.iter().for_each(|(_, name)| *uses.entry(name).or_default() += 1);
     let alike: usize = uses.into_values().filter(|&count| count > 1).sum();
@@ -177,9 +171,7 @@ fn numbered(lines: &[&str]) -> Option<BTreeMap<usize, String>> {
         return None;
     }
     if may_be_names && first == 1 {
-        tracing::warn!(
-            "the labels' numbers are taken for indices from 1; quote each line if they belong to the names"
-        );
+        tracing::warn!("the labels' numbers are taken for indices from 1; quote each line if they belong to the names");
     }
     Some(entries.into_iter().map(|(index, name)| (index - first, name)).collect())
 }
@@ -194,8 +186,8 @@ fn label_map(text: &str) -> Result<Vec<String>> {
         Some((id.checked_sub(1), name.to_owned()))
     };
     let entries = text.split('{').skip(1).map(entry).collect::<Option<Vec<_>>>();
-    let entries = entries
-        .ok_or_else(|| Error::Invalid("each item of a label map needs an `id` and a `name`".into()))?;
+    let entries =
+        entries.ok_or_else(|| Error::Invalid("each item of a label map needs an `id` and a `name`".into()))?;
     by_index(entries.into_iter().filter_map(|(index, name)| Some((index?, name))).collect())
 }
 
@@ -236,6 +228,5 @@ pub(super) fn fit(names: &[String], classes: Option<usize>, background: Backgrou
 /// Reads `data` as a file of labels.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz_labels(data: &[u8]) {
-    let _ = parse(&crate::base::files::decode_text(data))
-        .and_then(|names| fit(&names, Some(2), Background::Named));
+    let _ = parse(&crate::base::files::decode_text(data)).and_then(|names| fit(&names, Some(2), Background::Named));
 }

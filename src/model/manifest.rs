@@ -217,8 +217,8 @@ impl Manifest {
     /// The manifest beside `model` that has its name and names it, if there is one.
     pub(super) fn find_beside(model: &Path) -> Result<Option<(PathBuf, Self)>> {
         let name = model.file_name().unwrap_or_default().to_string_lossy();
-        let candidates = ["yaml", "yml"]
-            .map(|extension| [model.with_extension(extension), model.with_added_extension(extension)]);
+        let candidates =
+            ["yaml", "yml"].map(|extension| [model.with_extension(extension), model.with_added_extension(extension)]);
         for path in candidates.into_iter().flatten().filter(|path| path.is_file()) {
             let names_it = |line: &str| {
                 line.split_once("model").is_some_and(|(before, after)| {
@@ -232,9 +232,7 @@ impl Manifest {
             let stated = yaml::parse_leniently::<Value>(&text)
                 .map(|root| Some(beside(&path, Path::new(entry(&root, "model")?.as_str()?))));
             let is_ours = match stated {
-                Ok(stated) => {
-                    stated.is_some_and(|stated| stated.canonicalize().ok() == model.canonicalize().ok())
-                }
+                Ok(stated) => stated.is_some_and(|stated| stated.canonicalize().ok() == model.canonicalize().ok()),
                 // A broken manifest must be reported, not passed over.
                 Err(_) => text.lines().any(names_it),
             };
@@ -286,24 +284,22 @@ impl Manifest {
         if let Some(path) = self.model.as_ref().filter(|path| path.to_str().is_none()) {
             return Err(Error::file(path, "a manifest cannot name this file, whose name is not UTF-8"));
         }
-        let line = |(key, value): (String, String)| match value
-            .strip_prefix("[[")
-            .and_then(|rows| rows.strip_suffix("]]"))
-        {
-            Some(rows) => format!(
-                "{key}:
+        let line =
+            |(key, value): (String, String)| match value.strip_prefix("[[").and_then(|rows| rows.strip_suffix("]]")) {
+                Some(rows) => format!(
+                    "{key}:
   - [{}]
 ",
-                rows.replace(
-                    "], [", "]
+                    rows.replace(
+                        "], [", "]
   - ["
-                )
-            ),
-            None => format!(
-                "{key}: {value}
+                    )
+                ),
+                None => format!(
+                    "{key}: {value}
 "
-            ),
-        };
+                ),
+            };
         Ok(format!(
             "version: {VERSION}
 {}",
@@ -315,12 +311,9 @@ impl Manifest {
 /// `value` on one line, or `None` where it holds nothing.
 fn flow(value: &Value) -> Option<String> {
     match value {
-        Value::Sequence(items) => {
-            Some(format!("[{}]", items.iter().filter_map(flow).collect::<Vec<_>>().join(", ")))
-        }
+        Value::Sequence(items) => Some(format!("[{}]", items.iter().filter_map(flow).collect::<Vec<_>>().join(", "))),
         Value::Mapping(keys) => {
-            let pairs =
-                keys.iter().filter_map(|(key, value)| Some(format!("{}: {}", key.as_str()?, flow(value)?)));
+            let pairs = keys.iter().filter_map(|(key, value)| Some(format!("{}: {}", key.as_str()?, flow(value)?)));
             Some(format!("{{{}}}", pairs.collect::<Vec<_>>().join(", "))).filter(|text| text != "{}")
         }
         Value::Number(number) => Some((number.as_f64()? as f32).to_string()),

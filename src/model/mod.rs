@@ -167,9 +167,7 @@ impl Model {
     /// The text of a manifest, to be kept in `folder`, that states this model's input and keeps what else was `given`.
     pub(crate) fn manifest_with_input(&self, folder: &Path) -> Result<String> {
         let from_folder = |path: &PathBuf| match std::path::absolute(path) {
-            Ok(whole) if !hub::is_hub_name(path) => {
-                whole.strip_prefix(folder).map_or(whole.clone(), Path::to_owned)
-            }
+            Ok(whole) if !hub::is_hub_name(path) => whole.strip_prefix(folder).map_or(whole.clone(), Path::to_owned),
             _ => path.clone(),
         };
         let mut manifest = Manifest { model: Some(from_folder(&self.file)), ..self.given.clone() };
@@ -181,11 +179,7 @@ impl Model {
     }
 
     /// As `manifest_for`, for an engine that was built from this model and ends in the plugins `inside`, if any.
-    pub(crate) fn manifest_for_engine(
-        &self,
-        file_name: &str,
-        inside: Option<&PluginStage>,
-    ) -> Result<String> {
+    pub(crate) fn manifest_for_engine(&self, file_name: &str, inside: Option<&PluginStage>) -> Result<String> {
         let mut manifest = Manifest { model: Some(file_name.into()), ..self.resolved.clone() };
         match inside.and_then(|stage| stage.layers.first()).map(|layer| &layer.plugin) {
             Some(Plugin::Yolo { .. }) => manifest.head = Some(Family::YoloLayer),
@@ -195,9 +189,7 @@ impl Model {
         // TensorRT 8 lists an engine's outputs in an order of its own, and anchors and priors go by their order.
         let names = match (inside, &self.network) {
             (Some(stage), _) => stage.layers.iter().map(|layer| layer.output.clone()).collect(),
-            (None, Network::Graph(graph)) => {
-                graph.signature()?.outputs.into_iter().map(|own| own.name).collect()
-            }
+            (None, Network::Graph(graph)) => graph.signature()?.outputs.into_iter().map(|own| own.name).collect(),
             (None, Network::Engine(_)) => Vec::new(),
         };
         manifest.outputs.order = (names.len() > 1).then_some(names);

@@ -28,9 +28,7 @@ impl<'de> Deserialize<'de> for Numbers {
         let mut numbers = Vec::new();
         let read = gather(&Value::deserialize(deserializer)?, &mut numbers);
         let finite = read.filter(|()| numbers.iter().all(|number| number.is_finite()));
-        finite
-            .map(|()| Self(numbers))
-            .ok_or_else(|| D::Error::custom("expected a number or a list of numbers"))
+        finite.map(|()| Self(numbers)).ok_or_else(|| D::Error::custom("expected a number or a list of numbers"))
     }
 }
 

@@ -36,14 +36,12 @@ pub(super) fn open(source: &Path, options: &Options<'_>) -> Result<Model> {
     given.labels = options.labels.clone().map(Labels::File).or(given.labels);
 
     let named_in_errors = manifest_path.as_deref().unwrap_or(source);
-    let (mut imported, file) =
-        import(&path, &given, options).map_err(|error| error.in_file(named_in_errors))?;
+    let (mut imported, file) = import(&path, &given, options).map_err(|error| error.in_file(named_in_errors))?;
     imported.notes.extend(manifest_path.iter().map(|path| format!("manifest: {}", path.display())));
     let mut files = if imported.files.is_empty() { vec![file.clone()] } else { imported.files.clone() };
     files.extend(manifest_path.clone());
-    let model = imported
-        .finish(given.clone(), Some(&file), options.judge)
-        .map_err(|error| error.in_file(named_in_errors))?;
+    let model =
+        imported.finish(given.clone(), Some(&file), options.judge).map_err(|error| error.in_file(named_in_errors))?;
     Ok(Model { source: source.display().to_string(), file: path, files, given, ..model })
 }
 
@@ -60,9 +58,7 @@ fn import(path: &Path, given: &Manifest, options: &Options<'_>) -> Result<(Impor
     }
     let weights = || given.weights.clone().map_or_else(|| kind::partner(path, "weights"), Ok);
     let imported = match FileKind::of(path)? {
-        FileKind::Manifest => {
-            Err(Error::Invalid("`model` names a manifest; it must name the model's own file".into()))
-        }
+        FileKind::Manifest => Err(Error::Invalid("`model` names a manifest; it must name the model's own file".into())),
         FileKind::Cfg => darknet::import(path, &weights()?, size),
         FileKind::Weights => darknet::import(&kind::partner(path, "cfg")?, path, size),
         FileKind::Engine => engine::import(path, options),
@@ -71,8 +67,9 @@ fn import(path: &Path, given: &Manifest, options: &Options<'_>) -> Result<(Impor
         FileKind::Tflite => {
             tflite::import(&files::read(path, limits::MODEL_BYTES)?).map_err(|error| error.in_file(path))
         }
-        FileKind::GraphDef => tensorflow::import(files::read(path, limits::MODEL_BYTES)?, path)
-            .map_err(|error| error.in_file(path)),
+        FileKind::GraphDef => {
+            tensorflow::import(files::read(path, limits::MODEL_BYTES)?, path).map_err(|error| error.in_file(path))
+        }
         FileKind::Onnx => {
             let (graph, files) = Graph::open_listing(path)?;
             import_onnx(graph, given)
@@ -100,8 +97,7 @@ impl Imported {
         let spare = self.may_be_trained_small().then(|| self.clone());
         let draft = Draft::new(self, given.clone(), file, UsualSide::Large)?;
         let verdict = judge(&draft)?;
-        if let Some(spare) =
-            spare.filter(|_| draft.size_is_assumed() && verdict.photo_score * CLEARLY_BETTER < 1.0)
+        if let Some(spare) = spare.filter(|_| draft.size_is_assumed() && verdict.photo_score * CLEARLY_BETTER < 1.0)
             && let Ok(small) = Draft::new(spare, given, file, UsualSide::Small)
             && let Ok(its_verdict) = judge(&small)
             && its_verdict.photo_score > CLEARLY_BETTER * verdict.photo_score
@@ -152,8 +148,6 @@ pub(crate) fn fuzz_manifest(data: &[u8]) {
             let reshaped = graph.reshape(INPUT, shape);
             graph.output(&reshaped, &index.to_string());
         }
-        let _ = graph
-            .finish()
-            .and_then(|graph| Imported::new(graph, manifest.clone(), String::new()).finish_alone());
+        let _ = graph.finish().and_then(|graph| Imported::new(graph, manifest.clone(), String::new()).finish_alone());
     }
 }

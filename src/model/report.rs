@@ -34,8 +34,7 @@ impl Model {
             lines.extend(signature.inputs.iter().map(|input| format!("tensor in: {}", describe(input))));
             lines.extend(signature.outputs.iter().map(|output| format!("tensor out: {}", describe(output))));
             lines.extend(
-                (!custom.is_empty())
-                    .then(|| format!("operators that need `plugin_libraries`: {}", custom.join(", "))),
+                (!custom.is_empty()).then(|| format!("operators that need `plugin_libraries`: {}", custom.join(", "))),
             );
             lines.push(match graph.batchable() {
                 Ok(_) => "batches: yes".into(),
@@ -47,27 +46,18 @@ impl Model {
 
     /// The graph that an engine is built from: in `precision` if one is given, with a dynamic batch if `batched`,
     /// and ending in the plugins' nodes if `with_plugins`.
-    pub(crate) fn export(
-        &self,
-        precision: Option<Precision>,
-        batched: bool,
-        with_plugins: bool,
-    ) -> Result<Graph> {
+    pub(crate) fn export(&self, precision: Option<Precision>, batched: bool, with_plugins: bool) -> Result<Graph> {
         let Network::Graph(graph) = &self.network else {
             return Err(Error::file(&self.source, "an engine cannot be turned back into ONNX"));
         };
-        let mut graph = if batched {
-            graph.batchable().map_err(|error| error.in_file(&self.source))?
-        } else {
-            graph.single()
-        };
+        let mut graph =
+            if batched { graph.batchable().map_err(|error| error.in_file(&self.source))? } else { graph.single() };
         if let Some(precision) = precision {
             graph = graph.to_precision_with_boundary(precision)?;
         }
         if with_plugins {
-            let unused = || {
-                Error::file(&self.source, "this model goes through no plugin; Darknet and TFLite models do")
-            };
+            let unused =
+                || Error::file(&self.source, "this model goes through no plugin; Darknet and TFLite models do");
             let stage = self.plugins.as_ref().ok_or_else(unused)?;
             graph = nodes::append(&graph, stage)?;
             if stage.layers.iter().all(|layer| matches!(layer.plugin, Plugin::Yolo { .. })) {

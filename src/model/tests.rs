@@ -9,8 +9,7 @@ use crate::onnx::builder::{Builder, Filters, INPUT, Window};
 const CFG: &str = "[net]\nwidth=8\nheight=8\n[conv]\nfilters=8\nsize=3\npad=1\nbatch_normalize=1\n[route]\nlayers=-1\n\
                    groups=2\n[shortcut]\nfrom=-2\n[reorg]\nstride=2\n[max]\nsize=2\n[upsample]\n[conv]\nfilters=6\n\
                    [yolo]\nclasses=1\nmask=0\nanchors=2,3\n";
-const MANIFEST: &str =
-    "model: a\nhead: darknet\nanchors: [[1, 2, 3, 4]]\ninput: {pad: 1, std: 2}\nlabels: {0: a}\n";
+const MANIFEST: &str = "model: a\nhead: darknet\nanchors: [[1, 2, 3, 4]]\ninput: {pad: 1, std: 2}\nlabels: {0: a}\n";
 /// The least that is taken for a decoder of boxes: an `Exp` of an `Unpack`.
 const GRAPHDEF: &[u8] = b"\n\x0e\n\x01a\x12\x06Unpack\x1a\x01b\n\x0d\n\x01b\x12\x03Exp\x1a\x03a:2";
 

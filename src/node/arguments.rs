@@ -22,8 +22,7 @@ impl NameAndValue {
         let malformed = || Error::Usage(format!("`{text}` is not of the form `name:=value`"));
         let (left, to) = text.split_once(":=").ok_or_else(malformed)?;
         let left = left.replacen("rostopic://", "", 1);
-        let (node, from) =
-            left.split_once(':').map_or((None, &*left), |(node, from)| (Some(node.into()), from));
+        let (node, from) = left.split_once(':').map_or((None, &*left), |(node, from)| (Some(node.into()), from));
         Ok(Self { node, from: from.into(), to: to.into() })
     }
 
@@ -73,9 +72,7 @@ impl Arguments {
                 (false, _) => parsed.own.push(word),
                 (true, "--") => for_ros = false,
                 (true, "-r" | "--remap") => parsed.remaps.push(NameAndValue::parse(&value()?)?),
-                (true, "-p" | "--param") => {
-                    parsed.sources.push(ParameterSource::Flag(NameAndValue::parse(&value()?)?))
-                }
+                (true, "-p" | "--param") => parsed.sources.push(ParameterSource::Flag(NameAndValue::parse(&value()?)?)),
                 (true, "--params-file") => {
                     let path = PathBuf::from(value()?);
                     let file = ParameterFile::read(&path)?;

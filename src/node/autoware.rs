@@ -31,18 +31,15 @@ struct Support {
 
 impl Support {
     fn load(message_type: &str) -> Result<Self, libloading::Error> {
-        let (package, name) =
-            (message_type.split('/').next().unwrap_or_default(), message_type.replace('/', "__"));
+        let (package, name) = (message_type.split('/').next().unwrap_or_default(), message_type.replace('/', "__"));
         // SAFETY: rosidl gives these names only to its libraries, and to functions of these types. The libraries
         // are never unloaded, so the pointers stay valid.
         unsafe {
-            let open = |part| {
-                libloading::Library::new(format!("lib{package}__rosidl_{part}_c.so")).map(ManuallyDrop::new)
-            };
+            let open =
+                |part| libloading::Library::new(format!("lib{package}__rosidl_{part}_c.so")).map(ManuallyDrop::new);
             let (support, generated) = (open("typesupport")?, open("generator")?);
             Ok(Self {
-                handle: *support
-                    .get(format!("rosidl_typesupport_c__get_message_type_support_handle__{name}"))?,
+                handle: *support.get(format!("rosidl_typesupport_c__get_message_type_support_handle__{name}"))?,
                 create: *generated.get(format!("{name}__create"))?,
                 destroy: *generated.get(format!("{name}__destroy"))?,
             })
@@ -70,8 +67,7 @@ impl<const INDEX: usize> Loaded<INDEX> {
                 return Ok(None);
             }
         };
-        let publisher =
-            node.create_publisher::<Self>(topic, qos).map_err(failed(format_args!("advertise {topic}")))?;
+        let publisher = node.create_publisher::<Self>(topic, qos).map_err(failed(format_args!("advertise {topic}")))?;
         let publisher = Mutex::new(publisher);
         Ok(Some(Arc::new(move |cdr| {
             let mut message = NativeMsg::<Self>::new();

@@ -39,13 +39,9 @@ impl Reporter {
         let locked = shared.lock();
         let mut reports = vec![("state".to_owned(), detector(&locked))];
         for (index, sensor) in shared.rig.sensors.iter().enumerate() {
-            reports.push((
-                format!("camera {}", sensor.name).trim_end().to_owned(),
-                camera(shared, &locked, index),
-            ));
+            reports.push((format!("camera {}", sensor.name).trim_end().to_owned(), camera(shared, &locked, index)));
         }
-        let hardware_id =
-            locked.detector.as_ref().map_or("none", |detector| &detector.facts.description).to_owned();
+        let hardware_id = locked.detector.as_ref().map_or("none", |detector| &detector.facts.description).to_owned();
         drop(locked);
         // r2r panics on a NUL, which a file or a message can put into a text.
         let clean = |text: String| text.replace('\0', "\\0");
@@ -54,10 +50,7 @@ impl Reporter {
             name: format!("{}: {title}", self.node_name),
             message: clean(message),
             hardware_id: hardware_id.clone(),
-            values: values
-                .into_iter()
-                .map(|(key, value)| KeyValue { key: key.into(), value: clean(value) })
-                .collect(),
+            values: values.into_iter().map(|(key, value)| KeyValue { key: key.into(), value: clean(value) }).collect(),
         });
         let header = Header { stamp: self.clock.now(), frame_id: String::new() };
         if let Err(error) = self.publisher.publish(&DiagnosticArray { header, status: status.collect() }) {
@@ -94,8 +87,7 @@ fn detector(locked: &SharedState) -> Report {
         }
         if detector.choice != ModelChoice::of(&locked.settings) {
             values.push(("next_model", wanted.to_string()));
-            message +=
-                &format!(" | changing to {wanted}: {}", locked.opening.as_deref().unwrap_or("starting"));
+            message += &format!(" | changing to {wanted}: {}", locked.opening.as_deref().unwrap_or("starting"));
         }
     }
     if let Some(failure) = &locked.failure {
@@ -122,16 +114,13 @@ fn camera(shared: &Shared, locked: &SharedState, index: usize) -> Report {
         values.extend([("points_left_out", points.to_string()), ("pillars_left_out", pillars.to_string())]);
     }
     values.extend(health.reliability.map(|reliability| ("reliability", reliability.to_string())));
-    let latencies =
-        ["latency_p50_ms", "latency_p99_ms"].into_iter().zip(health.percentiles().into_iter().flatten());
+    let latencies = ["latency_p50_ms", "latency_p99_ms"].into_iter().zip(health.percentiles().into_iter().flatten());
     values.extend(latencies.map(|(key, latency)| (key, format!("{:.3}", latency.as_secs_f64() * 1e3))));
     values.extend(health.latest(Trouble::Rejected).map(|text| ("last_rejection", text.to_owned())));
     let (level, troubles) = health.verdict(Instant::now());
     let message = match level {
         Level::Ok if !locked.throttles[index].is_enabled() => "not enabled".into(),
-        Level::Ok if !matches!(locked.state, State::Running | State::Failed(_)) => {
-            "waiting for the detector".into()
-        }
+        Level::Ok if !matches!(locked.state, State::Running | State::Failed(_)) => "waiting for the detector".into(),
         Level::Ok if counts.received == 0 => "waiting for the first frame".into(),
         Level::Ok => "receiving".into(),
         _ => troubles,

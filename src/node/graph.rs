@@ -15,13 +15,8 @@ use super::silence::PublisherInfo;
 const END_MARKERS: [&str; 3] = ["/zzzzzzzz/_end0", "/zzzzzzzz/_end1", "/zzzzzzzz/_end2"];
 
 /// The middlewares that list topics in name order, so that the markers come last. rmw_zenoh does not.
-const SORTING_MIDDLEWARES: [&str; 5] = [
-    "rmw_fastrtps_cpp",
-    "rmw_fastrtps_dynamic_cpp",
-    "rmw_cyclonedds_cpp",
-    "rmw_connextdds",
-    "rmw_gurumdds_cpp",
-];
+const SORTING_MIDDLEWARES: [&str; 5] =
+    ["rmw_fastrtps_cpp", "rmw_fastrtps_dynamic_cpp", "rmw_cyclonedds_cpp", "rmw_connextdds", "rmw_gurumdds_cpp"];
 
 unsafe extern "C" {
     /// From rmw, which r2r links to. It is null if no middleware can be loaded.
@@ -62,8 +57,7 @@ pub(super) fn published_topics(node: &mut r2r::Node) -> Option<Vec<(String, Stri
     }
     let topics = node.get_topic_names_and_types().unwrap_or_default().into_iter();
     // Only a topic's first type is reported truly.
-    let sensors =
-        topics.filter(|(_, types)| !matches!(&types[..], [only] if !only.starts_with("sensor_msgs/")));
+    let sensors = topics.filter(|(_, types)| !matches!(&types[..], [only] if !only.starts_with("sensor_msgs/")));
     let (namespace, name) = own_name.rsplit_once('/')?;
     let own_names = [format!("{namespace}/{}", PictureNode::name(name)), own_name.clone()];
     let published = |(topic, _): (String, _)| {

@@ -64,8 +64,7 @@ impl Health {
     pub fn note(&mut self, trouble: Trouble, text: &str, now: Instant) -> bool {
         self.troubles[trouble as usize] = Some((now, text.to_owned()));
         self.logged.retain(|(when, _)| now - *when < LOG_PERIOD);
-        let is_news =
-            self.logged.len() < LOGGED_TEXTS && self.logged.iter().all(|(_, logged)| logged != text);
+        let is_news = self.logged.len() < LOGGED_TEXTS && self.logged.iter().all(|(_, logged)| logged != text);
         if is_news {
             self.logged.push((now, text.to_owned()));
         }
@@ -101,12 +100,10 @@ impl Health {
 
     /// The level, and all that is wrong now. The text is empty when nothing is.
     pub fn verdict(&self, now: Instant) -> (Level, String) {
-        let recent = |trouble: &'_ Option<(Instant, String)>| {
-            trouble.as_ref().is_some_and(|(when, _)| now - *when < SHOWN_FOR)
-        };
+        let recent =
+            |trouble: &'_ Option<(Instant, String)>| trouble.as_ref().is_some_and(|(when, _)| now - *when < SHOWN_FOR);
         let passing = self.troubles.iter().filter(|trouble| recent(trouble)).flatten().map(|(_, text)| text);
-        let texts: Vec<&str> =
-            self.silence.iter().chain(&self.shortfall).chain(passing).map(String::as_str).collect();
+        let texts: Vec<&str> = self.silence.iter().chain(&self.shortfall).chain(passing).map(String::as_str).collect();
         let lasting = self.budget_is_broken && recent(&self.troubles[Trouble::OverBudget as usize]);
         let level = match (self.silence.is_some() || lasting, texts.is_empty()) {
             (true, _) => Level::Error,
@@ -130,8 +127,8 @@ mod tests {
             health.record_latency(MS * latency_ms, Some(10.0), start + MS * at_ms);
             health.verdict(start + MS * at_ms).0
         };
-        let levels = [(0, 9), (100, 11), (2000, 11), (3200, 11), (3300, 9), (6300, 9)]
-            .map(|(at, ms)| level_after(at, ms));
+        let levels =
+            [(0, 9), (100, 11), (2000, 11), (3200, 11), (3300, 9), (6300, 9)].map(|(at, ms)| level_after(at, ms));
         assert_eq!(levels, [Level::Ok, Level::Warn, Level::Warn, Level::Error, Level::Warn, Level::Ok]);
     }
 
@@ -149,9 +146,7 @@ mod tests {
     fn flood_of_bad_frames_does_not_flood_the_log() {
         let (mut health, start) = (Health::default(), Instant::now());
         let mut logged = |frames: std::ops::Range<u32>, texts: u32| {
-            frames
-                .filter(|n| health.note(Trouble::Rejected, &(n % texts).to_string(), start + MS * *n))
-                .count()
+            frames.filter(|n| health.note(Trouble::Rejected, &(n % texts).to_string(), start + MS * *n)).count()
         };
         assert_eq!(logged(0..15_000, 2), 4);
         assert_eq!(logged(30_000..39_000, 1000), LOGGED_TEXTS);

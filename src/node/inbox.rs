@@ -110,8 +110,7 @@ impl<T: Subscribed> Inbox<T> {
             } else {
                 reliability == Reliability::BestEffort
             },
-            transient_local: content == Content::Calibration
-                && sources.iter().all(|source| source.transient_local),
+            transient_local: content == Content::Calibration && sources.iter().all(|source| source.transient_local),
         })
     }
 
@@ -134,9 +133,7 @@ impl<T: Subscribed> Inbox<T> {
         loop {
             let message = self.current.take()?;
             self.previous = None;
-            let Some(twin) =
-                self.delivered_by_previous.iter().position(|&stamp| stamp == message.stamp().ns())
-            else {
+            let Some(twin) = self.delivered_by_previous.iter().position(|&stamp| stamp == message.stamp().ns()) else {
                 self.delivered_by_previous.clear();
                 return Some(message);
             };
@@ -204,18 +201,13 @@ impl<T: Subscribed> Inbox<T> {
     }
 
     fn subscriber(&self) -> SubscriberInfo<'_> {
-        SubscriberInfo {
-            topic: &self.topic.resolved,
-            message_type: T::TYPE,
-            best_effort: self.current.qos.best_effort,
-        }
+        SubscriberInfo { topic: &self.topic.resolved, message_type: T::TYPE, best_effort: self.current.qos.best_effort }
     }
 
     /// Why nothing has come for `timeout`, if that is so.
     pub fn silence(&mut self, node: &mut r2r::Node, timeout: Duration) -> Option<String> {
         // One calibration is enough.
-        if self.heard.elapsed() < timeout || (self.content == Content::Calibration && self.has_had_a_message)
-        {
+        if self.heard.elapsed() < timeout || (self.content == Content::Calibration && self.has_had_a_message) {
             return None;
         }
         if self.explanation.as_ref().is_none_or(|(when, _)| when.elapsed() > EXPLAINED_FOR) {

@@ -93,12 +93,7 @@ fn serve<S: Sink<Tag = Instant>>(
     }
 }
 
-fn submit(
-    shared: &Shared,
-    pipeline: &mut Pipeline<Instant>,
-    batch: Vec<ReadyFrame>,
-    sink: &impl Sink,
-) -> Result<()> {
+fn submit(shared: &Shared, pipeline: &mut Pipeline<Instant>, batch: Vec<ReadyFrame>, sink: &impl Sink) -> Result<()> {
     let sensors: Vec<usize> = batch.iter().map(|frame| frame.sensor).collect();
     let rejected = pipeline.submit(batch, sink)?;
     // With `queue: all`, a decoder waits for room.

@@ -84,8 +84,7 @@ fn stop(shared: &Shared) -> bool {
 
 /// Gives the exit code, or an error that has not been reported.
 async fn run(started: &mut Option<Arc<Shared>>, warnings: Warnings) -> Result<u8> {
-    let listen =
-        |kind| signal(kind).map_err(|error| Error::Invalid(format!("cannot handle signals: {error}")));
+    let listen = |kind| signal(kind).map_err(|error| Error::Invalid(format!("cannot handle signals: {error}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let arguments = Arguments::from_environment()?;
     match arguments.own.get(1).map(String::as_str) {
@@ -111,9 +110,8 @@ async fn run(started: &mut Option<Arc<Shared>>, warnings: Warnings) -> Result<u8
         }
     }
 
-    let picture_node = node
-        .namespace()
-        .and_then(|namespace| PictureNode::new(&names.node, &namespace, arguments.enclave.as_deref()));
+    let picture_node =
+        node.namespace().and_then(|namespace| PictureNode::new(&names.node, &namespace, arguments.enclave.as_deref()));
     let picture_node = picture_node.map_err(failed("create the node for the pictures"))?;
     let (reporter, parameters) = (Reporter::new(&mut node)?, parameters::Server::new(shared, &mut node)?);
     let mut services = parameters::serve(&parameters, &mut node)?;

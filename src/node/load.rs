@@ -44,8 +44,7 @@ pub(super) fn run(shared: &Shared) -> Result<()> {
             }
             Task::Open(settings) => {
                 let choice = ModelChoice::of(&settings);
-                let outcome =
-                    open(shared, &settings).and_then(|detector| hand_over(shared, detector, &choice));
+                let outcome = open(shared, &settings).and_then(|detector| hand_over(shared, detector, &choice));
                 shared.lock().opening = None;
                 outcome.or_else(|error| give_up(shared, &choice, error))?;
                 shared.announce();

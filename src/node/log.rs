@@ -43,18 +43,14 @@ pub(super) type Warnings = tokio::sync::mpsc::Receiver<Log>;
 impl Logger {
     /// Takes all `tracing` events from now on.
     pub fn start() -> Result<(Self, Warnings)> {
-        let ((stderr, lines), (rosout, warnings)) =
-            (mpsc::sync_channel(BACKLOG), tokio::sync::mpsc::channel(BACKLOG));
+        let ((stderr, lines), (rosout, warnings)) = (mpsc::sync_channel(BACKLOG), tokio::sync::mpsc::channel(BACKLOG));
         let logger = Self { stderr, rosout, lost: Arc::default() };
         let lost = Arc::clone(&logger.lost);
         // There is nowhere to report a failure to write.
         let write = move |line: &[u8]| {
             let _ = io::stderr().write_all(line);
             if let count @ 1.. = lost.swap(0, Ordering::Relaxed) {
-                let _ = writeln!(
-                    io::stderr(),
-                    "warning: {count} lines of this log were lost while it was not read"
-                );
+                let _ = writeln!(io::stderr(), "warning: {count} lines of this log were lost while it was not read");
             }
         };
         let serve = move || {
@@ -107,11 +103,8 @@ impl Write for EventWriter<'_> {
         }
         // The line begins with its level. r2r panics on a NUL, which a file or a message can put into a text.
         if let (Some(level), Some((_, text))) = (self.level, String::from_utf8_lossy(line).split_once(": ")) {
-            let _ = self.logger.rosout.try_send(Log {
-                level,
-                msg: text.trim_end().replace('\0', "\\0"),
-                ..Log::default()
-            });
+            let _ =
+                self.logger.rosout.try_send(Log { level, msg: text.trim_end().replace('\0', "\\0"), ..Log::default() });
         }
         Ok(line.len())
     }
@@ -122,10 +115,7 @@ impl Write for EventWriter<'_> {
 }
 
 /// Advertises `/rosout`. The future publishes `warnings` there for ever.
-pub(super) fn publish(
-    node: &mut r2r::Node,
-    mut warnings: Warnings,
-) -> Result<impl Future<Output = ()> + use<>> {
+pub(super) fn publish(node: &mut r2r::Node, mut warnings: Warnings) -> Result<impl Future<Output = ()> + use<>> {
     let qos = QosProfile { lifespan: LIFESPAN, ..keep_last(BACKLOG).transient_local() };
     let publisher = node.create_publisher("/rosout", qos).map_err(failed("advertise /rosout"))?;
     let (name, clock) = (node.logger().to_owned(), Clock::of(node));

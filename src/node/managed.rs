@@ -106,8 +106,7 @@ struct Lifecycle {
 pub(super) fn serve(shared: &Arc<Shared>, node: &mut r2r::Node) -> Result<Vec<LocalBoxFuture<'static, ()>>> {
     let events = node.create_publisher("~/transition_event", QosProfile::default());
     let events = events.map_err(failed("advertise ~/transition_event"))?;
-    let own =
-        Rc::new(Lifecycle { shared: Arc::clone(shared), phase: Cell::new(Phase::Unconfigured), events });
+    let own = Rc::new(Lifecycle { shared: Arc::clone(shared), phase: Cell::new(Phase::Unconfigured), events });
     Ok(vec![
         offer::<GetState::Service, _>(node, "~/get_state", &own, |own, _| GetState::Response {
             current_state: own.phase.get().message(),
@@ -124,16 +123,13 @@ pub(super) fn serve(shared: &Arc<Shared>, node: &mut r2r::Node) -> Result<Vec<Lo
             described(GRAPH.into_iter())
         })?,
         // A build takes minutes. Meanwhile the state can be asked for, and another transition is refused at once.
-        Box::pin(requests::<ChangeState::Service>(node, "~/change_state")?.for_each_concurrent(
-            None,
-            move |request| {
-                let own = Rc::clone(&own);
-                async move {
-                    let success = own.change(&request.message.transition).await;
-                    answer(request, "~/change_state", ChangeState::Response { success });
-                }
-            },
-        )),
+        Box::pin(requests::<ChangeState::Service>(node, "~/change_state")?.for_each_concurrent(None, move |request| {
+            let own = Rc::clone(&own);
+            async move {
+                let success = own.change(&request.message.transition).await;
+                answer(request, "~/change_state", ChangeState::Response { success });
+            }
+        })),
     ])
 }
 
@@ -149,8 +145,7 @@ impl Lifecycle {
             start.is_primary() && if asked.label.is_empty() { id == asked.id } else { label == asked.label }
         };
         let Some(Transition(_, _, start, phase)) = self.available().find(is_asked) else {
-            let name =
-                if asked.label.is_empty() { asked.id.to_string() } else { format!("`{:.64}`", asked.label) };
+            let name = if asked.label.is_empty() { asked.id.to_string() } else { format!("`{:.64}`", asked.label) };
             tracing::warn!("refused the transition {name}: the node is {}", <&str>::from(self.phase.get()));
             return false;
         };
@@ -173,9 +168,7 @@ impl Lifecycle {
         // Only configuring can fail. Any other fault ends the node.
         let succeeded = phase != Phase::Configuring || self.shared.lock().state == State::Inactive;
         let outcome = if succeeded { SUCCESS } else { FAILURE };
-        self.available()
-            .filter(|transition| transition.1 == outcome)
-            .for_each(|transition| self.move_to(transition.3));
+        self.available().filter(|transition| transition.1 == outcome).for_each(|transition| self.move_to(transition.3));
         succeeded
     }
 
@@ -185,9 +178,7 @@ impl Lifecycle {
         if goal.is_primary() {
             tracing::info!("the node is {}", goal_state.label);
         }
-        if let Err(error) =
-            self.events.publish(&TransitionEvent { start_state, goal_state, ..Default::default() })
-        {
+        if let Err(error) = self.events.publish(&TransitionEvent { start_state, goal_state, ..Default::default() }) {
             tracing::warn!("cannot publish on ~/transition_event: {error}");
         }
     }

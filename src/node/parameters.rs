@@ -12,8 +12,7 @@ use r2r::rcl_interfaces::msg::{
     ParameterValue, SetParametersResult,
 };
 use r2r::rcl_interfaces::srv::{
-    DescribeParameters, GetParameterTypes, GetParameters, ListParameters, SetParameters,
-    SetParametersAtomically,
+    DescribeParameters, GetParameterTypes, GetParameters, ListParameters, SetParameters, SetParametersAtomically,
 };
 use r2r::std_srvs::srv::SetBool;
 
@@ -40,12 +39,7 @@ mod code {
 }
 
 /// Sets a setting or `use_sim_time`.
-pub(super) fn assign(
-    settings: &mut Settings,
-    use_sim_time: &mut bool,
-    name: &str,
-    value: &Value,
-) -> Result<()> {
+pub(super) fn assign(settings: &mut Settings, use_sim_time: &mut bool, name: &str, value: &Value) -> Result<()> {
     match (name, value) {
         (USE_SIM_TIME, Value::Bool(flag)) => *use_sim_time = *flag,
         (USE_SIM_TIME, _) => {
@@ -67,14 +61,10 @@ pub(super) struct Server {
 pub(super) fn serve(server: &Rc<Server>, node: &mut r2r::Node) -> Result<Vec<LocalBoxFuture<'static, ()>>> {
     Ok(vec![
         offer::<ListParameters::Service, _>(node, "~/list_parameters", server, |server, request| {
-            ListParameters::Response {
-                result: list(&server.shared.lock().settings, &request.prefixes, request.depth),
-            }
+            ListParameters::Response { result: list(&server.shared.lock().settings, &request.prefixes, request.depth) }
         })?,
         offer::<DescribeParameters::Service, _>(node, "~/describe_parameters", server, |_, request| {
-            DescribeParameters::Response {
-                descriptors: request.names.iter().map(|name| describe(name)).collect(),
-            }
+            DescribeParameters::Response { descriptors: request.names.iter().map(|name| describe(name)).collect() }
         })?,
         offer::<GetParameters::Service, _>(node, "~/get_parameters", server, |server, request| {
             GetParameters::Response {
@@ -86,9 +76,7 @@ pub(super) fn serve(server: &Rc<Server>, node: &mut r2r::Node) -> Result<Vec<Loc
             GetParameterTypes::Response { types: types.collect() }
         })?,
         offer::<SetParameters::Service, _>(node, "~/set_parameters", server, |server, request| {
-            SetParameters::Response {
-                results: request.parameters.chunks(1).map(|one| server.set(one)).collect(),
-            }
+            SetParameters::Response { results: request.parameters.chunks(1).map(|one| server.set(one)).collect() }
         })?,
         offer::<SetParametersAtomically::Service, _>(
             node,
@@ -133,8 +121,8 @@ impl Server {
         let mut locked = self.shared.lock();
         let (mut settings, mut use_sim_time) = (locked.settings.clone(), locked.use_sim_time);
         for Parameter { name, value } in parameters {
-            let value = from_ros(value)
-                .ok_or_else(|| Error::Usage(format!("{name}: a parameter cannot be deleted")))?;
+            let value =
+                from_ros(value).ok_or_else(|| Error::Usage(format!("{name}: a parameter cannot be deleted")))?;
             assign(&mut settings, &mut use_sim_time, name, &value)?;
             settings.validate()?;
             // Setting what is already in force succeeds, so that a dump of the parameters can be loaded.
@@ -199,16 +187,14 @@ fn list(settings: &Settings, prefixes: &[String], depth: u64) -> ListParametersR
         definitions.map(move |definition| format!("{camera}.{}", definition.name))
     });
     let shallow = |rest: &str| depth == 0 || (rest.matches('.').count() as u64) < depth;
-    let under = |name: &str, prefix: &str| {
-        name == prefix || name.strip_prefix(&format!("{prefix}.")).is_some_and(shallow)
-    };
+    let under =
+        |name: &str, prefix: &str| name == prefix || name.strip_prefix(&format!("{prefix}.")).is_some_and(shallow);
     let wanted = |name: &String| match prefixes {
         [] => shallow(name),
         _ => prefixes.iter().any(|prefix| under(name, prefix)),
     };
     let names: Vec<_> = common.chain(own).filter(wanted).collect();
-    let mut prefixes: Vec<_> =
-        names.iter().filter_map(|name| Some(name.rsplit_once('.')?.0.to_owned())).collect();
+    let mut prefixes: Vec<_> = names.iter().filter_map(|name| Some(name.rsplit_once('.')?.0.to_owned())).collect();
     prefixes.dedup();
     ListParametersResult { names, prefixes }
 }
@@ -237,11 +223,7 @@ fn describe(name: &str) -> ParameterDescriptor {
                 descriptor.floating_point_range.push(FloatingPointRange { from_value, to_value, step: 0.0 });
             }
             (Kind::Int, Some((low, high))) => {
-                descriptor.integer_range.push(IntegerRange {
-                    from_value: low as i64,
-                    to_value: high as i64,
-                    step: 1,
-                });
+                descriptor.integer_range.push(IntegerRange { from_value: low as i64, to_value: high as i64, step: 1 });
             }
             _ => {}
         }

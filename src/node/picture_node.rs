@@ -62,8 +62,7 @@ impl PictureNode {
     pub fn new(name: &str, namespace: &str, enclave: Option<&str>) -> r2r::Result<Self> {
         let (name, namespace) = (c_text(&Self::name(name))?, c_text(namespace)?);
         let words = enclave.into_iter().flat_map(|enclave| ["--ros-args", "--enclave", enclave]);
-        let words =
-            ["detector_node"].into_iter().chain(words).map(c_text).collect::<r2r::Result<Vec<_>>>()?;
+        let words = ["detector_node"].into_iter().chain(words).map(c_text).collect::<r2r::Result<Vec<_>>>()?;
         let arguments: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
         // SAFETY: every pointer is valid during its call, and the context stays where it is.
         unsafe {
@@ -73,8 +72,7 @@ impl PictureNode {
             };
             let mut options = rcl_get_zero_initialized_init_options();
             check(rcl_init_options_init(&mut options, rcutils_get_default_allocator()))?;
-            let started =
-                rcl_init(arguments.len() as i32, arguments.as_ptr(), &options, &mut *handles.context);
+            let started = rcl_init(arguments.len() as i32, arguments.as_ptr(), &options, &mut *handles.context);
             rcl_init_options_fini(&mut options);
             check(started)?;
             let options = rcl_node_options_t { enable_rosout: false, ..rcl_node_get_default_options() };
@@ -89,23 +87,13 @@ impl PictureNode {
         }
     }
 
-    pub fn advertise<T: WrappedTypesupport>(
-        &self,
-        topic: &str,
-        qos: QosProfile,
-    ) -> r2r::Result<PicturePublisher> {
+    pub fn advertise<T: WrappedTypesupport>(&self, topic: &str, qos: QosProfile) -> r2r::Result<PicturePublisher> {
         let topic = c_text(topic)?;
         // SAFETY: every pointer is valid during the call, and the publisher holds the node.
         let handle = unsafe {
             let mut handle = rcl_get_zero_initialized_publisher();
             let options = rcl_publisher_options_t { qos: qos.into(), ..rcl_publisher_get_default_options() };
-            check(rcl_publisher_init(
-                &mut handle,
-                &*lock(&self.0).node,
-                T::get_ts(),
-                topic.as_ptr(),
-                &options,
-            ))?;
+            check(rcl_publisher_init(&mut handle, &*lock(&self.0).node, T::get_ts(), topic.as_ptr(), &options))?;
             handle
         };
         Ok(PicturePublisher(Arc::new(Advertised { handle, node: self.clone() })))

@@ -30,15 +30,13 @@ impl PictureQueue {
         name: &'static str,
         mut publish: impl FnMut(&Detected<Instant>) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
-        let policy =
-            if shared.policy == Policy::Latest { Policy::Latest } else { Policy::All { capacity: BACKLOG } };
+        let policy = if shared.policy == Policy::Latest { Policy::Latest } else { Policy::All { capacity: BACKLOG } };
         let scheduler = Scheduler::new(shared.rig.sensors.len(), policy);
         let queue = Self(Arc::new((Mutex::new(Some(scheduler)), Condvar::new())));
         let waiting = Arc::clone(&queue.0);
         shared.spawn(name, move |_| {
             while let Some(frame) = next(&waiting.0, &waiting.1) {
-                publish(&frame)
-                    .unwrap_or_else(|error| tracing::warn!("{name}: a frame is left out: {error}"));
+                publish(&frame).unwrap_or_else(|error| tracing::warn!("{name}: a frame is left out: {error}"));
             }
             Ok(())
         })?;

@@ -128,8 +128,7 @@ impl Worker<'_> {
     fn take_transforms(&mut self) -> Result<()> {
         let waiting = std::mem::take(&mut *lock(&self.transforms));
         for (topic, cdr) in waiting {
-            let added =
-                messages::decode(&cdr).and_then(|message| self.positions.add_transforms(&message, topic));
+            let added = messages::decode(&cdr).and_then(|message| self.positions.add_transforms(&message, topic));
             if let Err(error) = added {
                 let text = format!("rejected on {}: {error}", topic.name());
                 let users = self.shared.rig.sensors.iter().enumerate().filter(|(_, one)| one.has_positions());
@@ -148,9 +147,7 @@ impl Worker<'_> {
                 Err(error) => self.shared.note(sensor, Trouble::Unlocated, &format!("no 3D result: {error}")),
             },
             Queued::Depth(message) => self.take(sensor, LocatorInput::Depth(&message.view()))?,
-            Queued::CompressedDepth(message) => {
-                self.take(sensor, LocatorInput::CompressedDepth(&message.view()))?
-            }
+            Queued::CompressedDepth(message) => self.take(sensor, LocatorInput::CompressedDepth(&message.view()))?,
             Queued::Sweep(message) => match message.view().points() {
                 Ok(points) => self.take(sensor, LocatorInput::Sweep(message.header(), Arc::new(points)))?,
                 Err(error) => {

@@ -47,13 +47,10 @@ impl SensorTopics {
         shared: &Arc<Shared>,
         depth: usize,
     ) -> Result<Self> {
-        let mut topics =
-            Self { shared: Arc::clone(shared), publishers: HashMap::new(), autoware: HashMap::new() };
+        let mut topics = Self { shared: Arc::clone(shared), publishers: HashMap::new(), autoware: HashMap::new() };
         let sensors = &shared.rig.sensors;
         for (index, sensor) in sensors.iter().enumerate() {
-            for output in
-                sensor.outputs().chain(Output::ON_DEMAND.into_iter().filter(|_| sensor.scanning.is_none()))
-            {
+            for output in sensor.outputs().chain(Output::ON_DEMAND.into_iter().filter(|_| sensor.scanning.is_none())) {
                 let apart = match output.message_type() {
                     Image::TYPE => Publisher::apart::<sensor_msgs::msg::Image>,
                     CompressedImage::TYPE => Publisher::apart::<sensor_msgs::msg::CompressedImage>,
@@ -86,9 +83,7 @@ impl SensorTopics {
         let keys = sensors.map(|sensor| (sensor, output));
         if !output.is_autoware() {
             self.publishers.extend(keys.zip(repeat(advertise(node, topic, output, depth)?)));
-        } else if let Some(publish) =
-            autoware::advertise(node, topic, output.message_type(), keep_last(depth))?
-        {
+        } else if let Some(publish) = autoware::advertise(node, topic, output.message_type(), keep_last(depth))? {
             self.autoware.extend(keys.zip(repeat(publish)));
         }
         Ok(())
@@ -107,9 +102,7 @@ impl SensorTopics {
             *in_vain = Some(Instant::now());
         }
         draw::annotate(&mut picture, &frame.detections, &ranges.unwrap_or_default());
-        self.publish(input.sensor, Output::Annotated, &input.tag, || {
-            Image::rgb8(input.header.clone(), &picture)
-        })?;
+        self.publish(input.sensor, Output::Annotated, &input.tag, || Image::rgb8(input.header.clone(), &picture))?;
         if !self.has_subscribers(input.sensor, &[Output::AnnotatedCompressed]) {
             return Ok(());
         }
@@ -142,8 +135,9 @@ impl Sink for SensorTopics {
             (Some(publisher), _) if !output.is_on_demand() || publisher.has_subscribers() => {
                 publisher.publish(&message())
             }
-            (_, Some(publish)) => publish(&messages::encode(&message()))
-                .map_err(failed(format_args!("publish on {}", output.name()))),
+            (_, Some(publish)) => {
+                publish(&messages::encode(&message())).map_err(failed(format_args!("publish on {}", output.name())))
+            }
             _ => Ok(()),
         }
     }
@@ -165,12 +159,7 @@ pub(super) struct NodeSink {
 }
 
 impl NodeSink {
-    pub fn new(
-        shared: &Arc<Shared>,
-        node: &mut r2r::Node,
-        names: &Names,
-        topics: SensorTopics,
-    ) -> Result<Self> {
+    pub fn new(shared: &Arc<Shared>, node: &mut r2r::Node, names: &Names, topics: SensorTopics) -> Result<Self> {
         let (mut for_annotated, mut for_masks) = (topics.clone(), topics.clone());
         let mut in_vain = vec![None; shared.rig.sensors.len()];
         Ok(Self {

@@ -80,15 +80,13 @@ fn serve(shared: &Shared, node: &mut r2r::Node, locator: &LocatorQueue) -> Resul
         }
         if std::mem::replace(&mut sim_time, use_sim_time) != use_sim_time {
             match use_sim_time {
-                true => {
-                    node.get_time_source().enable_sim_time(node).map_err(failed("subscribe to /clock"))?
-                }
+                true => node.get_time_source().enable_sim_time(node).map_err(failed("subscribe to /clock"))?,
                 false => node.get_time_source().disable_sim_time(),
             }
         }
         is_passing = state.is_passing();
-        is_listening = matches!(state, State::Ready | State::Running)
-            || (is_listening && matches!(state, State::Failed(_)));
+        is_listening =
+            matches!(state, State::Ready | State::Running) || (is_listening && matches!(state, State::Failed(_)));
         match state {
             State::Ready => subscribe(shared, node, &mut sensors)?,
             State::Pausing => pause(shared),
@@ -136,13 +134,11 @@ impl Subscriptions {
         let (mut camera_info, mut depth, mut compressed_depth, mut points) = (None, None, None, None);
         if let Some(locating) = &sensor.locating {
             let calibration = Content::Calibration;
-            camera_info =
-                Some(CompanionInbox::open(node, &locating.camera_info, calibration, reliability, history)?);
+            camera_info = Some(CompanionInbox::open(node, &locating.camera_info, calibration, reliability, history)?);
             let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
             depth = locating.depth.as_ref().filter(|topic| !topic.is_compressed()).map(open).transpose()?;
             let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
-            compressed_depth =
-                locating.depth.as_ref().filter(|topic| topic.is_compressed()).map(open).transpose()?;
+            compressed_depth = locating.depth.as_ref().filter(|topic| topic.is_compressed()).map(open).transpose()?;
             let open = |topic| CompanionInbox::open(node, topic, frames, reliability, history);
             points = locating.points.as_ref().map(open).transpose()?;
         }
@@ -188,9 +184,8 @@ impl Subscriptions {
             Primary::Raw(inbox) => {
                 let message = inbox.take()?;
                 let (stamp, header, arrived) = (message.stamp(), message.header(), Instant::now());
-                let ready = |picture| {
-                    Arrival::Ready(Input::stamped(self.sensor, header, Reading::Picture(picture), arrived))
-                };
+                let ready =
+                    |picture| Arrival::Ready(Input::stamped(self.sensor, header, Reading::Picture(picture), arrived));
                 (stamp.ns(), Picture::raw(message).map(ready))
             }
             Primary::Compressed(inbox) => {
@@ -205,8 +200,7 @@ impl Subscriptions {
             Primary::Points(inbox) => {
                 let message = inbox.take()?;
                 let (stamp, header, arrived) = (message.stamp(), message.header(), Instant::now());
-                let packed =
-                    |cloud| Arrival::Encoded(PackedFrame { header, arrived, message: Packed::Cloud(cloud) });
+                let packed = |cloud| Arrival::Encoded(PackedFrame { header, arrived, message: Packed::Cloud(cloud) });
                 (stamp.ns(), message.into_cloud().map(packed))
             }
         })
@@ -246,13 +240,10 @@ impl Subscriptions {
             Primary::Points(inbox) => watch_images(inbox, node, timeout)?,
         };
         let no_depth = self.depth.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
-        let no_depth =
-            self.compressed_depth.as_mut().map_or(Ok(no_depth), |inbox| inbox.watch(node, timeout))?;
+        let no_depth = self.compressed_depth.as_mut().map_or(Ok(no_depth), |inbox| inbox.watch(node, timeout))?;
         let no_points = self.points.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
-        let no_calibration =
-            self.camera_info.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
-        let lacks =
-            |what: &str, why: Option<String>| Some(format!("no 3D result, as no {what} comes: {}", why?));
+        let no_calibration = self.camera_info.as_mut().map(|inbox| inbox.watch(node, timeout)).transpose()?.flatten();
+        let lacks = |what: &str, why: Option<String>| Some(format!("no 3D result, as no {what} comes: {}", why?));
         let shortfall = losses
             .or(lacks("calibration", no_calibration))
             .or(lacks("depth", no_depth))
@@ -264,8 +255,7 @@ impl Subscriptions {
         let (silence, shortfall) = if is_enabled { (silence, shortfall) } else { (None, None) };
         let health = &mut locked.health[self.sensor];
         let news = [(&silence, &health.silence), (&shortfall, &health.shortfall)];
-        let news: Vec<_> =
-            news.into_iter().filter(|(new, old)| new != old).map(|(new, _)| new.clone()).collect();
+        let news: Vec<_> = news.into_iter().filter(|(new, old)| new != old).map(|(new, _)| new.clone()).collect();
         (health.silence, health.shortfall, health.reliability) = (silence, shortfall, Some(reliability));
         drop(locked);
         news.iter().flatten().for_each(|text| tracing::warn!("{text}"));

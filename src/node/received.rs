@@ -86,12 +86,8 @@ impl Received<PointCloud2> {
         let native = &self.0;
         // SAFETY: it is this message's sequence.
         let fields = unsafe { self.items(native.fields.data, native.fields.size) };
-        let field = |PointField { name, offset, datatype, count }| messages::PointField {
-            name,
-            offset,
-            datatype,
-            count,
-        };
+        let field =
+            |PointField { name, offset, datatype, count }| messages::PointField { name, offset, datatype, count };
         messages::PointCloud2 {
             header: self.header(),
             height: native.height,

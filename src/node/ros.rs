@@ -31,10 +31,8 @@ pub(super) fn create_node(name: &str, arguments: &Arguments) -> Result<(r2r::Nod
     panic::set_hook(Box::new(|_| ()));
     let context = panic::catch_unwind(r2r::Context::create);
     panic::set_hook(usual_hook);
-    let context =
-        context.map_err(|payload| Error::Usage(format!("ROS cannot start: {}", panic_text(&*payload))))?;
-    let node =
-        r2r::Node::create(context.map_err(failed("start"))?, name, "").map_err(failed("create the node"))?;
+    let context = context.map_err(|payload| Error::Usage(format!("ROS cannot start: {}", panic_text(&*payload))))?;
+    let node = r2r::Node::create(context.map_err(failed("start"))?, name, "").map_err(failed("create the node"))?;
     let names = node.name().and_then(|name| Ok(arguments.names(&name, &node.namespace()?)));
     Ok((node, names.map_err(failed("name the node"))?))
 }
@@ -94,12 +92,7 @@ impl Publisher {
     }
 
     /// Has `node` send the messages, which are `T`s. `topic` is the full name.
-    pub fn apart<T: WrappedTypesupport>(
-        self,
-        node: &PictureNode,
-        topic: &str,
-        qos: QosProfile,
-    ) -> Result<Self> {
+    pub fn apart<T: WrappedTypesupport>(self, node: &PictureNode, topic: &str, qos: QosProfile) -> Result<Self> {
         let apart = node.advertise::<T>(topic, qos).map_err(failed(format_args!("advertise {topic}")))?;
         Ok(Self { apart: Some(apart), ..self })
     }

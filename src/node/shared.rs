@@ -123,12 +123,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(
-        rig: Rig,
-        settings: Settings,
-        use_sim_time: bool,
-        events: UnboundedSender<Event>,
-    ) -> Result<Arc<Self>> {
+    pub fn new(rig: Rig, settings: Settings, use_sim_time: bool, events: UnboundedSender<Event>) -> Result<Arc<Self>> {
         let policy = match settings.queue {
             Queue::Latest => Policy::Latest,
             Queue::All => Policy::All { capacity: settings.queue_size },
@@ -137,11 +132,7 @@ impl Shared {
             policy,
             timeout: Duration::from_secs_f64(settings.camera_timeout_s),
             locked: Mutex::new(SharedState {
-                state: if settings.managed && !settings.build_only {
-                    State::Unconfigured
-                } else {
-                    State::Loading
-                },
+                state: if settings.managed && !settings.build_only { State::Unconfigured } else { State::Loading },
                 detector: None,
                 handed_over: None,
                 retired: Vec::new(),
@@ -196,11 +187,7 @@ impl Shared {
     }
 
     /// Sleeps on `signal` until `found` gives something. `None` once the node stops.
-    pub fn wait_for<T>(
-        &self,
-        signal: &Condvar,
-        mut found: impl FnMut(&mut SharedState) -> Option<T>,
-    ) -> Option<T> {
+    pub fn wait_for<T>(&self, signal: &Condvar, mut found: impl FnMut(&mut SharedState) -> Option<T>) -> Option<T> {
         let mut locked = self.lock();
         while locked.state != State::Stopping {
             if let Some(found) = found(&mut locked) {
@@ -244,15 +231,13 @@ impl Shared {
     ) -> Result<()> {
         let shared = Arc::clone(self);
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            let broke = |payload: Box<_>| {
-                Err(Error::Invalid(format!("the {name} thread broke: {}", panic_text(&*payload))))
-            };
+            let broke =
+                |payload: Box<_>| Err(Error::Invalid(format!("the {name} thread broke: {}", panic_text(&*payload))));
             if let Err(error) = panic::catch_unwind(AssertUnwindSafe(|| run(&shared))).unwrap_or_else(broke) {
                 shared.tell(Event::Fault(error));
             }
         });
-        let thread =
-            thread.map_err(|error| Error::Invalid(format!("cannot start the {name} thread: {error}")))?;
+        let thread = thread.map_err(|error| Error::Invalid(format!("cannot start the {name} thread: {error}")))?;
         lock(&self.threads).push(thread);
         Ok(())
     }

@@ -151,12 +151,7 @@ mod tests {
         SubscriberInfo { topic: "/front/image", message_type: IMAGE, best_effort: false };
 
     fn source(message_type: &str, best_effort: bool) -> PublisherInfo {
-        PublisherInfo {
-            node: "/driver".into(),
-            message_type: message_type.into(),
-            best_effort,
-            transient_local: false,
-        }
+        PublisherInfo { node: "/driver".into(), message_type: message_type.into(), best_effort, transient_local: false }
     }
 
     fn gaps(stamps_ms: impl IntoIterator<Item = i64>) -> Gaps {
@@ -175,9 +170,7 @@ mod tests {
     fn nearest_image_topic_is_listed_first() {
         let topics = [("/rear/left", COMPRESSED_IMAGE), ("/front/image_raw", IMAGE), ("/front/imu", "Imu")];
         assert_eq!(
-            explain(RELIABLE, &[], false, || Some(
-                topics.map(|(name, kind)| (name.into(), kind.into())).to_vec()
-            )),
+            explain(RELIABLE, &[], false, || Some(topics.map(|(name, kind)| (name.into(), kind.into())).to_vec())),
             "no publisher on /front/image; similar topics: /front/image_raw, \
              /rear/left (with transport: compressed)"
         );
@@ -188,8 +181,7 @@ mod tests {
         for video in ["ffmpeg_image_transport_msgs/msg/FFMPEGPacket", "foxglove_msgs/msg/CompressedVideo"] {
             let text = explain(RELIABLE, &[source(video, false)], false, || None);
             assert!(text.contains(video) && text.contains("image_transport republish"), "{text}");
-            let text =
-                explain(RELIABLE, &[], false, || Some(vec![("/front/image/video".into(), video.into())]));
+            let text = explain(RELIABLE, &[], false, || Some(vec![("/front/image/video".into(), video.into())]));
             assert!(text.ends_with("/front/image/video (video, which must be republished as raw)"), "{text}");
         }
     }

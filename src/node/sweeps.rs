@@ -14,8 +14,7 @@ const NAP: Duration = Duration::from_millis(1);
 pub(super) fn stack(shared: &Shared, sensor: usize, scanning: Scanning, tree: &SharedTree) -> Result<()> {
     let mut stacker = Stacker::new(scanning);
     let next = |locked: &mut SharedState| locked.scheduler.start_decoding(sensor);
-    while let Some(PackedFrame { header, arrived, message }) = shared.wait_for(&shared.decoding[sensor], next)
-    {
+    while let Some(PackedFrame { header, arrived, message }) = shared.wait_for(&shared.decoding[sensor], next) {
         let Packed::Cloud(cloud) = message else { continue };
         let deadline = arrived + Duration::from_nanos(TRANSFORM_WAIT_NS as u64);
         while Instant::now() < deadline && stacker.awaits_transforms(&header, &lock(tree)) {

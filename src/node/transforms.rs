@@ -18,8 +18,7 @@ pub(super) struct TfInbox(Vec<(TfTopic, Serialised)>);
 impl TfInbox {
     pub fn open(node: &mut r2r::Node) -> Result<Self> {
         let subscribe = |topic: TfTopic| {
-            let qos =
-                if topic == TfTopic::Static { keep_last(DEPTH).transient_local() } else { keep_last(DEPTH) };
+            let qos = if topic == TfTopic::Static { keep_last(DEPTH).transient_local() } else { keep_last(DEPTH) };
             let messages = node.subscribe_raw(topic.name(), TFMessage::TYPE, qos);
             let messages = messages.map_err(failed(format_args!("subscribe to {}", topic.name())))?;
             Ok((topic, Box::new(messages) as Serialised))

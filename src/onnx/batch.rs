@@ -12,11 +12,7 @@ impl Graph {
         let mut single = self.clone();
         let graph = &mut single.0.graph;
         if graph.input.iter().any(has_open_batch) {
-            graph
-                .input
-                .iter_mut()
-                .filter(|input| has_open_batch(input))
-                .for_each(|input| set_batch(input, Some(1)));
+            graph.input.iter_mut().filter(|input| has_open_batch(input)).for_each(|input| set_batch(input, Some(1)));
             let facts = Facts::infer(graph, 1);
             for output in graph.output.iter_mut().filter(|output| has_open_batch(output)) {
                 set_batch(output, facts.shape(&output.name).and_then(|shape| shape.first().copied()));
@@ -31,9 +27,7 @@ impl Graph {
         let refuse = |why: String| Err(Error::Invalid(format!("{why}; export it with a dynamic batch")));
         let (source, flow) = (&self.0.graph, self.flow());
         if flow.contains("DynamicQuantizeLinear") {
-            return Err(Error::Invalid(
-                "dynamic quantisation would let the frames of a batch alter each other".into(),
-            ));
+            return Err(Error::Invalid("dynamic quantisation would let the frames of a batch alter each other".into()));
         }
         // Exporters trace it with one frame even under a dynamic batch, and no seeded picture has boxes to show that.
         if flow.contains("NonMaxSuppression") {
@@ -59,13 +53,11 @@ impl Graph {
         prune(&mut graph);
 
         let three = Facts::infer(&graph, 3);
-        let follows = |name: &str| {
-            one.shape(name).zip(three.shape(name)).is_some_and(|(a, b)| [&[3], &a[1..]].concat() == b)
-        };
+        let follows =
+            |name: &str| one.shape(name).zip(three.shape(name)).is_some_and(|(a, b)| [&[3], &a[1..]].concat() == b);
         if let Some(name) = ends().find(|name| !follows(name)) {
             let stuck = graph.node.iter().find(|node| three.shape(node.result()).is_none());
-            let place =
-                stuck.map_or(format!("`{name}`"), |node| format!("the {} `{}`", node.op_type, node.result()));
+            let place = stuck.map_or(format!("`{name}`"), |node| format!("the {} `{}`", node.op_type, node.result()));
             return refuse(format!("the graph was traced with one frame, and {place} takes no more"));
         }
         Ok(Self(super::ModelProto { graph, ..self.0.clone() }))
@@ -90,9 +82,8 @@ fn open(node: &Node, flow: &Flow<'_>, facts: &Facts, graph: &mut GraphProto) -> 
             Some(Node::new("Reshape", &[node.source(0), &extra], node.result(), Vec::new()))
         }
         "Resize" if flow.constant(node.source(3)).is_some() && before.len() == after.len() => {
-            let whole = |(before, after): (&i64, &i64)| {
-                (after.checked_rem(*before)? == 0).then(|| (after / before) as f32)
-            };
+            let whole =
+                |(before, after): (&i64, &i64)| (after.checked_rem(*before)? == 0).then(|| (after / before) as f32);
             let scales: Vec<f32> = before.iter().zip(after).map(whole).collect::<Option<_>>()?;
             graph.initializer.push(Tensor::from_f32(&extra, &[scales.len() as i64], scales));
             Some(Node { input: vec![node.source(0).into(), node.source(1).into(), extra], ..node.clone() })

@@ -46,8 +46,7 @@ impl Window {
     }
 
     fn attributes(&self) -> Vec<Attribute> {
-        let mut lists =
-            vec![("kernel_shape", &self.kernel[..]), ("strides", &self.stride), ("pads", &self.pads)];
+        let mut lists = vec![("kernel_shape", &self.kernel[..]), ("strides", &self.stride), ("pads", &self.pads)];
         lists.extend((self.dilation != [1; 2]).then_some(("dilations", &self.dilation[..])));
         lists.into_iter().map(|(name, values)| Attribute::int_list(name, values)).collect()
     }
@@ -65,8 +64,7 @@ impl Filters {
     pub(crate) fn fold_batch_norm(&mut self, scale: &[f32], mean: &[f32], variance: &[f32]) {
         let each = (self.weights.len() / self.bias.len().max(1)).max(1);
         let norms = scale.iter().zip(mean).zip(variance);
-        for ((filter, bias), ((scale, mean), variance)) in
-            self.weights.chunks_mut(each).zip(&mut self.bias).zip(norms)
+        for ((filter, bias), ((scale, mean), variance)) in self.weights.chunks_mut(each).zip(&mut self.bias).zip(norms)
         {
             let gain = scale / (variance + 1e-5).sqrt();
             filter.iter_mut().for_each(|weight| *weight *= gain);
@@ -129,16 +127,8 @@ impl Builder {
     /// Repeats each pixel `factor` times down and across.
     pub(crate) fn upsample(&mut self, input: &str, factor: [i64; 2]) -> String {
         let scales = self.floats(&[4], vec![1.0, 1.0, factor[0] as f32, factor[1] as f32]);
-        let modes = [
-            ("mode", "nearest"),
-            ("coordinate_transformation_mode", "asymmetric"),
-            ("nearest_mode", "floor"),
-        ];
-        self.node(
-            "Resize",
-            &[input, "", &scales],
-            modes.map(|(name, mode)| Attribute::text(name, mode)).into(),
-        )
+        let modes = [("mode", "nearest"), ("coordinate_transformation_mode", "asymmetric"), ("nearest_mode", "floor")];
+        self.node("Resize", &[input, "", &scales], modes.map(|(name, mode)| Attribute::text(name, mode)).into())
     }
 
     pub(crate) fn clip(&mut self, input: &str, low: f32, high: f32) -> String {
@@ -185,8 +175,7 @@ impl Builder {
     /// Whether a tensor of the graph has this name.
     pub(crate) fn has(&self, name: &str) -> bool {
         let results = self.0.node.iter().flat_map(|node| &node.output);
-        name == INPUT
-            || results.chain(self.0.initializer.iter().map(|tensor| &tensor.name)).any(|own| own == name)
+        name == INPUT || results.chain(self.0.initializer.iter().map(|tensor| &tensor.name)).any(|own| own == name)
     }
 
     pub(crate) fn output(&mut self, value: &str, name: &str) {

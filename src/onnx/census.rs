@@ -58,14 +58,10 @@ impl Census {
             bytes = rest;
             let (inner, size) = match (message, key >> 3) {
                 _ if key & 7 != 2 => (None, 16),
-                (Message::Model, 7) | (Message::Attribute, 6 | 11) => {
-                    (Some(Message::Graph), size_of::<Node>())
-                }
+                (Message::Model, 7) | (Message::Attribute, 6 | 11) => (Some(Message::Graph), size_of::<Node>()),
                 (Message::Graph, 1) => (Some(Message::Node), size_of::<Node>()),
                 (Message::Node, 5) => (Some(Message::Attribute), size_of::<Attribute>()),
-                (Message::Graph, 5) | (Message::Attribute, 5 | 10) => {
-                    (Some(Message::Tensor), size_of::<Tensor>())
-                }
+                (Message::Graph, 5) | (Message::Attribute, 5 | 10) => (Some(Message::Tensor), size_of::<Tensor>()),
                 (Message::Graph, 11..=13) => (Some(Message::Declaration), size_of::<ValueInfo>()),
                 // Types, shapes and dimensions nest through fields 1 and 2, but so do names: count the worst case.
                 (Message::Declaration, _) => (None, field.len().saturating_mul(24)),

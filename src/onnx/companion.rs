@@ -20,8 +20,7 @@ impl Graph {
 
     /// `path` is the file that the graph was read from.
     pub(super) fn check_manifest(&self, path: &Path) -> Result<()> {
-        let (manifest, name) =
-            (path.with_extension("yaml"), path.file_name().unwrap_or_default().to_string_lossy());
+        let (manifest, name) = (path.with_extension("yaml"), path.file_name().unwrap_or_default().to_string_lossy());
         let names_it = || {
             let text = files::read_text(&manifest, limits::TEXT_BYTES).ok()?;
             let keys: serde_yaml::Value = serde_yaml::from_str(&text).ok()?;

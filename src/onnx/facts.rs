@@ -20,9 +20,8 @@ pub(super) struct Fact {
 
 impl Fact {
     pub(super) fn new(elem: i32, shape: Option<Vec<i64>>, values: impl FnOnce() -> Option<Vec<f64>>) -> Self {
-        let shape = shape.filter(|dims| {
-            dims.len() as i64 <= MAX_VALUES && dims.iter().all(|dim| (0..=MAX_DIMENSION).contains(dim))
-        });
+        let shape = shape
+            .filter(|dims| dims.len() as i64 <= MAX_VALUES && dims.iter().all(|dim| (0..=MAX_DIMENSION).contains(dim)));
         let count = shape.as_deref().and_then(volume).filter(|&count| count <= MAX_VALUES);
         let values = count.and_then(|count| values().filter(|values| values.len() as i64 == count));
         Self { elem, shape, values }
@@ -61,9 +60,10 @@ impl Facts {
 
     /// The name and element count of the largest tensor.
     pub(crate) fn largest(&self) -> Option<(&str, i64)> {
-        let sizes = self.0.iter().filter_map(|(name, fact)| {
-            Some((name.as_str(), volume(fact.shape.as_deref()?).unwrap_or(i64::MAX)))
-        });
+        let sizes = self
+            .0
+            .iter()
+            .filter_map(|(name, fact)| Some((name.as_str(), volume(fact.shape.as_deref()?).unwrap_or(i64::MAX))));
         sizes.max_by_key(|&(name, size)| (size, name))
     }
 }

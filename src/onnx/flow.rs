@@ -9,8 +9,7 @@ use super::proto::{GraphProto, Node, Tensor};
 /// Operators that move or select values, and so lose nothing in any type.
 pub(super) const EXACT: &str = "Clip Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity \
     MaxPool Pad Relu Reshape Slice SpaceToDepth Split Squeeze Tile Transpose Unsqueeze";
-const PRODUCTS: &str =
-    "Conv ConvInteger ConvTranspose Einsum Gemm MatMul MatMulInteger QLinearConv QLinearMatMul";
+const PRODUCTS: &str = "Conv ConvInteger ConvTranspose Einsum Gemm MatMul MatMulInteger QLinearConv QLinearMatMul";
 /// More bins than any box distribution has.
 const MAX_BINS: i64 = 64;
 

@@ -97,9 +97,7 @@ impl Facts {
                 let value = fill(node).map_or(Some(0.0), |tensor| tensor.numbers()?.first().copied())?;
                 Some(vec![value; volume(&self.ints(node.source(0))?)? as usize])
             }
-            "Concat" if flat(0) => {
-                Some((0..node.input.len()).map(input).collect::<Option<Vec<_>>>()?.concat())
-            }
+            "Concat" if flat(0) => Some((0..node.input.len()).map(input).collect::<Option<Vec<_>>>()?.concat()),
             "Gather" if flat(0) => {
                 let values = input(0)?;
                 let pick = |&index: &i64| Some(values[shapes::axis(index, values.len())?]);

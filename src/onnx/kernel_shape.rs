@@ -30,10 +30,8 @@ mod tests {
             Node::new("DequantizeLinear", &["bytes", "scale"], "rounded", Vec::new()),
             Node::new("Conv", &["picture", "rounded"], "features", Vec::new()),
         ];
-        let initializer = vec![
-            Tensor::from_f32("weights", &[1, 1, 3, 5], vec![0.0; 15]),
-            Tensor::from_f32("scale", &[], vec![1.0]),
-        ];
+        let initializer =
+            vec![Tensor::from_f32("weights", &[1, 1, 3, 5], vec![0.0; 15]), Tensor::from_f32("scale", &[], vec![1.0])];
         let graph = GraphProto { node, initializer, ..GraphProto::default() };
         let stated = Graph(ModelProto { graph, ..ModelProto::default() }).with_kernel_shapes();
         assert_eq!(stated.0.graph.node[2].attr("kernel_shape").unwrap().ints, [3, 5]);

@@ -80,8 +80,7 @@ impl Graph {
     }
 
     fn opset(&self) -> i64 {
-        let standard =
-            self.0.opset_import.iter().find(|opset| matches!(opset.domain.as_str(), "" | "ai.onnx"));
+        let standard = self.0.opset_import.iter().find(|opset| matches!(opset.domain.as_str(), "" | "ai.onnx"));
         standard.map_or(0, |opset| opset.version)
     }
 
@@ -97,13 +96,7 @@ impl Graph {
     /// A copy in which the input `name` has this `shape`.
     pub fn with_input_shape(&self, name: &str, shape: &[i64]) -> Self {
         let (mut fixed, dims) = (self.clone(), shape.iter().copied().map(Some).collect::<Vec<_>>());
-        fixed
-            .0
-            .graph
-            .input
-            .iter_mut()
-            .filter(|input| input.name == name)
-            .for_each(|input| input.set_dims(&dims));
+        fixed.0.graph.input.iter_mut().filter(|input| input.name == name).for_each(|input| input.set_dims(&dims));
         fixed
     }
 
@@ -112,9 +105,7 @@ impl Graph {
         let graph = &mut self.0.graph;
         let facts = Facts::infer(graph, 1);
         if let Some((name, size)) = facts.largest() {
-            limits::TENSOR_ELEMENTS
-                .check(size)
-                .map_err(|error| Error::Invalid(format!("`{name}`: {error}")))?;
+            limits::TENSOR_ELEMENTS.check(size).map_err(|error| Error::Invalid(format!("`{name}`: {error}")))?;
         }
         let batched = graph.input.iter().any(has_open_batch);
         for output in &mut graph.output {
@@ -135,9 +126,7 @@ impl Graph {
         let facts = Facts::infer(&self.0.graph, 1);
         let mut joins = self.0.graph.node.iter().filter(|node| among(node.op(), "Add Concat"));
         let known = |name: &String| facts.shape(name).is_some();
-        joins
-            .find(|node| node.input.iter().all(known) && !node.output.iter().all(known))
-            .map(proto::Node::result)
+        joins.find(|node| node.input.iter().all(known) && !node.output.iter().all(known)).map(proto::Node::result)
     }
 
     /// Drops the outputs that are not in `wanted`, and all that only they need.

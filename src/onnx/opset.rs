@@ -32,8 +32,7 @@ impl Graph {
         });
         prune(&mut raised.0.graph);
         raised.0.ir_version = raised.0.ir_version.max(TARGET_IR_VERSION);
-        for standard in raised.0.opset_import.iter_mut().filter(|set| matches!(&*set.domain, "" | "ai.onnx"))
-        {
+        for standard in raised.0.opset_import.iter_mut().filter(|set| matches!(&*set.domain, "" | "ai.onnx")) {
             standard.version = TARGET;
         }
         Ok(raised)
@@ -106,8 +105,7 @@ impl Raising<'_> {
         if axis == -1 || rank == Some(axis + 1) {
             return;
         }
-        let [shape, rows, normalised] =
-            ["shape", "rows", "normalised"].map(|part| format!("{result}/{part}"));
+        let [shape, rows, normalised] = ["shape", "rows", "normalised"].map(|part| format!("{result}/{part}"));
         self.graph.node.extend([
             Node::new("Shape", &[&input], &shape, Vec::new()),
             Node::new("Flatten", &[&input], &rows, vec![Attribute::int("axis", axis)]),

@@ -5,9 +5,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use prost::bytes::Bytes;
 
-use super::proto::{
-    Attribute, Dimension, GraphProto, Node, Shape, Tensor, TensorType, Type, ValueInfo, elem,
-};
+use super::proto::{Attribute, Dimension, GraphProto, Node, Shape, Tensor, TensorType, Type, ValueInfo, elem};
 
 /// The number of elements in a shape; `None` for a negative dimension or an overflow.
 pub(crate) fn volume(dims: &[i64]) -> Option<i64> {
@@ -24,12 +22,7 @@ impl<T: bytemuck::Pod> AsRef<[u8]> for Owner<T> {
 }
 
 impl Tensor {
-    pub(super) fn raw<T: bytemuck::Pod + Send>(
-        name: &str,
-        data_type: i32,
-        dims: &[i64],
-        values: Vec<T>,
-    ) -> Self {
+    pub(super) fn raw<T: bytemuck::Pod + Send>(name: &str, data_type: i32, dims: &[i64], values: Vec<T>) -> Self {
         let raw_data = Bytes::from_owner(Owner(values));
         Self { name: name.into(), dims: dims.to_vec(), data_type, raw_data, ..Self::default() }
     }
@@ -47,9 +40,7 @@ impl Tensor {
         match (self.data_type, self.raw_data.is_empty()) {
             (elem::F32, true) => Some(self.float_data.clone()),
             (elem::F32, false) => Some(pod_collect_to_vec(&self.raw_data)),
-            (elem::F16, true) => {
-                Some(self.int32_data.iter().map(|&b| f16::from_bits(b as u16).to_f32()).collect())
-            }
+            (elem::F16, true) => Some(self.int32_data.iter().map(|&b| f16::from_bits(b as u16).to_f32()).collect()),
             (elem::F16, false) => Some(pod_collect_to_vec::<u8, f16>(&self.raw_data).to_f32_vec()),
             _ => None,
         }
@@ -188,9 +179,7 @@ impl GraphProto {
     /// The weights of this graph alone, and the tensors that its nodes hold as attributes.
     pub(crate) fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
         let attributes = self.node.iter_mut().flat_map(|node| &mut node.attribute);
-        self.initializer
-            .iter_mut()
-            .chain(attributes.flat_map(|a| a.t.as_deref_mut().into_iter().chain(&mut a.tensors)))
+        self.initializer.iter_mut().chain(attributes.flat_map(|a| a.t.as_deref_mut().into_iter().chain(&mut a.tensors)))
     }
 }
 

@@ -66,8 +66,7 @@ impl Graph {
         for node in &self.0.graph.node {
             let all = |name, value| node.attr(name).is_none_or(|list| list.ints.iter().all(|&v| v == value));
             let pointwise = flow.constant(node.source(1)).is_some_and(|w| matches!(w.dims[..], [1, _, 1, 1]));
-            let plain =
-                node.op() == "Conv" && node.source(2).is_empty() && all("strides", 1) && all("pads", 0);
+            let plain = node.op() == "Conv" && node.source(2).is_empty() && all("strides", 1) && all("pads", 0);
             if !(plain && pointwise && flow.is_expectation(node)) {
                 graph.node.push(node.clone());
                 continue;
@@ -154,8 +153,7 @@ impl<'a> Narrowing<'a> {
         let precise = flow.tail(ends).into_iter().map(Node::result).collect();
         let (mut huge, mut tiny) = (HashSet::new(), HashSet::new());
         for tensor in &source.initializer {
-            let peak =
-                tensor.floats().unwrap_or_default().iter().fold(0.0, |peak, value| value.abs().max(peak));
+            let peak = tensor.floats().unwrap_or_default().iter().fold(0.0, |peak, value| value.abs().max(peak));
             huge.extend((peak > f16::MAX.to_f32()).then_some(tensor.name.as_str()));
             tiny.extend((peak > 0.0 && peak < f16::MIN_POSITIVE.to_f32()).then_some(tensor.name.as_str()));
         }
@@ -169,17 +167,7 @@ impl<'a> Narrowing<'a> {
             }
         }
         let result = GraphProto { node: Vec::new(), value_info: Vec::new(), ..source.clone() };
-        Self {
-            source,
-            flow,
-            facts,
-            precise,
-            huge,
-            tiny,
-            halved: HashSet::new(),
-            copies: HashMap::new(),
-            result,
-        }
+        Self { source, flow, facts, precise, huge, tiny, halved: HashSet::new(), copies: HashMap::new(), result }
     }
 
     fn run(mut self, narrow_images: bool) -> GraphProto {
@@ -196,12 +184,9 @@ impl<'a> Narrowing<'a> {
             }
         }
         // ONNX Runtime and TensorRT cannot type the results of an unknown operator by themselves.
-        let foreign =
-            self.source.node.iter().filter(|node| node.op().is_empty()).flat_map(|node| &node.output);
+        let foreign = self.source.node.iter().filter(|node| node.op().is_empty()).flat_map(|node| &node.output);
         let foreign: HashSet<_> = foreign.collect();
-        self.result
-            .value_info
-            .extend(self.source.value_info.iter().filter(|i| foreign.contains(&i.name)).cloned());
+        self.result.value_info.extend(self.source.value_info.iter().filter(|i| foreign.contains(&i.name)).cloned());
         prune(&mut self.result);
         self.result
     }
@@ -226,15 +211,11 @@ impl<'a> Narrowing<'a> {
         if self.flow.is_heavy(node) {
             return true;
         }
-        if !live.iter().all(|name| self.halved.contains(name))
-            || fixed.iter().any(|name| self.tiny.contains(name))
-        {
+        if !live.iter().all(|name| self.halved.contains(name)) || fixed.iter().any(|name| self.tiny.contains(name)) {
             return false;
         }
         match node.op() {
-            op if self.precise.contains(node.result()) => {
-                among(op, EXACT) && (fixed.is_empty() || op == "Clip")
-            }
+            op if self.precise.contains(node.result()) => among(op, EXACT) && (fixed.is_empty() || op == "Clip"),
             "Mul" => node.source(0) != node.source(1),
             "Div" => !self.flow.is_live(node.source(1)),
             op => among(op, EXACT) || among(op, SAFE),

@@ -38,9 +38,8 @@ impl Graph {
         }
         census::check(&bytes)?;
         let mut external = External { folder, files: BTreeMap::new(), total: bytes.len() as u64 };
-        let mut model = ModelProto::decode(bytes).map_err(|error| {
-            Error::Invalid(format!("this is not an ONNX model, or it is damaged ({error})"))
-        })?;
+        let mut model = ModelProto::decode(bytes)
+            .map_err(|error| Error::Invalid(format!("this is not an ONNX model, or it is damaged ({error})")))?;
         if model.graph.output.is_empty() {
             return Err(Error::Invalid("this is not an ONNX model: it has no graph with outputs".into()));
         }
@@ -89,51 +88,37 @@ impl External<'_> {
         };
         let (needed, found) = (count as usize * width, tensor.raw_data.len() + listed * width);
         if needed != found {
-            return Err(about(format!(
-                "the shape {:?} needs {needed} bytes, and {found} are there",
-                tensor.dims
-            )));
+            return Err(about(format!("the shape {:?} needs {needed} bytes, and {found} are there", tensor.dims)));
         }
         Ok(())
     }
 
     fn slice(&mut self, tensor: &Tensor) -> Result<Bytes> {
-        let field =
-            |key| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+        let field = |key| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
         let number = |key| {
             let parsed = field(key).map(|text| text.parse::<usize>());
-            parsed
-                .transpose()
-                .map_err(|_| Error::Invalid(format!("the {key} of the external data is no number")))
+            parsed.transpose().map_err(|_| Error::Invalid(format!("the {key} of the external data is no number")))
         };
         let location = field("location").map_or("", String::as_str);
         let Some(folder) = self.folder else {
             return Err(Error::Invalid(format!("they lie in `{location}`: open the model by its path")));
         };
-        if !Path::new(location)
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
+        if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(Error::Invalid(format!("their file `{location}` is outside the model's folder")));
         }
         let path = folder.join(location);
         if !path.is_file() {
-            return Err(Error::file(
-                path,
-                "is missing\n  keep the data file beside the model, under this name",
-            ));
+            return Err(Error::file(path, "is missing\n  keep the data file beside the model, under this name"));
         }
         if !self.files.contains_key(location) {
             let held: usize = self.files.values().map(Bytes::len).sum();
-            limits::MODEL_BYTES
-                .check(held as u64 + path.metadata().map_err(Error::io("read", &path))?.len())?;
+            limits::MODEL_BYTES.check(held as u64 + path.metadata().map_err(Error::io("read", &path))?.len())?;
             self.files.insert(location.into(), files::read(&path, limits::MODEL_BYTES)?.into());
         }
         let (file, start) = (&self.files[location], number("offset")?.unwrap_or(0));
         let end = number("length")?.map_or(file.len().max(start), |length| start.saturating_add(length));
         if end > file.len() {
-            let truncated =
-                format!("is truncated: the model needs {end} bytes, and {} are there", file.len());
+            let truncated = format!("is truncated: the model needs {end} bytes, and {} are there", file.len());
             return Err(Error::file(path, files::failed_download(file).map_or(truncated, String::from)));
         }
         self.total += (end - start) as u64;
@@ -159,8 +144,7 @@ fn sort(graph: &mut GraphProto) -> Result<()> {
             readers[producer].push(index);
         }
     }
-    let mut ready: BinaryHeap<_> =
-        (0..waiting.len()).filter(|&index| waiting[index] == 0).map(Reverse).collect();
+    let mut ready: BinaryHeap<_> = (0..waiting.len()).filter(|&index| waiting[index] == 0).map(Reverse).collect();
     let mut unsorted = std::mem::take(&mut graph.node);
     while let Some(Reverse(index)) = ready.pop() {
         graph.node.push(std::mem::take(&mut unsorted[index]));
@@ -170,9 +154,7 @@ fn sort(graph: &mut GraphProto) -> Result<()> {
         }
     }
     match waiting.iter().position(|&count| count > 0) {
-        Some(index) => {
-            Err(Error::Invalid(format!("the graph has a cycle before `{}`", unsorted[index].result())))
-        }
+        Some(index) => Err(Error::Invalid(format!("the graph has a cycle before `{}`", unsorted[index].result()))),
         None => Ok(()),
     }
 }
@@ -181,8 +163,7 @@ fn sort(graph: &mut GraphProto) -> Result<()> {
 fn gather_constants(graph: &mut GraphProto) {
     let GraphProto { node: nodes, initializer, input, .. } = graph;
     nodes.retain(|node| {
-        let tensor =
-            constant(node).map(|tensor| initializer.push(Tensor { name: node.result().into(), ..tensor }));
+        let tensor = constant(node).map(|tensor| initializer.push(Tensor { name: node.result().into(), ..tensor }));
         tensor.is_none()
     });
     let constants: HashSet<&str> = initializer.iter().map(|tensor| tensor.name.as_str()).collect();
@@ -194,14 +175,10 @@ fn gather_constants(graph: &mut GraphProto) {
             && constants.contains(node.source(0))
             && graph.output.iter().all(|output| output.name != node.result())
     };
-    let copies: HashMap<String, String> = nodes
-        .extract_if(.., |node| is_copy(node))
-        .map(|node| (node.result().into(), node.source(0).into()))
-        .collect();
+    let copies: HashMap<String, String> =
+        nodes.extract_if(.., |node| is_copy(node)).map(|node| (node.result().into(), node.source(0).into())).collect();
     for node in nodes {
-        node.rename_reads(&mut |name| {
-            copies.get(name).into_iter().for_each(|original| name.clone_from(original))
-        });
+        node.rename_reads(&mut |name| copies.get(name).into_iter().for_each(|original| name.clone_from(original)));
     }
 }
 

@@ -25,9 +25,7 @@ pub(super) fn axis(index: i64, rank: usize) -> Option<usize> {
 /// A list that older opsets give as an attribute and newer ones as an input. Empty where it is left out.
 fn list(node: &Node, facts: &Facts, attribute: &str, input: usize) -> Option<Vec<i64>> {
     match (node.attr(attribute), node.source(input)) {
-        (Some(found), _) => {
-            Some(found.ints.iter().map(|v| (*v).clamp(-MAX_DIMENSION, MAX_DIMENSION)).collect())
-        }
+        (Some(found), _) => Some(found.ints.iter().map(|v| (*v).clamp(-MAX_DIMENSION, MAX_DIMENSION)).collect()),
         (None, "") => Some(Vec::new()),
         (None, name) => facts.ints(name),
     }
@@ -81,8 +79,7 @@ pub(super) fn cuts(node: &Node, facts: &Facts) -> Option<Vec<Cut>> {
 /// Convolutions and poolings: `channels` by the positions of a window of size `kernel`.
 fn windows(node: &Node, facts: &Facts, channels: i64, kernel: &[i64]) -> Option<Vec<i64>> {
     let input = facts.shape(node.source(0))?;
-    let each =
-        |name, at: usize, default| list(node, facts, name, usize::MAX)?.get(at).copied().or(Some(default));
+    let each = |name, at: usize, default| list(node, facts, name, usize::MAX)?.get(at).copied().or(Some(default));
     let mut shape = vec![*input.first()?, channels];
     for (at, (&size, &extent)) in input.get(2..)?.iter().zip(kernel).enumerate() {
         let stride = each("strides", at, 1).filter(|&stride| stride > 0)?;
@@ -202,9 +199,7 @@ pub(super) fn of_outputs(node: &Node, facts: &Facts) -> Option<Vec<Vec<i64>>> {
             let added = list("axes", 1).filter(|added| added.len() <= 8)?;
             let (rank, mut old) = (x.len() + added.len(), x.iter().copied());
             let added = axes(&added, rank)?;
-            (0..rank)
-                .map(|axis| if added.contains(&axis) { Some(1) } else { old.next() })
-                .collect::<Option<_>>()?
+            (0..rank).map(|axis| if added.contains(&axis) { Some(1) } else { old.next() }).collect::<Option<_>>()?
         }
         "Concat" => {
             let axis = axis_or(0)?;

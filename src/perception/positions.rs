@@ -14,9 +14,7 @@ use crate::base::threads::lock;
 use crate::data::crop::Crop;
 use crate::data::object::Cuboid;
 use crate::detector::lidar::LeftOut;
-use crate::io::messages::{
-    self, CameraInfo, CompressedImage, Header, Image, TFMessage, Time, autoware, markers,
-};
+use crate::io::messages::{self, CameraInfo, CompressedImage, Header, Image, TFMessage, Time, autoware, markers};
 use crate::settings::{ClassId, ClassSizes};
 use crate::{Detection, Result, Task};
 
@@ -202,15 +200,9 @@ impl<T: Clone> Positions<T> {
         Ok(settled)
     }
 
-    fn publish_positions(
-        &self,
-        sensor: usize,
-        frame: &Located<T>,
-        sink: &mut impl Sink<Tag = T>,
-    ) -> Result<()> {
+    fn publish_positions(&self, sensor: usize, frame: &Located<T>, sink: &mut impl Sink<Tag = T>) -> Result<()> {
         if let (Some(placed), Ok(CameraPose { header, pose })) = (frame.placed(), &frame.in_target) {
-            let message =
-                || messages::detections_3d(header, (pose, frame.region.rotation), &placed, self.class_id);
+            let message = || messages::detections_3d(header, (pose, frame.region.rotation), &placed, self.class_id);
             sink.publish(sensor, Output::Detections3d, &frame.tag, message)?;
         }
         if self.locators[sensor].as_ref().is_some_and(|locator| locator.placing().method == Method::Depth) {
@@ -221,28 +213,18 @@ impl<T: Clone> Positions<T> {
         if let (Some(Ok(CameraPose { header, pose })), Ok(_)) = (upright, &frame.positions)
             && self.outputs.contains(&Output::AutowareDetected)
         {
-            let cuboids =
-                Side::all(frame, pose).into_iter().map(|one| one.cuboid(&one.label().class, &self.sizes));
-            sink.publish(sensor, Output::AutowareDetected, &frame.tag, || {
-                autoware::detected(header, cuboids)
-            })?;
+            let cuboids = Side::all(frame, pose).into_iter().map(|one| one.cuboid(&one.label().class, &self.sizes));
+            sink.publish(sensor, Output::AutowareDetected, &frame.tag, || autoware::detected(header, cuboids))?;
         }
         Ok(())
     }
 
     /// If the list cannot take the frame, `frame` gets the reason.
-    fn publish_objects(
-        &mut self,
-        sensor: usize,
-        frame: &mut Located<T>,
-        sink: &mut impl Sink<Tag = T>,
-    ) -> Result<()> {
+    fn publish_objects(&mut self, sensor: usize, frame: &mut Located<T>, sink: &mut impl Sink<Tag = T>) -> Result<()> {
         let (Some(Ok(CameraPose { header, pose })), Ok(_)) = (&frame.in_fixed, &frame.positions) else {
             return Ok(());
         };
-        if let Some(reason) =
-            self.update_objects(sensor, header, &Side::all(frame, pose), &frame.tag, sink)?
-        {
+        if let Some(reason) = self.update_objects(sensor, header, &Side::all(frame, pose), &frame.tag, sink)? {
             frame.in_fixed = Some(Err(reason));
         }
         Ok(())
@@ -263,16 +245,12 @@ impl<T: Clone> Positions<T> {
         };
         let objects = self.objects.list();
         let rows: Vec<_> = objects.iter().map(messages::objects::row).collect();
-        sink.publish(sensor, Output::Objects, tag, || {
-            messages::objects::boxes(&header, &objects, self.class_id)
-        })?;
+        sink.publish(sensor, Output::Objects, tag, || messages::objects::boxes(&header, &objects, self.class_id))?;
         sink.publish(sensor, Output::ObjectPoints, tag, || messages::objects::points(&header, &rows))?;
         if self.outputs.contains(&Output::AutowareTracked) {
             sink.publish(sensor, Output::AutowareTracked, tag, || autoware::tracked(&header, &objects))?;
         }
-        sink.publish(sensor, Output::Markers, tag, || {
-            markers::of_objects(&header, &objects, palette::colour)
-        })?;
+        sink.publish(sensor, Output::Markers, tag, || markers::of_objects(&header, &objects, palette::colour))?;
         Ok(None)
     }
 }

@@ -136,9 +136,8 @@ pub(crate) fn cameras(settings: &Settings) -> Result<Vec<(String, Settings)>> {
 
 /// The full name, in a node in the root, of the topic of each lidar.
 pub(crate) fn points_topics(settings: &Settings) -> Result<Vec<String>> {
-    let full = |(name, own): &(String, Settings)| {
-        format!("/{}", under(name, &own.points_topic).trim_start_matches('/'))
-    };
+    let full =
+        |(name, own): &(String, Settings)| format!("/{}", under(name, &own.points_topic).trim_start_matches('/'));
     Ok(cameras(settings)?.iter().map(full).collect())
 }
 
@@ -258,9 +257,7 @@ fn setting_name(camera: &str, setting: &str) -> String {
 /// A bag may hold any name, but ROS refuses many.
 fn check_topic_names(camera: &str, own: &Settings, names: &Names) -> Result<()> {
     if !camera.is_empty() {
-        names::check(&format!("/{camera}"), || {
-            format!("cameras: `{camera}` cannot be part of a topic's name")
-        })?;
+        names::check(&format!("/{camera}"), || format!("cameras: `{camera}` cannot be part of a topic's name"))?;
     }
     let topics = [
         ("image_topic", &own.image_topic),
@@ -281,8 +278,7 @@ mod tests {
 
     /// The calibration's topics for a camera `front` that reads `/cam/image`, in a node in `/robot`.
     fn calibration_topics(camera_info_topic: &str, remaps: &[(&str, &str)]) -> Vec<String> {
-        let mut settings =
-            Settings { cameras: vec!["front".into()], locate: Locate::Depth, ..Settings::default() };
+        let mut settings = Settings { cameras: vec!["front".into()], locate: Locate::Depth, ..Settings::default() };
         settings.set("front.image_topic", &Value::Text("/cam/image".into())).unwrap();
         (settings.transport, settings.camera_info_topic) = (Transport::Compressed, camera_info_topic.into());
         let remaps = remaps.iter().map(|&(from, to)| (from.into(), to.into())).collect();

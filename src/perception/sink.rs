@@ -79,12 +79,7 @@ impl<T> Detected<T> {
     /// Takes each detection's distance from the camera, or `None` if they are still to come after this `wait`.
     /// The list is empty for a frame that gets no positions.
     pub fn take_ranges(&self, wait: Duration) -> Option<Vec<Option<f64>>> {
-        match self
-            .ranges
-            .as_ref()
-            .and_then(|ranges| ranges.lock().ok())
-            .map(|ranges| ranges.recv_timeout(wait))
-        {
+        match self.ranges.as_ref().and_then(|ranges| ranges.lock().ok()).map(|ranges| ranges.recv_timeout(wait)) {
             Some(Ok(ranges)) => Some(ranges),
             Some(Err(RecvTimeoutError::Timeout)) => None,
             Some(Err(RecvTimeoutError::Disconnected)) | None => Some(Vec::new()),

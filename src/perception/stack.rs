@@ -38,9 +38,7 @@ pub(crate) struct Scanning {
 impl Scanning {
     pub fn new(own: &Settings) -> Self {
         if own.target_frame.is_some() && own.lidar_height != 0.0 {
-            tracing::warn!(
-                "lidar_height does nothing with target_frame, whose own z = 0 is taken for the ground"
-            );
+            tracing::warn!("lidar_height does nothing with target_frame, whose own z = 0 is taken for the ground");
         }
         let (target_frame, fixed_frame) = (own.target_frame.clone(), own.fixed_frame.clone());
         Self {
@@ -100,11 +98,7 @@ impl Stacker {
     }
 
     /// `fixed_frame`, or else the top of TF's tree, and the cloud's pose in it. `None` if nothing needs it.
-    fn in_world(
-        &self,
-        header: &Header,
-        tree: &TransformTree,
-    ) -> Option<Result<(String, Isometry3<f64>), String>> {
+    fn in_world(&self, header: &Header, tree: &TransformTree) -> Option<Result<(String, Isometry3<f64>), String>> {
         let own = frame_name(&header.frame_id);
         let world = match &self.scanning.fixed_frame {
             Some(fixed) => frame_name(fixed),
@@ -118,18 +112,12 @@ impl Stacker {
     }
 
     fn in_target(&self, header: &Header, tree: &TransformTree) -> Option<Result<Isometry3<f64>, String>> {
-        self.scanning
-            .target_frame
-            .as_ref()
-            .map(|target| tree.lookup(target, &header.frame_id, header.stamp.ns()))
+        self.scanning.target_frame.as_ref().map(|target| tree.lookup(target, &header.frame_id, header.stamp.ns()))
     }
 
     /// Which of the two transforms are needed and unknown.
     fn lacks(&self, header: &Header, tree: &TransformTree) -> [bool; 2] {
-        [
-            matches!(self.in_target(header, tree), Some(Err(_))),
-            matches!(self.in_world(header, tree), Some(Err(_))),
-        ]
+        [matches!(self.in_target(header, tree), Some(Err(_))), matches!(self.in_world(header, tree), Some(Err(_)))]
     }
 
     /// Whether to wait before [`stack`](Self::stack). A transform that was waited for in vain is not waited for again
@@ -141,22 +129,17 @@ impl Stacker {
             return seeks_top || self.lacks(header, tree).contains(&true);
         };
         let stamp = Time::from_ns(header.stamp.ns() - TRANSFORM_WAIT_NS);
-        let (now, earlier) =
-            (self.lacks(header, tree), self.lacks(&Header { stamp, ..header.clone() }, tree));
+        let (now, earlier) = (self.lacks(header, tree), self.lacks(&Header { stamp, ..header.clone() }, tree));
         (0..2).any(|which| now[which] && !(lacked[which] && earlier[which]))
     }
 
     /// Refuses a sweep that cannot be brought into `target_frame`. One that lacks another transform runs alone.
     pub fn stack(&mut self, header: &Header, cloud: Cloud, tree: &TransformTree) -> Result<Stack> {
         self.lacked = Some(self.lacks(header, tree));
-        let viewpoint = |frame: &str, pose| Viewpoint {
-            header: Header { stamp: header.stamp, frame_id: frame.into() },
-            pose,
-        };
+        let viewpoint =
+            |frame: &str, pose| Viewpoint { header: Header { stamp: header.stamp, frame_id: frame.into() }, pose };
         let (pose, output) = match self.in_target(header, tree).zip(self.scanning.target_frame.as_ref()) {
-            Some((pose, target)) => {
-                (pose.map_err(Error::Frame)?, viewpoint(frame_name(target), Isometry3::identity()))
-            }
+            Some((pose, target)) => (pose.map_err(Error::Frame)?, viewpoint(frame_name(target), Isometry3::identity())),
             None => {
                 let lift = Isometry3::translation(0.0, 0.0, self.scanning.lidar_height);
                 (lift, viewpoint(&header.frame_id, lift.inverse()))
@@ -167,8 +150,7 @@ impl Stacker {
         let mut stack = Stack { sweeps: vec![newest], output, fixed: None, warnings };
         match self.in_world(header, tree) {
             Some(Ok((world, in_world))) => {
-                stack.fixed =
-                    self.scanning.fixed_frame.as_ref().map(|_| viewpoint(&world, in_world * pose.inverse()));
+                stack.fixed = self.scanning.fixed_frame.as_ref().map(|_| viewpoint(&world, in_world * pose.inverse()));
                 self.add_past(&mut stack.sweeps, header.stamp.ns(), world, in_world);
             }
             Some(Err(reason)) => {
@@ -177,9 +159,7 @@ impl Stacker {
                     (self.scanning.fixed_frame.is_some(), "no objects"),
                 ];
                 stack.warnings.extend(
-                    lost.iter()
-                        .filter(|(is_wanted, _)| *is_wanted)
-                        .map(|(_, what)| format!("{what}: {reason}")),
+                    lost.iter().filter(|(is_wanted, _)| *is_wanted).map(|(_, what)| format!("{what}: {reason}")),
                 );
             }
             None => {}
@@ -188,19 +168,12 @@ impl Stacker {
     }
 
     /// Adds the earlier sweeps to the newest, whose own frame is at `in_world`, and remembers it for the next.
-    fn add_past(
-        &mut self,
-        sweeps: &mut Vec<PosedSweep>,
-        stamp_ns: i64,
-        world: String,
-        in_world: Isometry3<f64>,
-    ) {
+    fn add_past(&mut self, sweeps: &mut Vec<PosedSweep>, stamp_ns: i64, world: String, in_world: Isometry3<f64>) {
         if self.world != world && self.scanning.past_sweeps > 0 {
             tracing::info!("past sweeps are moved through `{world}`, which must stand still");
         }
         let follows = |last: &Past| (1..=LONGEST_GAP_NS).contains(&(stamp_ns - last.stamp_ns));
-        if std::mem::replace(&mut self.world, world) != self.world || !self.past.front().is_some_and(follows)
-        {
+        if std::mem::replace(&mut self.world, world) != self.world || !self.past.front().is_some_and(follows) {
             self.past.clear();
         }
         let to_model = sweeps[0].pose * in_world.inverse();
@@ -222,18 +195,15 @@ fn ground_warning(sweep: &PosedSweep, has_target: bool) -> Option<String> {
     let mut heights: Vec<_> =
         places.iter().filter(|[x, y, _]| x.hypot(*y) < GROUND_REACH).map(|place| place[2]).collect();
     if heights.is_empty() && has_target && !places.is_empty() {
-        return Some("no point is near the origin of target_frame, around which the model looks; use one on the vehicle".into());
+        return Some(
+            "no point is near the origin of target_frame, around which the model looks; use one on the vehicle".into(),
+        );
     }
     heights.sort_by(f32::total_cmp);
     let layer = ((heights.len() as f32 * GROUND_SHARE) as usize).max(10);
-    let ground =
-        heights.windows(layer).find(|layer| layer[layer.len() - 1] - layer[0] < GROUND_LAYER)?[layer / 2];
-    let remedy = if has_target {
-        "make target_frame one that is on the ground"
-    } else {
-        "set lidar_height, or target_frame"
-    };
-    (ground.abs() > GROUND_TOLERANCE).then(|| {
-        format!("the ground seems to be at z = {ground:.1} m, and the model needs it at 0; {remedy}")
-    })
+    let ground = heights.windows(layer).find(|layer| layer[layer.len() - 1] - layer[0] < GROUND_LAYER)?[layer / 2];
+    let remedy =
+        if has_target { "make target_frame one that is on the ground" } else { "set lidar_height, or target_frame" };
+    (ground.abs() > GROUND_TOLERANCE)
+        .then(|| format!("the ground seems to be at z = {ground:.1} m, and the model needs it at 0; {remedy}"))
 }

@@ -60,10 +60,7 @@ pub(crate) struct TransformTree {
 
 impl Default for TransformTree {
     fn default() -> Self {
-        Self {
-            registry: Registry::with_max_age(Duration::from_nanos(HISTORY_NS as u64)),
-            links: HashMap::new(),
-        }
+        Self { registry: Registry::with_max_age(Duration::from_nanos(HISTORY_NS as u64)), links: HashMap::new() }
     }
 }
 
@@ -82,9 +79,7 @@ impl TransformTree {
         let mut outcome = Ok(());
         for one in &message.transforms {
             let (parent, child) = (&one.header.frame_id, &one.child_frame_id);
-            let refuse = |cause| {
-                Error::Invalid(format!("the transform from `{parent:.64}` to `{child:.64}`: {cause}"))
-            };
+            let refuse = |cause| Error::Invalid(format!("the transform from `{parent:.64}` to `{child:.64}`: {cause}"));
             outcome = outcome.and(self.add_one(one, topic).map_err(refuse));
         }
         outcome
@@ -95,9 +90,7 @@ impl TransformTree {
         let (transform, stamp_ns) = (checked(message, parent, child, topic)?, message.header.stamp.ns());
         // This comes first, so that a refused transform leaves the child's present link in place.
         if self.ancestors(parent).any(|frame| frame == child) {
-            return Err(Error::Invalid(
-                "it closes a cycle, in which a frame is its own parent or ancestor".into(),
-            ));
+            return Err(Error::Invalid("it closes a cycle, in which a frame is its own parent or ancestor".into()));
         }
         if let Some(link) = self.links.get(child).filter(|link| link.topic == TfTopic::Moving) {
             self.follow_time(link.newest_ns, stamp_ns);
@@ -119,8 +112,7 @@ impl TransformTree {
         self.registry.add_transform(transform).map_err(|error| Error::Invalid(error.to_string()))?;
         let newest_ns = self.links.get(child).map_or(stamp_ns, |link| link.newest_ns.max(stamp_ns));
         let (count, counted_from_ns) = count;
-        self.links
-            .insert(child.into(), Link { parent: parent.into(), topic, newest_ns, count, counted_from_ns });
+        self.links.insert(child.into(), Link { parent: parent.into(), topic, newest_ns, count, counted_from_ns });
         Ok(())
     }
 
@@ -158,10 +150,7 @@ impl TransformTree {
         }
         let found = self.registry.get_transform(target, source, timestamp(stamp_ns));
         let found = found.map_err(|error| {
-            format!(
-                "no transform from `{source:.64}` to `{target:.64}`: {}",
-                self.explain(&error, [source, target])
-            )
+            format!("no transform from `{source:.64}` to `{target:.64}`: {}", self.explain(&error, [source, target]))
         })?;
         let (geometry::Vector3 { x, y, z }, turn) = (found.translation(), found.rotation());
         let turn = UnitQuaternion::new_normalize(Quaternion::new(turn.w, turn.x, turn.y, turn.z));
@@ -181,9 +170,7 @@ impl TransformTree {
                 let parent = self.links.get(frame).map_or("", |link| &link.parent);
                 let is_late = covered.is_some_and(|(_, newest)| newest < *requested);
                 let when = if is_late { "ends before" } else { "begins after" };
-                format!(
-                    "the link from `{parent}` to `{frame}` {when} the sensor's stamp; check the two clocks"
-                )
+                format!("the link from `{parent}` to `{frame}` {when} the sensor's stamp; check the two clocks")
             }
             other => other.to_string(),
         }
@@ -211,8 +198,7 @@ fn checked(message: &TransformStamped, parent: &str, child: &str, topic: TfTopic
     }
     let length = Quaternion::new(turn.w, turn.x, turn.y, turn.z).norm();
     let length = if (length - 1.0).abs() <= ROUNDING { length } else { 1.0 };
-    let turn =
-        geometry::Quaternion::from_wxyz(turn.w / length, turn.x / length, turn.y / length, turn.z / length);
+    let turn = geometry::Quaternion::from_wxyz(turn.w / length, turn.x / length, turn.y / length, turn.z / length);
     let stamp = match topic {
         TfTopic::Static => Stamp::Static,
         TfTopic::Moving => Stamp::At(timestamp(message.header.stamp.ns())),
@@ -332,8 +318,7 @@ mod tests {
             tree.add(&link("camera", &format!("tag{tag}"), tag, 0.0), TfTopic::Moving).unwrap();
         }
         assert_eq!((tree.links.len(), camera_x(&tree, 100)), (1000, Ok(1.1)));
-        let taken =
-            (0..30_000).filter(|&ns| tree.add(&link("base", "wheel", ns, 0.0), TfTopic::Moving).is_ok());
+        let taken = (0..30_000).filter(|&ns| tree.add(&link("base", "wheel", ns, 0.0), TfTopic::Moving).is_ok());
         assert_eq!(taken.count(), 20_000);
     }
 

@@ -57,8 +57,7 @@ pub(super) fn in_parallel(
     let mut decoded = Decoded { results: Some(results), threads: Vec::new() };
     decoded.spawn("read", move || {
         let mut runs = |StoredFrame { origin, .. }: &StoredFrame| {
-            throttles[origin.sequence]
-                .admits(origin.time_ns, origin.key.topic.as_ref().unwrap_or(&origin.key.source))
+            throttles[origin.sequence].admits(origin.time_ns, origin.key.topic.as_ref().unwrap_or(&origin.key.source))
         };
         for input in media.map(|input| input.map(|frame| Some(frame).filter(&mut runs))) {
             let (result, pending) = mpsc::sync_channel(1);

@@ -84,24 +84,17 @@ impl<'a> Replay<'a> {
     pub fn open(&self, model: AnyModel) -> Result<AnyDetector> {
         let sequences = self.media.sequences();
         let is_pictures = sequences.iter().all(|sequence| sequence.kind == SequenceKind::Images);
-        let is_jpeg =
-            |file: &PathBuf| ImageFormat::from_path(file).is_ok_and(|format| format == ImageFormat::Jpeg);
+        let is_jpeg = |file: &PathBuf| ImageFormat::from_path(file).is_ok_and(|format| format == ImageFormat::Jpeg);
         let workload = Workload {
             sizes: if is_pictures { BatchSizes::Any } else { BatchSizes::MostlyFull },
-            has_jpegs: sequences.iter().any(|sequence| sequence.compressed)
-                || self.media.files().iter().any(is_jpeg),
+            has_jpegs: sequences.iter().any(|sequence| sequence.compressed) || self.media.files().iter().any(is_jpeg),
             ..Workload::default()
         };
         model.open(self.settings, workload, &|_| ())
     }
 
     /// Gives `sink` every frame's results. A frame that is rejected gets a warning and is counted.
-    pub fn run(
-        self,
-        detector: AnyDetector,
-        sink: &mut impl Sink<Tag = Origin>,
-        options: &Options,
-    ) -> Result<Tally> {
+    pub fn run(self, detector: AnyDetector, sink: &mut impl Sink<Tag = Origin>, options: &Options) -> Result<Tally> {
         let Self { media, rig, settings } = self;
         let facts = detector.facts();
         let mut feeder = Feeder {
@@ -145,10 +138,9 @@ impl<S: Sink<Tag = Origin>> Feeder<'_, S> {
                     let (sensor, header, time_ns) = (origin.sequence, origin.header(), origin.time_ns);
                     let reading = match unpacked {
                         Unpacked::Picture(picture) => Ok(Reading::Picture(picture)),
-                        Unpacked::Cloud(cloud) => self
-                            .positions
-                            .stack(&origin, cloud, self.sink)?
-                            .map(|stack| Reading::Sweeps(stack.into())),
+                        Unpacked::Cloud(cloud) => {
+                            self.positions.stack(&origin, cloud, self.sink)?.map(|stack| Reading::Sweeps(stack.into()))
+                        }
                     };
                     match reading {
                         Ok(reading) => batch.push(Input { sensor, header, time_ns, reading, tag: origin }),

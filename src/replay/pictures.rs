@@ -73,8 +73,7 @@ impl Annotated {
         } else if video::is_video(path) {
             let writers = media.sequences().iter().map(|sequence| {
                 let name = names::sequence_name(&sequence.source, sequence.topic.as_deref());
-                let path =
-                    if media.sequences().len() == 1 { path.to_owned() } else { with_suffix(path, &name) };
+                let path = if media.sequences().len() == 1 { path.to_owned() } else { with_suffix(path, &name) };
                 let rate = sequence.rate().unwrap_or(1e9 / track::NOMINAL_PERIOD_NS as f64).min(1000.0);
                 VideoWriter::create(&paths.claim(path)?, rate / media.every() as f64)
             });
@@ -112,11 +111,9 @@ pub(crate) struct PictureWriter {
 impl PictureWriter {
     pub fn new(media: &Media, annotate: Option<&Path>, save: Option<&Path>, force: bool) -> Result<Self> {
         let writes = annotate.is_some() || save.is_some();
-        let inputs =
-            media.files().iter().filter(|_| writes).filter_map(|file| file.canonicalize().ok()).collect();
+        let inputs = media.files().iter().filter(|_| writes).filter_map(|file| file.canonicalize().ok()).collect();
         let mut paths = OutputPaths { taken: HashSet::new(), inputs, force };
-        let annotated =
-            annotate.map_or(Ok(Annotated::Nowhere), |path| Annotated::at(path, media, &mut paths))?;
+        let annotated = annotate.map_or(Ok(Annotated::Nowhere), |path| Annotated::at(path, media, &mut paths))?;
         Ok(Self { annotated, saved: save.map(Path::to_owned), paths, waiting: Vec::new(), jobs: Vec::new() })
     }
 
@@ -145,8 +142,7 @@ impl PictureWriter {
             Annotated::Folder(folder) => Some(self.paths.claim(folder.join(annotated_name))?),
             Annotated::Nowhere | Annotated::Videos(_) => None,
         };
-        let saved =
-            self.saved.as_ref().map(|folder| self.paths.claim(folder.join(saved_name))).transpose()?;
+        let saved = self.saved.as_ref().map(|folder| self.paths.claim(folder.join(saved_name))).transpose()?;
         self.waiting.push(WriteJob { frame, ranges: None, annotated, saved });
         self.take_placed();
         if self.jobs.len() >= rayon::current_num_threads() { self.flush() } else { Ok(()) }
@@ -219,9 +215,7 @@ impl WriteJob {
 fn save(picture: impl Into<DynamicImage>, path: &Path) -> Result<()> {
     let (picture, mut bytes) = (picture.into(), Cursor::new(Vec::new()));
     let encoded = ImageFormat::from_path(path).and_then(|format| match format {
-        ImageFormat::Jpeg => {
-            picture.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY))
-        }
+        ImageFormat::Jpeg => picture.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY)),
         format => picture.write_to(&mut bytes, format),
     });
     encoded.map_err(|error| Error::file(path, format!("cannot encode the picture: {error}")))?;

@@ -51,16 +51,7 @@ impl<'a> BagPositions<'a> {
     pub fn new(rig: &'a Rig, sequences: &[Sequence], class_id: ClassId) -> Self {
         let (positions, problems) = (Positions::new(rig, class_id), vec![BTreeMap::new(); sequences.len()]);
         let (stackers, left_out) = (rig.scannings().cloned().map(Stacker::new).collect(), LeftOut::default());
-        Self {
-            rig,
-            sequences: sequences.into(),
-            positions,
-            open: None,
-            problems,
-            stackers,
-            left_out,
-            rejected: 0,
-        }
+        Self { rig, sequences: sequences.into(), positions, open: None, problems, stackers, left_out, rejected: 0 }
     }
 
     pub fn add(&mut self, found: ToLocate<Origin>, sink: &mut impl Sink<Tag = Origin>) -> Result<()> {
@@ -135,10 +126,8 @@ impl<'a> BagPositions<'a> {
         let (bag, images) = (bag.clone()?, &self.rig.sensors[sensor].input.resolved);
         let tf_topics = if self.rig.uses_tf() { tf_topics(&bag, images) } else { Vec::new() };
         let locating = self.rig.sensors[siblings.clone()].iter().flat_map(|sensor| &sensor.locating);
-        let companions =
-            locating.flat_map(Locating::companions).map(|one| one.topic.resolved.as_str().into());
-        let topics: Vec<Arc<str>> =
-            companions.chain(tf_topics.iter().map(|(name, _)| name.clone())).collect();
+        let companions = locating.flat_map(Locating::companions).map(|one| one.topic.resolved.as_str().into());
+        let topics: Vec<Arc<str>> = companions.chain(tf_topics.iter().map(|(name, _)| name.clone())).collect();
         Some(OpenBag { messages: bag.read(&topics).peekable(), bag, sensors: siblings.clone(), tf_topics })
     }
 
@@ -149,12 +138,8 @@ impl<'a> BagPositions<'a> {
         let Some(OpenBag { bag, tf_topics, .. }) = &self.open else { return };
         for (name, _) in tf_topics.iter().filter(|(_, topic)| *topic == TfTopic::Static) {
             let recorded = bag.read(std::slice::from_ref(name)).flatten().take(STATIC_AHEAD);
-            let latched: Vec<TFMessage> =
-                recorded.filter_map(|message| messages::decode(&message.data).ok()).collect();
-            latched
-                .iter()
-                .rev()
-                .for_each(|message| drop(self.positions.add_transforms(message, TfTopic::Static)));
+            let latched: Vec<TFMessage> = recorded.filter_map(|message| messages::decode(&message.data).ok()).collect();
+            latched.iter().rev().for_each(|message| drop(self.positions.add_transforms(message, TfTopic::Static)));
         }
     }
 
@@ -204,11 +189,7 @@ impl<'a> BagPositions<'a> {
                 self.take(sensor, LocatorInput::Calibration(&messages::decode(&message.data)?), sink)
             } else if let Some(depth) = locating.depth.as_ref().filter(|depth| reads(depth)) {
                 match depth.is_compressed() {
-                    true => self.take(
-                        sensor,
-                        LocatorInput::CompressedDepth(&messages::decode(&message.data)?),
-                        sink,
-                    ),
+                    true => self.take(sensor, LocatorInput::CompressedDepth(&messages::decode(&message.data)?), sink),
                     false => self.take(sensor, LocatorInput::Depth(&messages::decode(&message.data)?), sink),
                 }
             } else if locating.points.as_ref().is_some_and(reads) {
@@ -239,10 +220,7 @@ impl<'a> BagPositions<'a> {
             let unplaced = frame.problems().map(|problem| ("no position", problem.to_string()));
             let unfused = frame.unfused().map(|problem| ("no objects", problem.to_string()));
             let doubt = frame.doubt.clone().map(|doubt| ("positions in doubt", doubt));
-            unplaced
-                .chain(unfused)
-                .chain(doubt)
-                .for_each(|(outcome, reason)| self.note(*sensor, outcome, reason));
+            unplaced.chain(unfused).chain(doubt).for_each(|(outcome, reason)| self.note(*sensor, outcome, reason));
         }
     }
 
@@ -262,12 +240,8 @@ impl<'a> BagPositions<'a> {
 pub(crate) fn tf_topics(bag: &Bag, topic: &str) -> Vec<(Arc<str>, TfTopic)> {
     let find = |which: TfTopic| {
         let namespaces = topic.rmatch_indices('/').map(|(slash, _)| &topic[..slash]).chain([""]);
-        let mut recorded =
-            namespaces.filter_map(|namespace| bag.find(&format!("{namespace}{}", which.name())));
-        Some((
-            recorded.find(|found| found.message_type == TFMessage::TYPE && found.count > 0)?.name.clone(),
-            which,
-        ))
+        let mut recorded = namespaces.filter_map(|namespace| bag.find(&format!("{namespace}{}", which.name())));
+        Some((recorded.find(|found| found.message_type == TFMessage::TYPE && found.count > 0)?.name.clone(), which))
     };
     TfTopic::BOTH.into_iter().filter_map(find).collect()
 }

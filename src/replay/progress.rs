@@ -54,9 +54,7 @@ impl FrameCounter {
             None => "{spinner} {pos} frames, {per_sec:0}",
         };
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::with_draw_target(total, target)
-            .with_style(style)
-            .with_finish(ProgressFinish::AndClear);
+        let bar = ProgressBar::with_draw_target(total, target).with_style(style).with_finish(ProgressFinish::AndClear);
         Self { tally: Tally::default(), skipped: 0, bar, last_line: Instant::now() }
     }
 

@@ -58,11 +58,7 @@ impl From<&Detection> for RecordedBox {
             track_id: found.track_id,
             position: None,
             mask: found.mask.as_ref().map(Rle::from),
-            keypoints: found
-                .keypoints
-                .iter()
-                .map(|point| [point.x, point.y, point.score].map(f64::from))
-                .collect(),
+            keypoints: found.keypoints.iter().map(|point| [point.x, point.y, point.score].map(f64::from)).collect(),
             keypoint_positions: Vec::new(),
             rbox: found.oriented.map(|turned| turned.numbers().map(f64::from)),
         }
@@ -71,12 +67,7 @@ impl From<&Detection> for RecordedBox {
 
 impl Record {
     fn new(origin: &Origin, (width, height): (u32, u32), detections: &[Detection]) -> Self {
-        Self {
-            key: origin.key.clone(),
-            width,
-            height,
-            detections: detections.iter().map(Into::into).collect(),
-        }
+        Self { key: origin.key.clone(), width, height, detections: detections.iter().map(Into::into).collect() }
     }
 }
 
@@ -153,7 +144,8 @@ mod tests {
     use super::*;
 
     const LINE: &str = r#"{"source":"a.jpg","frame":0,"width":640,"height":480,"detections":[{"class_index":0,"class_name":"person","score":0.91,"box":[10.5,20.0,200.25,400.0],"track_id":3}]}"#;
-    const FROM_BAG: &str = r#"{"source":"b","frame":1,"topic":"/c","stamp_ns":1700000000123456789,"width":2,"height":2,"detections":[]}"#;
+    const FROM_BAG: &str =
+        r#"{"source":"b","frame":1,"topic":"/c","stamp_ns":1700000000123456789,"width":2,"height":2,"detections":[]}"#;
 
     #[test]
     fn lines_are_written_as_they_were_read() {

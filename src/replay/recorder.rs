@@ -32,10 +32,9 @@ impl Recorder {
         }
         for output in rig.shared_outputs() {
             let topic = format!("/{}", output.name());
-            recorder.shared.insert(
-                output,
-                recorder.writer.channel(&topic, output.message_type(), Durability::Volatile)?,
-            );
+            recorder
+                .shared
+                .insert(output, recorder.writer.channel(&topic, output.message_type(), Durability::Volatile)?);
         }
         Ok(recorder)
     }
@@ -43,19 +42,12 @@ impl Recorder {
     fn advertise(&mut self, sensor: usize, output: Output) -> Result<()> {
         let durability = if output.is_latched() { Durability::TransientLocal } else { Durability::Volatile };
         let topic = self.rig.sensors[sensor].topic(output);
-        self.channels
-            .insert((sensor, output), self.writer.channel(&topic, output.message_type(), durability)?);
+        self.channels.insert((sensor, output), self.writer.channel(&topic, output.message_type(), durability)?);
         Ok(())
     }
 
     /// Writes `message` at the log time of the frame from `origin`.
-    fn write(
-        &mut self,
-        sensor: usize,
-        output: Output,
-        origin: &Origin,
-        message: &impl Message,
-    ) -> Result<()> {
+    fn write(&mut self, sensor: usize, output: Output, origin: &Origin, message: &impl Message) -> Result<()> {
         let Some(channel) = self.channels.get_mut(&(sensor, output)).or(self.shared.get_mut(&output)) else {
             self.advertise(sensor, output)?;
             return self.write(sensor, output, origin, message);
@@ -102,15 +94,9 @@ impl Sink for Recorder {
         message: impl FnOnce() -> M,
     ) -> Result<()> {
         if !self.channels.contains_key(&(sensor, Output::LabelInfo)) {
-            let (stamp, label_topic) =
-                (origin.header().stamp, self.rig.sensors[sensor].topic(Output::LabelInfo));
+            let (stamp, label_topic) = (origin.header().stamp, self.rig.sensors[sensor].topic(Output::LabelInfo));
             self.write(sensor, Output::LabelInfo, origin, &self.description.label_info(stamp))?;
-            self.write(
-                sensor,
-                Output::VisionInfo,
-                origin,
-                &self.description.vision_info(stamp, &label_topic),
-            )?;
+            self.write(sensor, Output::VisionInfo, origin, &self.description.vision_info(stamp, &label_topic))?;
         }
         self.write(sensor, output, origin, &message())
     }

@@ -25,11 +25,7 @@ pub(crate) enum PositionsWanted {
 }
 
 /// One sensor for each of `sequences`.
-pub(super) fn of_sequences(
-    sequences: &[Sequence],
-    settings: &Settings,
-    wanted: PositionsWanted,
-) -> Result<Rig> {
+pub(super) fn of_sequences(sequences: &[Sequence], settings: &Settings, wanted: PositionsWanted) -> Result<Rig> {
     let cameras = rig::cameras(settings)?;
     let topics: Vec<&str> = sequences.iter().map(|one| one.topic.as_deref().unwrap_or_default()).collect();
     if sensor_kind(settings) == SensorKind::Lidar {
@@ -156,9 +152,7 @@ impl<'a> Match<'a> {
     fn with_positions(&self, sequence: &Sequence) -> Result<Sensor> {
         if self.own.locate != Locate::None && sequence.bag.is_none() {
             let source = &sequence.source;
-            return Err(Error::Usage(format!(
-                "{source} has no calibration, which `locate` needs: only a bag has one"
-            )));
+            return Err(Error::Usage(format!("{source} has no calibration, which `locate` needs: only a bag has one")));
         }
         let mut sensor = Sensor::new(self.name, &self.own, &self.names)?;
         if let (Some(locating), Some(bag)) = (&mut sensor.locating, &sequence.bag) {
@@ -185,24 +179,15 @@ fn reading(own: &Settings, topic: &str) -> Settings {
 
 /// Makes `companion` the first of the node's own choices that `bag` has. As the node's namespace is not recorded,
 /// a relative name is then also looked for in each namespace above the `images`.
-fn choose_topic(
-    companion: &mut Companion,
-    bag: &Bag,
-    images: &str,
-    message_type: &str,
-    flag: &str,
-) -> Result<()> {
+fn choose_topic(companion: &mut Companion, bag: &Bag, images: &str, message_type: &str, flag: &str) -> Result<()> {
     let Companion { setting, topic, fallback } = companion;
     let own = [topic.resolved.clone()].into_iter().chain(fallback.take().map(|topic| topic.resolved));
     let namespaces = beside(images).rmatch_indices('/').map(|(slash, _)| &images[..=slash]);
     let above = namespaces.filter(|_| names::is_relative(setting)).map(|above| format!("{above}{setting}"));
     let mut recorded = own.chain(above).filter_map(|name| bag.find(&name));
-    let found =
-        recorded.find(|found| found.message_type == message_type && found.count > 0).ok_or_else(|| {
-            bag.lacks(&format!(
-                "{message_type} named `{setting}` for {images}, which `locate` needs (see {flag})"
-            ))
-        })?;
+    let found = recorded.find(|found| found.message_type == message_type && found.count > 0).ok_or_else(|| {
+        bag.lacks(&format!("{message_type} named `{setting}` for {images}, which `locate` needs (see {flag})"))
+    })?;
     topic.resolved = found.name.to_string();
     Ok(())
 }

@@ -15,8 +15,7 @@ pub(crate) const NODE_NAME: &str = "detector";
 /// The parameter that every ROS node has. It is no setting of the detector.
 pub(crate) const USE_SIM_TIME: &str = "use_sim_time";
 const PARAMETERS_KEY: &str = "ros__parameters";
-const FORM: &str =
-    "a parameter file has this form:\n    /**:\n      ros__parameters:\n        model: yolov8n.onnx";
+const FORM: &str = "a parameter file has this form:\n    /**:\n      ros__parameters:\n        model: yolov8n.onnx";
 
 /// YAML as ROS reads it: a key may be repeated, and the order counts.
 enum Yaml {
@@ -104,8 +103,7 @@ impl Section {
     fn matches(&self, node: &str) -> bool {
         let node = segments(node);
         // Whether the pattern so far matches the node's first so many segments.
-        let mut reached: Vec<bool> =
-            (0..=node.len()).map(|n| n == 0 || !self.pattern.contains('/')).collect();
+        let mut reached: Vec<bool> = (0..=node.len()).map(|n| n == 0 || !self.pattern.contains('/')).collect();
         for part in segments(&self.pattern) {
             let reaches = |n: usize| match part {
                 "**" => reached[..=n].contains(&true),
@@ -144,8 +142,7 @@ const FIRST_NAMES: &str = "model labels backends precision device engine_cache w
 fn resembles_a_setting(name: &str) -> bool {
     let short = name.rsplit('.').next().unwrap_or(name).to_lowercase();
     let near = |known: &str| {
-        let cut_short =
-            short.contains('_') && known.strip_prefix(&short).is_some_and(|rest| !rest.contains('_'));
+        let cut_short = short.contains('_') && known.strip_prefix(&short).is_some_and(|rest| !rest.contains('_'));
         cut_short || (short.len() < 64 && strsim::osa_distance(&short, known) <= (known.len() / 5).max(1))
     };
     !name.starts_with("qos_overrides.")
@@ -193,9 +190,7 @@ impl ParameterFile {
             } else if pattern.is_empty() || matches!(inner, Yaml::Value(_)) {
                 return Err(Error::Invalid(format!("`{PARAMETERS_KEY}` is misplaced\n  {FORM}")));
             } else if segments(pattern).iter().any(|part| part.contains('*') && !["*", "**"].contains(part)) {
-                return Err(Error::Invalid(format!(
-                    "in `{pattern}`, a wildcard must be a whole name: `*` or `**`"
-                )));
+                return Err(Error::Invalid(format!("in `{pattern}`, a wildcard must be a whole name: `*` or `**`")));
             } else {
                 let mut parameters = Vec::new();
                 flatten("", inner, &mut parameters)?;
@@ -219,10 +214,7 @@ impl ParameterFile {
             for parameter @ (name, _) in &section.parameters {
                 if section.is_shared() && !resembles_a_setting(name) {
                     let hint = hint(name, DEFINITIONS.iter().map(|definition| definition.name));
-                    tracing::warn!(
-                        "{}: `{name}` is no setting, and is left to other nodes{hint}",
-                        path.display()
-                    );
+                    tracing::warn!("{}: `{name}` is no setting, and is left to other nodes{hint}", path.display());
                 } else {
                     ours.push(parameter);
                 }
@@ -230,11 +222,7 @@ impl ParameterFile {
         }
         if matching().all(|section| section.is_shared() && !section.looks_like_a_detector()) {
             for section in self.sections.iter().filter(|section| section.looks_like_a_detector()) {
-                tracing::warn!(
-                    "{}: `{}` does not apply, as this node is {node}",
-                    path.display(),
-                    section.pattern
-                );
+                tracing::warn!("{}: `{}` does not apply, as this node is {node}", path.display(), section.pattern);
             }
         }
         ours
@@ -259,13 +247,10 @@ impl ParameterFile {
                 parts.iter().filter(|part| **part == "*").count(),
             )
         });
-        let list = |sections: &[&Section]| {
-            sections.iter().map(|section| &*section.pattern).collect::<Vec<_>>().join(", ")
-        };
+        let list =
+            |sections: &[&Section]| sections.iter().map(|section| &*section.pattern).collect::<Vec<_>>().join(", ");
         match narrowest {
-            Some(narrowest) if ours.iter().all(|section| section.matches(&narrowest.pattern)) => {
-                Ok(&narrowest.pattern)
-            }
+            Some(narrowest) if ours.iter().all(|section| section.matches(&narrowest.pattern)) => Ok(&narrowest.pattern),
             Some(_) => Err(Error::Invalid(format!(
                 "it describes several detectors: {}\n  keep the one that you mean in a file of its own",
                 list(&ours)
@@ -304,10 +289,8 @@ fn flatten(name: &str, yaml: Yaml, parameters: &mut Vec<(String, Value)>) -> Res
         Yaml::Value(value) => value,
     };
     // ROS reads YAML 1.1, which has more words for true and false.
-    let is_flag =
-        name == USE_SIM_TIME || Definition::find(name).is_ok_and(|(found, _)| found.kind == Kind::Bool);
-    let word =
-        if let (true, Value::Text(text)) = (is_flag, &value) { text.to_lowercase() } else { String::new() };
+    let is_flag = name == USE_SIM_TIME || Definition::find(name).is_ok_and(|(found, _)| found.kind == Kind::Bool);
+    let word = if let (true, Value::Text(text)) = (is_flag, &value) { text.to_lowercase() } else { String::new() };
     let value = match word.as_str() {
         "y" | "yes" | "on" => Value::Bool(true),
         "n" | "no" | "off" => Value::Bool(false),
@@ -335,12 +318,9 @@ impl Settings {
 
     fn apply_parsed(&mut self, file: &ParameterFile, path: &Path) -> Result<()> {
         let mut changed = self.clone();
-        for (name, value) in file.parameters_for(file.detector().map_err(|error| error.in_file(path))?, path)
-        {
+        for (name, value) in file.parameters_for(file.detector().map_err(|error| error.in_file(path))?, path) {
             if name != USE_SIM_TIME {
-                changed
-                    .set(name, value)
-                    .map_err(|error| Error::Usage(format!("{}: {error}", path.display())))?;
+                changed.set(name, value).map_err(|error| Error::Usage(format!("{}: {error}", path.display())))?;
             }
         }
         *self = changed;

@@ -24,8 +24,7 @@ pub(crate) use value::{Kind, Typed};
 impl Definition {
     /// The definition of `name`, which may be a camera's own, as in `front.transport`; and that camera.
     pub fn find(name: &str) -> Result<(&'static Self, Option<&str>)> {
-        let (camera, short) =
-            name.rsplit_once('.').map_or((None, name), |(camera, short)| (Some(camera), short));
+        let (camera, short) = name.rsplit_once('.').map_or((None, name), |(camera, short)| (Some(camera), short));
         let valid = || DEFINITIONS.iter().filter(|definition| camera.is_none() || definition.is_per_camera());
         match valid().find(|definition| definition.name == short) {
             Some(definition) => Ok((definition, camera)),
@@ -77,9 +76,7 @@ impl Settings {
         let checked = checked.and_then(|value| definition.check_range(&value).map(|()| value));
         let value = checked.map_err(|problem| Error::Usage(format!("{name}: {problem}")))?;
         match camera {
-            Some(camera) => {
-                drop(self.overrides.entry(camera.into()).or_default().insert(definition.name, value))
-            }
+            Some(camera) => drop(self.overrides.entry(camera.into()).or_default().insert(definition.name, value)),
             None => *self = changed,
         }
         self.stated.threshold |= name == "score_threshold";
@@ -114,17 +111,12 @@ impl Settings {
         }
         ClassSizes::new(&self.class_sizes)?;
         self.check_framing("")?;
-        self.overrides
-            .keys()
-            .try_for_each(|name| self.for_camera(name)?.check_framing(&format!("{name}.")))?;
+        self.overrides.keys().try_for_each(|name| self.for_camera(name)?.check_framing(&format!("{name}.")))?;
         if let Some(camera) = self.overrides.keys().find(|camera| !self.cameras.contains(camera)) {
             let hint = hint(camera, self.cameras.iter().map(String::as_str));
-            return Err(Error::Usage(format!(
-                "there are settings for `{camera}`, which is not in `cameras`{hint}"
-            )));
+            return Err(Error::Usage(format!("there are settings for `{camera}`, which is not in `cameras`{hint}")));
         }
-        match self.cameras.iter().enumerate().find(|(index, camera)| self.cameras[..*index].contains(camera))
-        {
+        match self.cameras.iter().enumerate().find(|(index, camera)| self.cameras[..*index].contains(camera)) {
             Some((_, camera)) => Err(Error::Usage(format!("cameras: `{camera}` is named twice"))),
             None => Ok(()),
         }
@@ -186,8 +178,7 @@ impl Settings {
 
     /// The largest batch that an engine is asked for, in which each tile counts.
     pub(crate) fn engine_batch(&self) -> usize {
-        let crops: Vec<_> =
-            self.cameras.iter().flat_map(|name| self.for_camera(name)).map(|own| own.crops()).collect();
+        let crops: Vec<_> = self.cameras.iter().flat_map(|name| self.for_camera(name)).map(|own| own.crops()).collect();
         let wanted = match (self.max_batch, crops.iter().copied().max()) {
             (None, Some(_)) => crops.iter().sum(),
             (_, most) => self.batch_limit() * most.unwrap_or(self.crops()),

@@ -57,12 +57,8 @@ mod tests {
 
     #[test]
     fn an_entry_that_is_not_three_sides_is_refused_by_name() {
-        for entry in
-            ["car", "=1x1x1", "car=4x2", "car=4x2x1x1", "car=4x0x1", "car=nanx1x1", "car=4400x1800x1500"]
-        {
-            assert!(
-                ClassSizes::new(&[entry.into()]).unwrap_err().to_string().contains(&format!("`{entry}`"))
-            );
+        for entry in ["car", "=1x1x1", "car=4x2", "car=4x2x1x1", "car=4x0x1", "car=nanx1x1", "car=4400x1800x1500"] {
+            assert!(ClassSizes::new(&[entry.into()]).unwrap_err().to_string().contains(&format!("`{entry}`")));
         }
     }
 }

@@ -22,8 +22,7 @@ fn refusal(name: &str, value: Value) -> String {
 
 #[test]
 fn every_default_is_in_range_and_can_be_set_again() {
-    let defaults: Vec<_> =
-        DEFINITIONS.iter().map(|row| (row.name, (row.get)(&Settings::default()))).collect();
+    let defaults: Vec<_> = DEFINITIONS.iter().map(|row| (row.name, (row.get)(&Settings::default()))).collect();
     assert_eq!(with(&defaults).unwrap(), Settings::default());
 }
 
@@ -120,13 +119,9 @@ fn a_choice_is_parsed_with_outer_spaces_and_is_padded_when_shown() {
 
 #[test]
 fn a_cameras_own_value_wins_whatever_the_order() {
-    let changes =
-        [("rear.image_topic", text("own")), ("image_topic", text("shared")), ("cameras", text("front,rear"))];
+    let changes = [("rear.image_topic", text("own")), ("image_topic", text("shared")), ("cameras", text("front,rear"))];
     let settings = with(&changes).unwrap();
-    assert_eq!(
-        ["front", "rear"].map(|name| settings.for_camera(name).unwrap().image_topic),
-        ["shared", "own"]
-    );
+    assert_eq!(["front", "rear"].map(|name| settings.for_camera(name).unwrap().image_topic), ["shared", "own"]);
     assert_eq!(settings.get("front.image_topic").unwrap(), text("shared"));
     assert_eq!(settings.batch_limit(), 2);
 }

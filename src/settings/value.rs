@@ -168,11 +168,8 @@ impl<const N: usize> Typed for [u32; N] {
         let text = value.to_string();
         // An empty text or list leaves the setting unset.
         let unset = || size::numbers::<u32>(&text).filter(Vec::is_empty).map(|_| [0; N]);
-        let what =
-            if N == 2 { "a width and a height, or columns and rows," } else { "x, y, a width and a height" };
-        size::parse(&text)
-            .or_else(unset)
-            .map_or_else(|| expected(&format!("{what} as whole numbers"), value), Ok)
+        let what = if N == 2 { "a width and a height, or columns and rows," } else { "x, y, a width and a height" };
+        size::parse(&text).or_else(unset).map_or_else(|| expected(&format!("{what} as whole numbers"), value), Ok)
     }
 
     fn to_value(&self) -> Value {

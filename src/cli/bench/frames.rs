@@ -34,24 +34,14 @@ pub(super) fn parse_size(text: &str) -> Result<[u32; 2], String> {
     checked.map(|()| [width, height]).map_err(|error| error.to_string())
 }
 
-pub(super) fn make(
-    pictures: &[PathBuf],
-    [width, height]: [u32; 2],
-    encoding: Encoding,
-) -> Result<Vec<Image>> {
+pub(super) fn make(pictures: &[PathBuf], [width, height]: [u32; 2], encoding: Encoding) -> Result<Vec<Image>> {
     let mut all = Vec::new();
     for path in pictures {
-        all.push(image::imageops::resize(
-            &Image::open(path)?.frame().to_rgb()?,
-            width,
-            height,
-            FilterType::Triangle,
-        ));
+        all.push(image::imageops::resize(&Image::open(path)?.frame().to_rgb()?, width, height, FilterType::Triangle));
     }
     if pictures.is_empty() {
-        let noise = |seed| {
-            RgbImage::from_raw(width, height, Random::new(seed).bytes(width as usize * height as usize * 3))
-        };
+        let noise =
+            |seed| RgbImage::from_raw(width, height, Random::new(seed).bytes(width as usize * height as usize * 3));
         all.extend((0..NOISE_FRAMES).filter_map(noise));
     }
     all.iter().map(|picture| encode(picture, encoding)).collect()
@@ -110,8 +100,7 @@ impl FrameBuffers {
 
     pub fn frames(&self) -> Result<Vec<Frame<'_>>> {
         let frames = self.images.iter().map(Image::frame).enumerate().map(|(index, frame)| {
-            let (width, height, stride, encoding) =
-                (frame.width(), frame.height(), frame.stride(), frame.encoding());
+            let (width, height, stride, encoding) = (frame.width(), frame.height(), frame.stride(), frame.encoding());
             match (self.pinned.get(index), self.on_device.get(index)) {
                 (Some(pinned), _) => Frame::new(pinned, width, height, stride, encoding),
                 // SAFETY: the buffer holds the whole image, and it lives as long as the frame, which borrows `self`.

@@ -19,11 +19,8 @@ pub(super) fn make(files: &[PathBuf], height: f64) -> Result<Vec<PosedSweep>> {
         true => cloud_file::open(file),
         false => Err(Error::file(file, cloud_file::NOT_A_CLOUD)),
     };
-    let clouds = if files.is_empty() {
-        vec![noise(height as f32)?]
-    } else {
-        files.iter().map(read).collect::<Result<_>>()?
-    };
+    let clouds =
+        if files.is_empty() { vec![noise(height as f32)?] } else { files.iter().map(read).collect::<Result<_>>()? };
     let pose = Isometry3::translation(0.0, 0.0, height);
     Ok(clouds.into_iter().map(|cloud| PosedSweep { cloud: cloud.into(), pose, lag: 0.0 }).collect())
 }

@@ -57,13 +57,8 @@ impl SourceBox {
     /// Whether the object may go on beyond the left, top, right and bottom of the `picture` that it was seen in.
     pub(crate) fn cut_edges(&self, picture: &Self) -> [bool; 4] {
         let margin = (EDGE_MARGIN * picture.width().min(picture.height())).max(1.0);
-        [
-            self.left - picture.left,
-            self.top - picture.top,
-            picture.right - self.right,
-            picture.bottom - self.bottom,
-        ]
-        .map(|gap| gap <= margin)
+        [self.left - picture.left, self.top - picture.top, picture.right - self.right, picture.bottom - self.bottom]
+            .map(|gap| gap <= margin)
     }
 }
 

@@ -47,9 +47,7 @@ impl Window {
     /// The pixels that are set in its packed `words`, as x and y, row by row.
     pub fn set_pixels(self, words: &[u32]) -> impl Iterator<Item = [u32; 2]> {
         let rows = words.chunks(self.row_words().max(1)).zip(self.top..);
-        rows.flat_map(move |(row, y)| {
-            set_bits(row.iter().copied()).map(move |column| [self.left + column, y])
-        })
+        rows.flat_map(move |(row, y)| set_bits(row.iter().copied()).map(move |column| [self.left + column, y]))
     }
 
     /// Sets one of its pixels in its packed `words`.
@@ -121,8 +119,7 @@ impl Mask {
         let Window { left, top, height, .. } = self.window;
         let word = move |row: u32, at: usize| if row < height { self.row(row)[at] } else { 0 };
         (0..=height).flat_map(move |row| {
-            let changed =
-                (0..self.window.row_words()).map(move |at| word(row, at) ^ word(row.wrapping_sub(1), at));
+            let changed = (0..self.window.row_words()).map(move |at| word(row, at) ^ word(row.wrapping_sub(1), at));
             set_bits(changed).map(move |column| [left + column, top + row])
         })
     }
@@ -158,8 +155,7 @@ mod tests {
         let is_set = |x: u32, y: u32| (x + 2 * y).is_multiple_of(3);
         let mask = Mask::from_fn([70, 9], &[1.2, -4.0, 90.0, 5.0].into(), is_set);
         let all = (0..12).flat_map(|y| (0..80).map(move |x| [x, y]));
-        let expected: Vec<_> =
-            all.clone().filter(|&[x, y]| (2..70).contains(&x) && y < 5 && is_set(x, y)).collect();
+        let expected: Vec<_> = all.clone().filter(|&[x, y]| (2..70).contains(&x) && y < 5 && is_set(x, y)).collect();
         assert_eq!(mask.pixels().collect::<Vec<_>>(), expected);
         assert_eq!(all.filter(|&[x, y]| mask.contains(x, y)).collect::<Vec<_>>(), expected);
         assert_eq!(mask.area(), expected.len() as u64);

@@ -22,8 +22,7 @@ impl OrientedBox {
     pub fn regularised(self) -> Self {
         let turns = (self.angle / FRAC_PI_2).floor();
         let angle = (self.angle - turns * FRAC_PI_2).clamp(0.0, FRAC_PI_2.next_down());
-        let (width, height) =
-            if turns % 2.0 == 0.0 { (self.width, self.height) } else { (self.height, self.width) };
+        let (width, height) = if turns % 2.0 == 0.0 { (self.width, self.height) } else { (self.height, self.width) };
         Self { centre: self.centre, width, height, angle }
     }
 
@@ -44,8 +43,7 @@ impl OrientedBox {
     /// The upright box around it.
     pub fn bounds(&self) -> SourceBox {
         let ((sin, cos), [x, y]) = (self.angle.sin_cos(), self.centre);
-        let reach =
-            |along: f32, across: f32| ((self.width * along).abs() + (self.height * across).abs()) / 2.0;
+        let reach = |along: f32, across: f32| ((self.width * along).abs() + (self.height * across).abs()) / 2.0;
         let (wide, tall) = (reach(cos, sin), reach(sin, cos));
         [x - wide, y - tall, x + wide, y + tall].into()
     }
@@ -78,10 +76,7 @@ mod tests {
             let regular = given.regularised();
             assert!((0.0..std::f64::consts::FRAC_PI_2).contains(&regular.angle.into()), "{regular:?}");
             for [x, y] in given.corners() {
-                assert!(
-                    regular.corners().iter().any(|other| (other[0] - x).hypot(other[1] - y) < 1e-3),
-                    "{angle}"
-                );
+                assert!(regular.corners().iter().any(|other| (other[0] - x).hypot(other[1] - y) < 1e-3), "{angle}");
             }
         }
     }

@@ -148,8 +148,7 @@ mod tests {
     fn mask_is_written_as_pycocotools_writes_it() {
         let all = [0.0, 0.0, 40.0, 50.0].into();
         let wedge = Mask::from_fn([40, 50], &all, |x, y| (3..7).contains(&x) && y > 9 * (x - 3));
-        let (empty, full) =
-            (Mask::from_fn([40, 50], &all, |_, _| false), Mask::from_fn([40, 50], &all, |_, _| true));
+        let (empty, full) = (Mask::from_fn([40, 50], &all, |_, _| false), Mask::from_fn([40, 50], &all, |_, _| true));
         for (mask, counts) in [(wedge, "g4a1:G9G9Gfb1"), (empty, "`n1"), (full, "0`n1")] {
             let json = format!(r#"{{"size":[50,40],"counts":"{counts}"}}"#);
             assert_eq!(serde_json::to_string(&Rle::from(&mask)).unwrap(), json);
@@ -164,9 +163,7 @@ mod tests {
 
     #[test]
     fn counts_that_do_not_fill_the_size_are_refused() {
-        for counts in
-            ["[1,2]", "[7,-1]", "[4294967295,7]", r#""7""#, r#""V""#, r#""6~""#, r#""oooooooooooooo0""#]
-        {
+        for counts in ["[1,2]", "[7,-1]", "[4294967295,7]", r#""7""#, r#""V""#, r#""6~""#, r#""oooooooooooooo0""#] {
             let error = read(&format!(r#"{{"size":[2,3],"counts":{counts}}}"#)).unwrap_err().to_string();
             assert!(error.contains("2 by 3 pixels"), "{counts}: {error}");
         }

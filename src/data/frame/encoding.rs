@@ -109,9 +109,7 @@ impl FromStr for Encoding {
     fn from_str(name: &str) -> Result<Self, Error> {
         static SAID: std::sync::Once = std::sync::Once::new();
         let assume = |encoding: Self| {
-            SAID.call_once(|| {
-                tracing::info!("`{name}` states no colours: reading it as {encoding}, as OpenCV does")
-            });
+            SAID.call_once(|| tracing::info!("`{name}` states no colours: reading it as {encoding}, as OpenCV does"));
             Ok(encoding)
         };
         let is = |other: &str| other.eq_ignore_ascii_case(name);

@@ -42,9 +42,9 @@ impl Codec {
                     "this is {codec} video, and no picture\n  republish it with a decoder such as \
                      isaac_ros_h264_decoder, and subscribe to that node's images; `replay` reads such video from a bag"
                 ),
-                None => files::failed_download(bytes)
-                    .unwrap_or("this is not a JPEG, PNG or other known picture")
-                    .into(),
+                None => {
+                    files::failed_download(bytes).unwrap_or("this is not a JPEG, PNG or other known picture").into()
+                }
             }));
         };
         if format == ImageFormat::Jpeg && !jpeg::has_its_end(bytes) {
@@ -57,22 +57,15 @@ impl Codec {
 impl Image {
     /// Takes ownership of raw pixels. The arguments are those of [`Frame::new`].
     pub fn new(pixels: Vec<u8>, width: u32, height: u32, stride: usize, encoding: Encoding) -> Result<Self> {
-        let shape =
-            Frame { memory: Memory::Host(&[]), ..Frame::new(&pixels, width, height, stride, encoding)? };
+        let shape = Frame { memory: Memory::Host(&[]), ..Frame::new(&pixels, width, height, stride, encoding)? };
         Ok(Self { pixels: Pixels::Host(pixels), shape })
     }
 
     /// Unpadded `rgb8` on the GPU with the index `gpu`.
-    pub(crate) fn on_device(
-        pixels: Box<dyn DevicePixels>,
-        gpu: usize,
-        width: u32,
-        height: u32,
-    ) -> Result<Self> {
+    pub(crate) fn on_device(pixels: Box<dyn DevicePixels>, gpu: usize, width: u32, height: u32) -> Result<Self> {
         let stride = Encoding::Rgb8.row_bytes(width);
         // SAFETY: only the geometry is kept, and `frame` ties the address to `pixels`.
-        let shape =
-            unsafe { Frame::on_device(0, stride * height as usize, width, height, stride, Encoding::Rgb8) }?;
+        let shape = unsafe { Frame::on_device(0, stride * height as usize, width, height, stride, Encoding::Rgb8) }?;
         Ok(Self { pixels: Pixels::Device(pixels), shape: Frame { gpu: Some(gpu), ..shape } })
     }
 
@@ -149,9 +142,7 @@ pub(crate) fn decode_picture(
         _ => Box::new(ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(failed)?),
     };
     let (width, height) = decoder.dimensions();
-    check_size(width, height)
-        .and(limits::MESSAGE_BYTES.check(decoder.total_bytes()))
-        .map_err(|e| refuse(&e))?;
+    check_size(width, height).and(limits::MESSAGE_BYTES.check(decoder.total_bytes())).map_err(|e| refuse(&e))?;
     let orientation = turn(&mut decoder);
     let mut picture = DynamicImage::from_decoder(decoder).map_err(failed)?;
     picture.apply_orientation(orientation.unwrap_or(Orientation::NoTransforms));
@@ -162,8 +153,7 @@ pub(crate) fn decode_picture(
 fn tiff_refusal(bytes: &[u8], cause: &dyn fmt::Display) -> String {
     let mut tags = tiff::decoder::Decoder::new(Cursor::new(bytes)).ok();
     let mut tag = |tag| tags.as_mut()?.get_tag_u16_vec(tag).ok()?.first().copied();
-    let kind = match (tag(Tag::PhotometricInterpretation), tag(Tag::SamplesPerPixel), tag(Tag::BitsPerSample))
-    {
+    let kind = match (tag(Tag::PhotometricInterpretation), tag(Tag::SamplesPerPixel), tag(Tag::BitsPerSample)) {
         (Some(3), ..) => "has a palette".into(),
         (Some(6), ..) => "is in YCbCr".into(),
         (Some(8..=10), ..) => "is in Lab colours".into(),

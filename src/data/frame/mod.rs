@@ -82,16 +82,8 @@ impl<'a> Frame<'a> {
         stride: usize,
         encoding: Encoding,
     ) -> Result<Self> {
-        Self {
-            memory: Memory::Device(address),
-            width,
-            height,
-            stride,
-            encoding,
-            big_endian: false,
-            gpu: None,
-        }
-        .checked(length)
+        Self { memory: Memory::Device(address), width, height, stride, encoding, big_endian: false, gpu: None }
+            .checked(length)
     }
 
     /// States the byte order of 16-bit samples, as `is_bigendian` does in ROS. The default is little-endian.
@@ -102,8 +94,7 @@ impl<'a> Frame<'a> {
 
     fn checked(self, length: usize) -> Result<Self> {
         let Self { width, height, stride, encoding, .. } = self;
-        let refuse =
-            |problem: String| Err(Error::Frame(format!("a {width}x{height} {encoding} frame {problem}")));
+        let refuse = |problem: String| Err(Error::Frame(format!("a {width}x{height} {encoding} frame {problem}")));
         if let Err(error) = check_size(width, height).and(limits::MESSAGE_BYTES.check(stride)) {
             return refuse(format!("is too large: {error}"));
         }
@@ -119,9 +110,7 @@ impl<'a> Frame<'a> {
         }
         let needed = self.byte_length();
         if length < needed {
-            return refuse(format!(
-                "with step {stride} is too short: it needs {needed} bytes and has {length}"
-            ));
+            return refuse(format!("with step {stride} is too short: it needs {needed} bytes and has {length}"));
         }
         match limits::MESSAGE_BYTES.check(needed) {
             Ok(()) => Ok(self),

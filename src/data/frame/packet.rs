@@ -12,11 +12,7 @@ pub(crate) enum VideoCodec {
 
 /// The place of each unit's start code, and the unit's first byte, which holds its type.
 fn units(packet: &[u8]) -> impl Iterator<Item = (usize, u8)> {
-    packet
-        .windows(4)
-        .enumerate()
-        .filter(|(_, bytes)| bytes[..3] == START_CODE)
-        .map(|(at, bytes)| (at, bytes[3]))
+    packet.windows(4).enumerate().filter(|(_, bytes)| bytes[..3] == START_CODE).map(|(at, bytes)| (at, bytes[3]))
 }
 
 impl VideoCodec {

@@ -23,8 +23,7 @@ impl Frame<'_> {
         store: impl Fn(u32) -> T,
     ) {
         let high = usize::from(!self.big_endian);
-        let sample =
-            |row: &[u8], at: usize| u32::from(row[2 * at + high]) << 8 | u32::from(row[2 * at + 1 - high]);
+        let sample = |row: &[u8], at: usize| u32::from(row[2 * at + high]) << 8 | u32::from(row[2 * at + 1 - high]);
         self.convert_samples(bytes, y, out, sample, store);
     }
 
@@ -61,8 +60,7 @@ impl Frame<'_> {
                 pixels.for_each(|(x, pixel)| {
                     let x = x.clamp(1, self.width as usize - 2);
                     let sides = |row| sample(row, x - 1) + sample(row, x + 1);
-                    let (own, across, along) =
-                        (sample(row, x), sides(row), sample(above, x) + sample(below, x));
+                    let (own, across, along) = (sample(row, x), sides(row), sample(above, x) + sample(below, x));
                     let (cross, corners) = ((across + along + 2) / 4, (sides(above) + sides(below) + 2) / 4);
                     let rgb = match (x % 2 == red[0], y % 2 == red[1]) {
                         (true, true) => [own, cross, corners],
@@ -80,6 +78,5 @@ impl Frame<'_> {
 /// BT.601 in limited range, in thousandths.
 fn yuv_to_rgb(y: u8, u: u8, v: u8) -> [u8; 3] {
     let (y, u, v) = (1164 * (i32::from(y) - 16).max(0), i32::from(u) - 128, i32::from(v) - 128);
-    [y + 1596 * v, y - 391 * u - 813 * v, y + 2018 * u]
-        .map(|value| ((value + 500) / 1000).clamp(0, 255) as u8)
+    [y + 1596 * v, y - 391 * u - 813 * v, y + 2018 * u].map(|value| ((value + 500) / 1000).clamp(0, 255) as u8)
 }

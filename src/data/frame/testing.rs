@@ -19,15 +19,8 @@ pub(crate) struct Seeded {
 impl Seeded {
     pub fn new(encoding: Encoding, width: u32, height: u32, padding: usize, seed: u64) -> Self {
         let stride = encoding.row_bytes(width) + padding;
-        let shape = Frame {
-            memory: Memory::Host(&[]),
-            width,
-            height,
-            stride,
-            encoding,
-            big_endian: seed % 2 == 1,
-            gpu: None,
-        };
+        let shape =
+            Frame { memory: Memory::Host(&[]), width, height, stride, encoding, big_endian: seed % 2 == 1, gpu: None };
         Self { bytes: Random::new(seed).bytes(shape.byte_length()), shape }
     }
 

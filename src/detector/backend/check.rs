@@ -32,8 +32,7 @@ pub(super) fn batch_fault(runner: &mut dyn Runner, head: &Head) -> Result<Option
     let [first, second] = pictures()?;
     match runner.raw_outputs(&[first.frame(), second.frame()]) {
         Ok(batch) => {
-            Ok((!agree(single, batch, head))
-                .then(|| "a batch gives other results than its frames alone".into()))
+            Ok((!agree(single, batch, head)).then(|| "a batch gives other results than its frames alone".into()))
         }
         Err(error @ Error::Cuda { .. }) => Err(error),
         Err(error) => Ok(Some(error.to_string())),

@@ -90,10 +90,9 @@ impl CpuRunner {
         };
         let environment = environment()?;
         let graph = graph.to_precision_with_boundary(Precision::Fp32)?;
-        let batched = (request.max_batch > 1)
-            .then(|| graph.batchable().and_then(|graph| session(builder(environment)?, &graph)));
         let batched =
-            batched.and_then(|result| result.map_err(|reason| fallbacks.push(frame_by_frame(&reason))).ok());
+            (request.max_batch > 1).then(|| graph.batchable().and_then(|graph| session(builder(environment)?, &graph)));
+        let batched = batched.and_then(|result| result.map_err(|reason| fallbacks.push(frame_by_frame(&reason))).ok());
         let max_batch = if batched.is_some() { request.max_batch } else { 1 };
         let session = batched.map_or_else(|| session(builder(environment)?, &graph.single()), Ok)?;
         Ok(Self::with_session(session, request, max_batch))
@@ -189,8 +188,7 @@ pub(crate) fn values<'a>(name: &str, output: Option<&'a DynValue>) -> Result<std
     }
     let output = output.view().downcast::<DynTensorValueType>().map_err(failed("give an output"))?;
     // SAFETY: the output is a tensor in host memory with `count` elements of this type.
-    let bytes =
-        unsafe { std::slice::from_raw_parts(output.data_ptr().cast::<u8>(), count * data_type.bytes()) };
+    let bytes = unsafe { std::slice::from_raw_parts(output.data_ptr().cast::<u8>(), count * data_type.bytes()) };
     Ok(data_type.widen(bytes).into())
 }
 
@@ -217,12 +215,7 @@ impl Runner for CpuRunner {
     }
 
     fn collect(&mut self, each: &mut dyn FnMut(usize, Kept<'_>)) -> Result<()> {
-        self.finished
-            .pop_front()
-            .iter()
-            .flatten()
-            .enumerate()
-            .for_each(|(frame, results)| each(frame, results.kept()));
+        self.finished.pop_front().iter().flatten().enumerate().for_each(|(frame, results)| each(frame, results.kept()));
         Ok(())
     }
 
@@ -244,15 +237,10 @@ impl Runner for CpuRunner {
         let (labelling, mut postprocess) = (self.labelling, Default::default());
         let until_outputs = median_time(|| {
             let (start, mut time) = (Instant::now(), Default::default());
-            self.run(
-                std::slice::from_ref(frame),
-                std::slice::from_ref(item),
-                |head, rules, placement, outputs| {
-                    time = start.elapsed();
-                    Results::of(head, outputs, rules, labelling, placement)
-                        .map(|_| postprocess = start.elapsed() - time)
-                },
-            )?;
+            self.run(std::slice::from_ref(frame), std::slice::from_ref(item), |head, rules, placement, outputs| {
+                time = start.elapsed();
+                Results::of(head, outputs, rules, labelling, placement).map(|_| postprocess = start.elapsed() - time)
+            })?;
             Ok(time)
         })?;
         let network = until_outputs.saturating_sub(preprocess);

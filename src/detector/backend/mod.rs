@@ -45,8 +45,7 @@ impl Opened {
     ) -> Result<Self, Refusal> {
         let mut max_batch = runner.max_batch();
         if max_batch > 1
-            && let Some(reason) =
-                check::batch_fault(runner.as_mut(), &request.model.head).map_err(Refusal::Backend)?
+            && let Some(reason) = check::batch_fault(runner.as_mut(), &request.model.head).map_err(Refusal::Backend)?
         {
             fallbacks.push(frame_by_frame(&reason));
             max_batch = 1;

@@ -43,11 +43,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn labelling(&self) -> Labelling {
-        if self.multi_label && self.model.head.allows_multi_label() {
-            Labelling::Every
-        } else {
-            Labelling::Best
-        }
+        if self.multi_label && self.model.head.allows_multi_label() { Labelling::Every } else { Labelling::Best }
     }
 }
 

@@ -31,8 +31,7 @@ impl IgnoreMask {
             }
         }
         if sums.last() == Some(&(size[0] * size[1])) {
-            let problem =
-                "this ignore_mask is all black, and would drop every box\n  make what is of interest white";
+            let problem = "this ignore_mask is all black, and would drop every box\n  make what is of interest white";
             return Err(Error::file(path, problem));
         }
         Ok(Self { path: path.into(), size, sums })
@@ -57,8 +56,7 @@ impl IgnoreMask {
             let fraction = f64::from(bounds.corners()[edge]) / f64::from(frame[edge % 2]);
             fraction.clamp(0.0, 1.0) * f64::from(self.size[edge % 2])
         });
-        let black =
-            self.sum(right, bottom) - self.sum(left, bottom) - self.sum(right, top) + self.sum(left, top);
+        let black = self.sum(right, bottom) - self.sum(left, bottom) - self.sum(right, top) + self.sum(left, top);
         black / ((right - left) * (bottom - top))
     }
 
@@ -66,8 +64,7 @@ impl IgnoreMask {
     fn sum(&self, x: f64, y: f64) -> f64 {
         let (column, row) = ((x as u32).min(self.size[0] - 1), (y as u32).min(self.size[1] - 1));
         let at = |column: u32, row: u32| f64::from(self.sums[(row * (self.size[0] + 1) + column) as usize]);
-        let along =
-            |row: u32| at(column, row) + (at(column + 1, row) - at(column, row)) * (x - f64::from(column));
+        let along = |row: u32| at(column, row) + (at(column + 1, row) - at(column, row)) * (x - f64::from(column));
         along(row) + (along(row + 1) - along(row)) * (y - f64::from(row))
     }
 }

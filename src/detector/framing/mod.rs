@@ -88,17 +88,14 @@ mod tests {
             Settings { ignore_mask: Some(path), ..Settings::default() }
         });
         let first = [Framing::new(&shared, &[])?];
-        let is_shared =
-            |other: Framing| Arc::ptr_eq(first[0].ignored.as_ref().unwrap(), &other.ignored.unwrap());
+        let is_shared = |other: Framing| Arc::ptr_eq(first[0].ignored.as_ref().unwrap(), &other.ignored.unwrap());
         assert!(is_shared(Framing::new(&shared, &first)?) && !is_shared(Framing::new(&own, &first)?));
         Ok(())
     }
 
     #[test]
     fn tiles_cover_any_length_and_overlap_by_a_fifth() {
-        for (length, count) in
-            (1..400).chain([3840, 32_768]).flat_map(|length| (1..64).map(move |n| (length, n)))
-        {
+        for (length, count) in (1..400).chain([3840, 32_768]).flat_map(|length| (1..64).map(move |n| (length, n))) {
             let tiles: Vec<_> = (0..count).map(|index| stretch(length, count, index)).collect();
             let (last, side) = tiles[tiles.len() - 1];
             assert_eq!((tiles[0].0, last + side), (0, length));

@@ -52,8 +52,7 @@ impl Seen {
         if self.crops & other.crops != 0 || !self.has_class_of(other, rules) {
             return None;
         }
-        let (shared, mut boxes) =
-            (self.window.intersection(&other.window), [self.found.bounds, other.found.bounds]);
+        let (shared, mut boxes) = (self.window.intersection(&other.window), [self.found.bounds, other.found.bounds]);
         if self.is_pieced || other.is_pieced {
             boxes = boxes.map(|bounds| bounds.intersection(&shared));
         }
@@ -70,16 +69,11 @@ impl Seen {
 
     /// The object has the class and the score of the better one.
     fn join(self, other: Self, region: &SourceBox) -> Self {
-        let (mut best, other) =
-            if self.found.score >= other.found.score { (self, other) } else { (other, self) };
+        let (mut best, other) = if self.found.score >= other.found.score { (self, other) } else { (other, self) };
         best.crops |= other.crops;
         if best.is_cut(region) && !other.is_pieced {
             let Detection { class_index, class, score, .. } = best.found;
-            return Self {
-                found: Detection { class_index, class, score, ..other.found },
-                crops: best.crops,
-                ..other
-            };
+            return Self { found: Detection { class_index, class, score, ..other.found }, crops: best.crops, ..other };
         }
         if best.is_pieced && other.is_pieced {
             pieces::join(&mut best.found, &other.found);
@@ -140,8 +134,7 @@ impl Joiner {
             self.objects.truncate(2 * rules.max_detections);
         }
         for at in (0..self.objects.len()).rev() {
-            let (piece, mut wholes) =
-                (&self.objects[at], self.objects.iter().filter(|object| !object.is_cut(region)));
+            let (piece, mut wholes) = (&self.objects[at], self.objects.iter().filter(|object| !object.is_cut(region)));
             if piece.is_cut(region) && wholes.any(|whole| piece.is_part_of(whole, rules)) {
                 self.objects.remove(at);
             }
@@ -161,8 +154,7 @@ mod tests {
     /// and 160 to 260.
     fn joined(crops: [&[(f32, f32, f32)]; 4]) -> Vec<(f32, f32, f32)> {
         let framing = Framing::new(&Settings { tiles: Some([3, 1]), ..Settings::default() }, &[]).unwrap();
-        let detection =
-            |&(score, left, right)| Detection::new(0, "", score, [left, 20.0, right, 60.0].into());
+        let detection = |&(score, left, right)| Detection::new(0, "", score, [left, 20.0, right, 60.0].into());
         let mut found = crops.concat().iter().map(detection).collect();
         let (windows, counts) = (framing.crops(Crop::whole([260, 100])), crops.map(<[_]>::len));
         Joiner::default().join(&mut found, windows, &counts, &rules(1, &[]));

@@ -29,18 +29,13 @@ impl LidarRules {
         let mut own = Self {
             rules: Rules::with_threshold(&model.labels, &plain, default)?,
             scores: Vec::new(),
-            is_pedestrian: model
-                .labels
-                .iter()
-                .map(|name| RoadUser::of(name) == Some(RoadUser::Pedestrian))
-                .collect(),
+            is_pedestrian: model.labels.iter().map(|name| RoadUser::of(name) == Some(RoadUser::Pedestrian)).collect(),
         };
         let decoding = &model.decoding;
         for band in 0..decoding.bands.len() {
             for found in 0..decoding.yaw_norms.len() {
                 let remapped = decoding.remappings.iter().filter(|one| one.from == found).map(|one| one.to);
-                let least =
-                    remapped.chain([found]).map(|class| own.least_score(decoding, band, found, class));
+                let least = remapped.chain([found]).map(|class| own.least_score(decoding, band, found, class));
                 own.scores.push(least.fold(f32::INFINITY, f32::min));
             }
         }
@@ -68,14 +63,11 @@ impl LidarRules {
                 (peak.class as usize, Footprint::of(&found.cuboid, self.is_pedestrian[peak.class as usize]));
             // As in Autoware, a box that is dropped still drops others.
             let is_hidden = better.iter().any(|other| other.is_near(&own) && other.hides(&own, decoding));
-            let fitting =
-                decoding.remappings.iter().find(|one| one.from == class && one.area.contains(&own.area));
+            let fitting = decoding.remappings.iter().find(|one| one.from == class && one.area.contains(&own.area));
             let reported = fitting.map_or(class, |one| one.to);
             let distance = (peak.place[0].powi(2) + peak.place[1].powi(2)).sqrt();
             let band = decoding.bands.iter().position(|&end| distance < end);
-            if !is_hidden
-                && band.is_some_and(|band| peak.score >= self.least_score(decoding, band, class, reported))
-            {
+            if !is_hidden && band.is_some_and(|band| peak.score >= self.least_score(decoding, band, class, reported)) {
                 found.cuboid.label = self.label(reported as u32, peak.score);
                 kept.push(found);
             }
@@ -134,8 +126,7 @@ struct Footprint {
 impl Footprint {
     fn of(cuboid: &Cuboid, is_pedestrian: bool) -> Self {
         let (corners, centre): (_, [f64; 2]) = (cuboid.footprint(), cuboid.centre.xy().into());
-        let reach =
-            [0, 1].map(|axis| corners.iter().fold(0.0, |most, at| f64::max(most, at[axis] - centre[axis])));
+        let reach = [0, 1].map(|axis| corners.iter().fold(0.0, |most, at| f64::max(most, at[axis] - centre[axis])));
         Self { corners, centre, reach, area: cuboid.size[0] * cuboid.size[1], is_pedestrian }
     }
 
@@ -146,9 +137,7 @@ impl Footprint {
 
     /// A pedestrian may stand beside a vehicle, so neither hides the other.
     fn is_near(&self, other: &Self) -> bool {
-        (self.overlap(other, 0) > 0.0)
-            & (self.overlap(other, 1) > 0.0)
-            & (self.is_pedestrian == other.is_pedestrian)
+        (self.overlap(other, 0) > 0.0) & (self.overlap(other, 1) > 0.0) & (self.is_pedestrian == other.is_pedestrian)
     }
 
     fn hides(&self, other: &Self, decoding: &Decoding) -> bool {

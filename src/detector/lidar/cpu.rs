@@ -74,8 +74,7 @@ impl SweepRunner for CpuSweepRunner {
     }
 
     fn run(&mut self, sweeps: &[PosedSweep], scores: &[f32]) -> Result<(usize, &[Peak])> {
-        let (CenterPoint { grid, shapes, decoding, max_points, .. }, mut last) =
-            (&*self.model, Instant::now());
+        let (CenterPoint { grid, shapes, decoding, max_points, .. }, mut last) = (&*self.model, Instant::now());
         self.stages.clear();
         let mut lap = |name| self.stages.push((name, std::mem::replace(&mut last, Instant::now()).elapsed()));
         let occupied = self.pillars.fill(sweeps, grid, *max_points);

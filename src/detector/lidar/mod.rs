@@ -68,14 +68,11 @@ impl LeftOut {
     pub fn warnings(&self, model: &CenterPoint) -> impl Iterator<Item = String> + use<> {
         let (points, pillars) = (model.max_points, model.grid.max_pillars);
         [
-            (self.points > 0)
-                .then(|| format!("the points beyond the model's cloud_capacity of {points} are left out")),
-            (self.pillars > 0).then(|| {
-                format!("the rearmost pillars, beyond the model's max_voxel_size of {pillars}, are left out")
-            }),
-            self.candidates.then(|| {
-                format!("only the best {MOST_PEAKS} candidates are looked at; raise score_threshold")
-            }),
+            (self.points > 0).then(|| format!("the points beyond the model's cloud_capacity of {points} are left out")),
+            (self.pillars > 0)
+                .then(|| format!("the rearmost pillars, beyond the model's max_voxel_size of {pillars}, are left out")),
+            self.candidates
+                .then(|| format!("only the best {MOST_PEAKS} candidates are looked at; raise score_threshold")),
         ]
         .into_iter()
         .flatten()
@@ -84,25 +81,16 @@ impl LeftOut {
 
 fn all_rules(model: &CenterPoint, settings: &Settings) -> Result<Vec<(String, LidarRules)>> {
     let names = [String::new()].into_iter().chain(settings.cameras.iter().cloned());
-    names
-        .map(|name| LidarRules::new(model, &settings.for_camera(&name)?).map(|rules| (name, rules)))
-        .collect()
+    names.map(|name| LidarRules::new(model, &settings.for_camera(&name)?).map(|rules| (name, rules))).collect()
 }
 
 impl LidarDetector {
     /// Loads `model` on the first of `settings.backends` that can run it, building its engines if need be.
-    pub fn open(
-        model: CenterPoint,
-        settings: &Settings,
-        priority: Priority,
-        progress: Listener<'_>,
-    ) -> Result<Self> {
+    pub fn open(model: CenterPoint, settings: &Settings, priority: Priority, progress: Listener<'_>) -> Result<Self> {
         let (rules, model) = (all_rules(&model, settings)?, Arc::new(model));
         let (backend, runner, fallbacks) = backend::first_that_opens(&settings.backends, |backend| {
             Ok::<Box<dyn SweepRunner>, _>(match backend {
-                Backend::TensorRt => {
-                    Box::new(gpu::open(&model, &GpuOptions::from(settings), priority, progress)?)
-                }
+                Backend::TensorRt => Box::new(gpu::open(&model, &GpuOptions::from(settings), priority, progress)?),
                 Backend::Cpu => Box::new(cpu::CpuSweepRunner::new(model.clone()).map_err(Refusal::Backend)?),
             })
         })?;
@@ -137,9 +125,9 @@ impl LidarDetector {
     pub fn check(&self, sweeps: &[PosedSweep]) -> Result<()> {
         let lacks_intensity = |sweep: &PosedSweep| sweep.count() > 0 && !sweep.cloud.has_intensity();
         match self.grid().uses_intensity() && sweeps.iter().any(lacks_intensity) {
-            true => Err(Error::Frame(
-                "the point cloud has no field `intensity`, which a model of 11 features needs".into(),
-            )),
+            true => {
+                Err(Error::Frame("the point cloud has no field `intensity`, which a model of 11 features needs".into()))
+            }
             false => Ok(()),
         }
     }
@@ -152,8 +140,7 @@ impl LidarDetector {
         let pillars = occupied.min(self.model.grid.max_pillars as usize);
         // A network may well have a bias that finds things in a cloud of no points.
         let peaks = if pillars == 0 { &[] } else { peaks };
-        let (boxes, points) =
-            (rules.boxes(peaks, &self.model), sweeps.iter().map(|sweep| u64::from(sweep.count())));
+        let (boxes, points) = (rules.boxes(peaks, &self.model), sweeps.iter().map(|sweep| u64::from(sweep.count())));
         let left_out = LeftOut {
             points: points.sum::<u64>().saturating_sub(self.model.max_points.into()),
             pillars: (occupied - pillars) as u64,

@@ -24,9 +24,7 @@ pub(super) struct Peak {
 /// The peaks, best first. `maps` are the head's outputs, and `scores` has each class's least for each band in turn.
 pub(super) fn find(maps: &[&[f32]], grid: &Grid, decoding: &Decoding, scores: &[f32]) -> Vec<Peak> {
     let ([columns, rows], classes) = (grid.map_cells(), decoding.yaw_norms.len());
-    let read = |map: usize, channel: usize, cell: u32| {
-        maps[map][channel * (columns * rows) as usize + cell as usize]
-    };
+    let read = |map: usize, channel: usize, cell: u32| maps[map][channel * (columns * rows) as usize + cell as usize];
     let candidate = |cell: u32| {
         let better = |best: (usize, f32), class| {
             Some((class, read(0, class, cell))).filter(|own| own.1 > best.1).unwrap_or(best)
@@ -54,13 +52,11 @@ pub(super) fn find(maps: &[&[f32]], grid: &Grid, decoding: &Decoding, scores: &[
 
     let peak = |Candidate { bounds: NetworkBox([x, y, ..]), score, class, row: cell }| {
         let mut peak = Peak { score, class, place: [x, y], ..Peak::zeroed() };
-        let channels = (1..)
-            .zip(MAPS)
-            .flat_map(|(map, (_, count))| (0..count).map(move |channel| (map, channel, count)));
+        let channels =
+            (1..).zip(MAPS).flat_map(|(map, (_, count))| (0..count).map(move |channel| (map, channel, count)));
         for (at, (map, channel, count)) in channels.enumerate() {
             peak.values[at] = read(map, channel, cell);
-            peak.log_variances[at] =
-                if decoding.has_variance { read(map, count + channel, cell) } else { 0.0 };
+            peak.log_variances[at] = if decoding.has_variance { read(map, count + channel, cell) } else { 0.0 };
         }
         peak
     };

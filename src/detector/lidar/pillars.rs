@@ -4,10 +4,7 @@ use crate::data::sweeps::PosedSweep;
 use crate::model::centerpoint::{Grid, PILLAR_POINTS};
 
 /// Each sweep, and how many of its points are among the first `max_points` of all.
-pub(super) fn within(
-    sweeps: &[PosedSweep],
-    max_points: u32,
-) -> impl Iterator<Item = (&PosedSweep, u32)> + Clone {
+pub(super) fn within(sweeps: &[PosedSweep], max_points: u32) -> impl Iterator<Item = (&PosedSweep, u32)> + Clone {
     sweeps.iter().scan(max_points, |left, sweep| {
         let taken = sweep.count().min(*left);
         *left -= taken;
@@ -42,16 +39,13 @@ impl Pillars {
         for (sweep, taken) in within(sweeps, max_points) {
             let is_inside =
                 |place: &[f32; 3]| (0..3).all(|axis| (grid.min[axis]..grid.max[axis]).contains(&place[axis]));
-            points.extend(sweep.points(0..taken).filter(|(place, _)| is_inside(place)).map(
-                |(place, intensity)| {
-                    // A place just under `max` can round to one cell too far.
-                    let along = |axis: usize| {
-                        (((place[axis] - grid.min[axis]) / grid.pillar[axis]) as u32)
-                            .min(grid.cells[axis] - 1)
-                    };
-                    Point { cell: [along(0), along(1)], place, intensity, lag: sweep.lag }
-                },
-            ));
+            points.extend(sweep.points(0..taken).filter(|(place, _)| is_inside(place)).map(|(place, intensity)| {
+                // A place just under `max` can round to one cell too far.
+                let along = |axis: usize| {
+                    (((place[axis] - grid.min[axis]) / grid.pillar[axis]) as u32).min(grid.cells[axis] - 1)
+                };
+                Point { cell: [along(0), along(1)], place, intensity, lag: sweep.lag }
+            }));
         }
         points.sort_by_key(|Point { cell: [column, row], .. }| (std::cmp::Reverse(*column), *row));
 
@@ -60,19 +54,17 @@ impl Pillars {
         features.clear();
         for all in occupied().take(grid.max_pillars as usize) {
             let (kept, [column, row]) = (&all[..all.len().min(PILLAR_POINTS)], all[0].cell);
-            let mean = [0, 1, 2]
-                .map(|axis| kept.iter().map(|point| point.place[axis]).sum::<f32>() / kept.len() as f32);
+            let mean =
+                [0, 1, 2].map(|axis| kept.iter().map(|point| point.place[axis]).sum::<f32>() / kept.len() as f32);
             let indices = [column, row, 0].map(|index| index as f32);
-            let centre = [0, 1, 2]
-                .map(|axis| grid.pillar[axis] / 2.0 + indices[axis] * grid.pillar[axis] + grid.min[axis]);
+            let centre =
+                [0, 1, 2].map(|axis| grid.pillar[axis] / 2.0 + indices[axis] * grid.pillar[axis] + grid.min[axis]);
             for Point { place, intensity, lag, .. } in kept {
                 features.extend(place);
                 features.extend(grid.uses_intensity().then_some(intensity));
                 features.push(*lag);
                 features.extend((0..3).map(|axis| place[axis] - mean[axis]));
-                features.extend(
-                    (0..if grid.features == 9 { 2 } else { 3 }).map(|axis| place[axis] - centre[axis]),
-                );
+                features.extend((0..if grid.features == 9 { 2 } else { 3 }).map(|axis| place[axis] - centre[axis]));
             }
             cells.push([column, row]);
             features.resize(cells.len() * PILLAR_POINTS * grid.features as usize, 0.0);
@@ -88,9 +80,7 @@ impl Pillars {
     pub fn scatter(&self, encoded: &[f32], grid: &Grid, canvas: &mut [f32]) {
         let [columns, rows] = grid.cells.map(|cells| cells as usize);
         canvas.fill(0.0);
-        for (&[column, row], channels) in
-            self.cells.iter().zip(encoded.chunks(canvas.len() / (columns * rows)))
-        {
+        for (&[column, row], channels) in self.cells.iter().zip(encoded.chunks(canvas.len() / (columns * rows))) {
             for (plane, value) in canvas.chunks_mut(columns * rows).zip(channels) {
                 plane[row as usize * columns + column as usize] = *value;
             }

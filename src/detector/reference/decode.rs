@@ -34,19 +34,16 @@ fn decode_part(
     candidates: &mut Vec<Candidate>,
 ) -> Result<()> {
     let (boxes, scores) = (Fields::new(&part.boxes, outputs)?, Fields::new(part.scores.view(), outputs)?);
-    let objectness =
-        part.objectness.as_ref().map(|(view, activation)| Ok((Fields::new(view, outputs)?, *activation)));
+    let objectness = part.objectness.as_ref().map(|(view, activation)| Ok((Fields::new(view, outputs)?, *activation)));
     let objectness = objectness.transpose()?;
     let classes = part.scores.class_view().map_or(Ok(scores), |view| Fields::new(view, outputs))?;
     let valid = part.valid.as_ref().map(|name| output(name, outputs)).transpose()?;
-    let count =
-        valid.map_or(part.count, |valid| part.count.min(valid.first().map_or(0, |&count| count as usize)));
+    let count = valid.map_or(part.count, |valid| part.count.min(valid.first().map_or(0, |&count| count as usize)));
     let lowest = rules.lowest_threshold();
 
     for item in 0..count {
         let weight = objectness.map_or(1.0, |(fields, activation)| activate(activation, fields.first(item)));
-        let weight =
-            if let Scores::Blended { power, .. } = part.scores { weight.powf(power) } else { weight };
+        let weight = if let Scores::Blended { power, .. } = part.scores { weight.powf(power) } else { weight };
         if objectness.is_some() && weight <= lowest {
             continue;
         }
@@ -64,9 +61,7 @@ fn decode_part(
             Scores::PerClass(_, activation) => {
                 pick(raw, labelling, |class, raw| offer(class, activate(activation, raw)))
             }
-            Scores::Blended { power, .. } => {
-                pick(raw, labelling, |class, raw| offer(class, raw.powf(1.0 - power)))
-            }
+            Scores::Blended { power, .. } => pick(raw, labelling, |class, raw| offer(class, raw.powf(1.0 - power))),
             Scores::Softmax { fields, first, .. } => {
                 let raw = scores.of(item, first + head.classes).skip(first);
                 let peak = scores.of(item, fields).fold(f32::NEG_INFINITY, f32::max);
@@ -121,10 +116,7 @@ fn decode_box(coding: &Coding, item: usize, boxes: &Fields<'_>) -> NetworkBox {
                     Growth::Square => (2.0 * activate(*centre, second)).powi(2),
                     Growth::Sigmoid => activate(Activation::Sigmoid, second),
                 };
-                around(
-                    prior.origin[axis] + prior.gain[axis] * activate(*centre, first),
-                    prior.size[axis] * growth,
-                )
+                around(prior.origin[axis] + prior.gain[axis] * activate(*centre, first), prior.size[axis] * growth)
             }
             Coding::Bins { priors, .. } => {
                 let Some(Prior { origin, gain, .. }) = priors.get(item) else { return [f32::NAN; 2] };

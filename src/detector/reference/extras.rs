@@ -42,12 +42,10 @@ pub(super) fn draw_masks(
         let window = Window::inside(&placement.to_source(one.bounds), placement.source);
         let columns = Taps::new(prototypes, placement, 0, window.left..window.left + window.width);
         let rows = Taps::new(prototypes, placement, 1, window.top..window.top + window.height);
-        let logit = |cell: usize| {
-            values.of(cell, weights.len()).zip(weights).map(|(value, weight)| weight * value).sum()
-        };
-        let of_row = |row: usize| {
-            columns.cells.clone().map(|column| logit(row * prototypes.grid[0] + column)).collect()
-        };
+        let logit =
+            |cell: usize| values.of(cell, weights.len()).zip(weights).map(|(value, weight)| weight * value).sum();
+        let of_row =
+            |row: usize| columns.cells.clone().map(|column| logit(row * prototypes.grid[0] + column)).collect();
         let logits: Vec<Vec<f32>> = rows.cells.clone().map(of_row).collect();
         places.push(MaskPlace { window, offset: words.len() as u32 });
         words.extend(window.pack(|x, y| {
@@ -67,12 +65,7 @@ struct Taps {
 }
 
 impl Taps {
-    fn new(
-        prototypes: &Prototypes,
-        placement: &Placement,
-        axis: usize,
-        pixels: std::ops::Range<u32>,
-    ) -> Self {
+    fn new(prototypes: &Prototypes, placement: &Placement, axis: usize, pixels: std::ops::Range<u32>) -> Self {
         let (density, last) = (prototypes.density[axis], prototypes.grid[axis] - 1);
         let step = placement.size[axis] as f32 / placement.source[axis] as f32 * density;
         let origin = placement.offset[axis] as f32 * density - 0.5;

@@ -24,11 +24,7 @@ pub(super) fn suppress(candidates: &mut Vec<Candidate>, rules: &Rules, needs_nms
 }
 
 /// Leaves at most the `most` best that no better one that is left `beats`.
-pub(crate) fn keep_best(
-    candidates: &mut Vec<Candidate>,
-    most: usize,
-    beats: impl Fn(&Candidate, &Candidate) -> bool,
-) {
+pub(crate) fn keep_best(candidates: &mut Vec<Candidate>, most: usize, beats: impl Fn(&Candidate, &Candidate) -> bool) {
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     let mut kept = 0;
     for index in 0..candidates.len().min(MAX_CANDIDATES) {

@@ -51,12 +51,7 @@ impl Gaussian {
 
 /// As [`suppress`](super::nms::suppress), but a box goes if any better one overlaps it, whether that is kept or not.
 /// A candidate's bounds are those of its box before it is turned by its angle.
-pub(super) fn suppress_oriented(
-    candidates: &mut Vec<Candidate>,
-    angles: Fields<'_>,
-    rules: &Rules,
-    needs_nms: bool,
-) {
+pub(super) fn suppress_oriented(candidates: &mut Vec<Candidate>, angles: Fields<'_>, rules: &Rules, needs_nms: bool) {
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     candidates.truncate(MAX_CANDIDATES);
     let shaped = |&one: &Candidate| (one, Gaussian::new(one.bounds, angles.first(one.row as usize)));

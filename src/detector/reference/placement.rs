@@ -48,13 +48,7 @@ impl Placement {
         });
         let centred = recipe.resize != Resize::LetterboxTopLeft;
         let offset = [0, 1].map(|axis| if centred { (network[axis] - size[axis]) / 2 } else { 0 });
-        Self {
-            crop,
-            source,
-            size,
-            offset,
-            scale: if recipe.resize == Resize::Stretch { ratios } else { [ratio; 2] },
-        }
+        Self { crop, source, size, offset, scale: if recipe.resize == Resize::Stretch { ratios } else { [ratio; 2] } }
     }
 
     /// The tap of resized pixel `at` along `axis`. It is worked out in whole numbers, so that the host,

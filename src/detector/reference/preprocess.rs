@@ -13,12 +13,7 @@ fn planes(width: usize) -> Planes {
 }
 
 /// Fills `input`, which has `recipe.elements()` elements, with one `crop` of `frame`.
-pub(crate) fn preprocess(
-    frame: &Frame<'_>,
-    crop: Crop,
-    recipe: &Preprocess,
-    input: &mut [f32],
-) -> Result<()> {
+pub(crate) fn preprocess(frame: &Frame<'_>, crop: Crop, recipe: &Preprocess, input: &mut [f32]) -> Result<()> {
     let placement = Placement::new(recipe, crop);
     let mut rows = Rows::new(frame, &placement)?;
     let (width, height, channels) = (recipe.width as usize, recipe.height as usize, recipe.channels());
@@ -27,14 +22,11 @@ pub(crate) fn preprocess(
         Layout::Nhwc => ([channels, width * channels], 1),
     };
     // The input is filled in lines that lie along the frame's rows. For a camera on its side, those are its columns.
-    let ([length, lines], [step, line_step]) =
-        (crop.rotation.swap([width, height]), crop.rotation.swap(steps));
+    let ([length, lines], [step, line_step]) = (crop.rotation.swap([width, height]), crop.rotation.swap(steps));
     let ([start, first_line], mut line) = (crop.rotation.swap(placement.offset), planes(length));
     for index in 0..lines {
         line.iter_mut().for_each(|plane| plane.fill(recipe.pad));
-        if let Some(at) =
-            (index as u32).checked_sub(first_line).filter(|&at| at < placement.frame_lengths()[1])
-        {
+        if let Some(at) = (index as u32).checked_sub(first_line).filter(|&at| at < placement.frame_lengths()[1]) {
             rows.blend(placement.frame_tap(1, at), &mut line, start as usize);
         }
         let [red, green, blue] = &line;
@@ -80,13 +72,7 @@ impl<'a> Rows<'a> {
     fn new(frame: &'a Frame<'a>, placement: &Placement) -> Result<Self> {
         let taps: Vec<_> = (0..placement.frame_lengths()[0]).map(|at| placement.frame_tap(0, at)).collect();
         let resized = [(); 2].map(|()| (None, planes(taps.len())));
-        Ok(Self {
-            frame,
-            bytes: frame.host_bytes()?,
-            taps,
-            converted: vec![[0; 3]; frame.width() as usize],
-            resized,
-        })
+        Ok(Self { frame, bytes: frame.host_bytes()?, taps, converted: vec![[0; 3]; frame.width() as usize], resized })
     }
 
     fn blend(&mut self, tap: Tap, line: &mut Planes, left: usize) {

@@ -52,8 +52,7 @@ impl Results {
         match meaning {
             Meaning::MaskWeights(_) if !rules.makes_masks => {}
             Meaning::MaskWeights(prototypes) => {
-                (results.masks, results.words) =
-                    draw_masks(prototypes, outputs, &numbers, &results.boxes, placement)?;
+                (results.masks, results.words) = draw_masks(prototypes, outputs, &numbers, &results.boxes, placement)?;
             }
             _ => results.numbers = numbers,
         }

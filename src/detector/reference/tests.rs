@@ -124,10 +124,8 @@ fn without_nms_only_merged_classes_compete() {
 fn kept_boxes_have_their_rows_counted_through_the_parts() {
     let part = |output: &str, count| {
         let boxes = View::rows(output, 6);
-        let (coding, scores) = (
-            Coding::Centre { scale: [1.0; 2], axes: Axes::Xy },
-            Scores::PerClass(boxes.skip(4), Activation::None),
-        );
+        let (coding, scores) =
+            (Coding::Centre { scale: [1.0; 2], axes: Axes::Xy }, Scores::PerClass(boxes.skip(4), Activation::None));
         Part { count, boxes, coding, objectness: None, scores, valid: None }
     };
     let head = Head::new(2, true, vec![part("fine", 3), part("coarse", 2)]);
@@ -135,8 +133,7 @@ fn kept_boxes_have_their_rows_counted_through_the_parts() {
     // Row 0 scores too little, and row 4 suppresses row 1.
     let fine = [row(10.0, [0.1, 0.0]), row(30.0, [0.5, 0.0]), row(50.0, [0.6, 0.7])];
     let coarse = [row(70.0, [0.0, 0.4]), row(31.0, [0.9, 0.0])];
-    let (outputs, rules) =
-        ([("fine", fine.as_flattened()), ("coarse", coarse.as_flattened())], rules(2, &[]));
+    let (outputs, rules) = ([("fine", fine.as_flattened()), ("coarse", coarse.as_flattened())], rules(2, &[]));
     for (labelling, expected) in [(Labelling::Best, &[4, 2, 3][..]), (Labelling::Every, &[4, 2, 2, 3])] {
         let mut kept = Vec::new();
         decode(&head, &outputs, &rules, labelling, &mut kept).unwrap();

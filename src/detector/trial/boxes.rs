@@ -27,16 +27,14 @@ pub(super) fn fault(rows: &Rows<'_>) -> Option<String> {
     if edges.most.max(-edges.least) <= CORNER && size[0].min(size[1]) > 2.0 * CORNER {
         return Some(format!("its boxes span only {edges} pixels"));
     }
-    let either =
-        |test: &dyn Fn(&Candidate, usize) -> bool| share(rows.all().map(|row| test(row, 0) || test(row, 1)));
+    let either = |test: &dyn Fn(&Candidate, usize) -> bool| share(rows.all().map(|row| test(row, 0) || test(row, 1)));
     if either(&|row, axis| (centre(row, axis) / size[axis] - 0.5).abs() > 1.0) > 0.25 {
         return Some(format!("its boxes lie far outside the input, from {edges} pixels"));
     }
     if either(&|row, axis| extent(row, axis) < -0.01 * size[axis]) > 0.1 {
         return Some("many of its boxes have a negative width or height".into());
     }
-    are_corners(rows)
-        .then(|| "what it takes for a size always exceeds the position, as a second corner does".into())
+    are_corners(rows).then(|| "what it takes for a size always exceeds the position, as a second corner does".into())
 }
 
 /// Why the many boxes of a real network, which looks at the whole input, cannot be in this unit.
@@ -48,9 +46,8 @@ pub(super) fn huddle(rows: &Rows<'_>) -> Option<String> {
 
 /// Whether hardly a box reaches far over the input's edge, as those of a trained network do not.
 pub(super) fn stay_inside(rows: &Rows<'_>) -> bool {
-    let is_inside = |row: &Candidate| {
-        (0..4).all(|edge| (-0.1..1.1).contains(&(row.bounds.0[edge] / rows.size[edge % 2] as f32)))
-    };
+    let is_inside =
+        |row: &Candidate| (0..4).all(|edge| (-0.1..1.1).contains(&(row.bounds.0[edge] / rows.size[edge % 2] as f32)));
     share(rows.all().map(is_inside)) > 0.97
 }
 
@@ -60,8 +57,7 @@ fn are_corners(rows: &Rows<'_>) -> bool {
     };
     let [x, y, width, height] =
         [0, 1, 2, 3].map(|field| rows.column(field, |part| Some(&part.boxes)).collect::<Vec<_>>());
-    let exceeds =
-        |size: &[f32], place: &[f32]| share(size.iter().zip(place).map(|(size, place)| size >= place)) > 0.97;
+    let exceeds = |size: &[f32], place: &[f32]| share(size.iter().zip(place).map(|(size, place)| size >= place)) > 0.97;
     let is_spread = covariance(&x, &x).sqrt() * scale[0] > 0.1 * rows.size[0] as f32;
     x.len() >= ENOUGH && is_spread && exceeds(&width, &x) && exceeds(&height, &y)
 }
@@ -74,28 +70,18 @@ pub(super) fn follow_a_grid(rows: &Rows<'_>, is_expected: bool) -> Result<bool, 
         return Ok(false);
     }
     if rows.part().coding.priors().is_some() {
-        let field =
-            |frame| rows.fields(frame, 2, |part| Some(&part.boxes)).filter_map(Iterator::last).collect();
+        let field = |frame| rows.fields(frame, 2, |part| Some(&part.boxes)).filter_map(Iterator::last).collect();
         let [y, again]: [Vec<f32>; 2] = [frames::FILLED, frames::SEEDED].map(field);
         let is_decoded = y.len() == again.len() && correlation(&y, &again) > 0.95 && slowness(&y) > 0.8;
-        return if is_decoded && is_expected {
-            Err("its boxes are decoded already".into())
-        } else {
-            Ok(true)
-        };
+        return if is_decoded && is_expected { Err("its boxes are decoded already".into()) } else { Ok(true) };
     }
-    let centres = |frame: usize| {
-        [0, 1].map(|axis| pairs.iter().map(|pair| centre(pair[frame], axis)).collect::<Vec<_>>())
-    };
+    let centres =
+        |frame: usize| [0, 1].map(|axis| pairs.iter().map(|pair| centre(pair[frame], axis)).collect::<Vec<_>>());
     let ([x, y], [x_again, y_again]) = (centres(0), centres(1));
     let keep_their_places = correlation(&x, &x_again).min(correlation(&y, &y_again)) > KEEPS_ITS_PLACE;
     let (across, down) = (slowness(&x), slowness(&y));
     if !(keep_their_places && (is_expected || across.max(down) > 0.6)) || correlation(&x, &y).abs() > 0.6 {
-        return if is_expected {
-            Err("its centres do not follow the grid of cells".into())
-        } else {
-            Ok(false)
-        };
+        return if is_expected { Err("its centres do not follow the grid of cells".into()) } else { Ok(false) };
     }
     if across > down + 0.3 {
         return Err("its centres follow the grid with x and y exchanged".into());

@@ -44,8 +44,7 @@ impl Column {
 
 impl std::fmt::Display for Column {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let short =
-            |value: f32| if value.abs() < 10.0 { format!("{value:.2}") } else { format!("{value:.0}") };
+        let short = |value: f32| if value.abs() < 10.0 { format!("{value:.2}") } else { format!("{value:.0}") };
         match self.is_constant() {
             true => write!(f, "always {}", short(self.most)),
             false => write!(f, "{} to {}", short(self.least), short(self.most)),

@@ -68,9 +68,7 @@ impl Entrant {
     /// Whether it fits so well that no other layout need be tried.
     fn is_settled(&self) -> bool {
         let merit = self.fit.merit;
-        merit.finds_the_photo
-            && merit.is_beyond_doubt
-            && (merit.follows_a_grid || !self.has_unsorted_objectness())
+        merit.finds_the_photo && merit.is_beyond_doubt && (merit.follows_a_grid || !self.has_unsorted_objectness())
     }
 
     /// Whether enough speaks for it. The less usual a layout is, the more the frames must show.
@@ -106,8 +104,7 @@ struct Contest<'a> {
 
 pub(super) fn decide(draft: &Draft, evidence: &Evidence<'_>, gpu: &GpuOptions) -> Result<Verdict, Undecided> {
     // What is wrong whatever the values are is said before anything runs.
-    let stated =
-        draft.stated().map(|stated| draft.interpret(&stated.keys, evidence).map(|own| (stated, own)));
+    let stated = draft.stated().map(|stated| draft.interpret(&stated.keys, evidence).map(|own| (stated, own)));
     let stated = stated.transpose().map_err(Undecided::Refused)?;
     let by_shape = if stated.is_none() { heads::by_shape(evidence, &draft.manifest) } else { Ok(Vec::new()) };
     let by_shape = by_shape.map_err(Undecided::Refused)?;
@@ -130,8 +127,7 @@ pub(super) fn decide(draft: &Draft, evidence: &Evidence<'_>, gpu: &GpuOptions) -
     if let Some(Rejected { family, fault, .. }) = contest.rejected.iter().find(|own| own.was_expected)
         && (reading.standing != Standing::Expected || reading.keys.box_unit.is_some())
     {
-        let instead =
-            if reading.keys.head == Some(*family) { "otherwise".into() } else { format!("as {family}") };
+        let instead = if reading.keys.head == Some(*family) { "otherwise".into() } else { format!("as {family}") };
         reading.why += &format!(", and {instead} {fault}");
     }
     Ok(Verdict { trial: Some(fit.describe()), photo_score: fit.photo_score, ..Verdict::of(reading) })
@@ -162,8 +158,7 @@ impl Contest<'_> {
         let by_shape = heads::by_shape(self.evidence, &self.stated);
         let better = by_shape.ok().and_then(|readings| self.run(readings).ok());
         let better = better.filter(|better| better.head != stated.head && better.fit.merit.has_boxes);
-        let is_clearly_better =
-            |better: &Entrant| better.fit.person >= OUTLINES.max(own.person + CLEARLY_LESS);
+        let is_clearly_better = |better: &Entrant| better.fit.person >= OUTLINES.max(own.person + CLEARLY_LESS);
         let fault = fit.err().or_else(|| {
             better
                 .as_ref()
@@ -195,17 +190,10 @@ impl Contest<'_> {
                 Some(error) => error,
                 None => {
                     let samples = self.sampler.samples(&recipe).map_err(Undecided::CannotRun)?;
-                    refusal::none_fits(
-                        self.evidence,
-                        &self.rejected,
-                        &layouts::describe(samples, self.evidence),
-                    )
+                    refusal::none_fits(self.evidence, &self.rejected, &layouts::describe(samples, self.evidence))
                 }
             },
-            _ => refusal::several_fit(
-                self.evidence,
-                &best.iter().map(|own| &own.reading.keys).collect::<Vec<_>>(),
-            ),
+            _ => refusal::several_fit(self.evidence, &best.iter().map(|own| &own.reading.keys).collect::<Vec<_>>()),
         }))
     }
 
@@ -218,8 +206,7 @@ impl Contest<'_> {
             Ok(own) if self.tried.contains(&own.head) => return Ok(()),
             Ok(own) => own,
             Err(error) => {
-                self.unbuilt =
-                    self.unbuilt.take().or((reading.standing == Standing::Expected).then_some(error));
+                self.unbuilt = self.unbuilt.take().or((reading.standing == Standing::Expected).then_some(error));
                 return Ok(());
             }
         };
@@ -232,11 +219,7 @@ impl Contest<'_> {
         match (fit, reading.keys.head) {
             (Ok(fit), _) => self.fitting.push(Entrant { reading, head: own.head.clone(), fit }),
             (Err(fault), Some(family)) if reading.standing != Standing::Unknown => {
-                self.rejected.push(Rejected {
-                    family,
-                    fault,
-                    was_expected: reading.standing == Standing::Expected,
-                });
+                self.rejected.push(Rejected { family, fault, was_expected: reading.standing == Standing::Expected });
             }
             _ => {}
         }
@@ -257,8 +240,7 @@ impl Contest<'_> {
                 box_unit,
                 ..Manifest::default()
             });
-            let mut same =
-                keys.into_iter().filter(|keys| self.interpret(keys).is_ok_and(|own| Some(own.head) == head));
+            let mut same = keys.into_iter().filter(|keys| self.interpret(keys).is_ok_and(|own| Some(own.head) == head));
             if let Some(keys) = same.next() {
                 let unit = keys.box_unit.map_or(String::new(), |unit| format!(" in {unit}"));
                 // The unit is nothing that shapes could have shown.
@@ -284,8 +266,7 @@ impl Contest<'_> {
         let person = left.iter().map(|own| own.fit.person).fold(0.0, f32::max);
         left.retain(|own| person < OUTLINES || own.fit.person > person - CLEARLY_LESS);
         keep_the_highest(&mut left, |own| {
-            let has_the_labels =
-                self.evidence.named.is_none_or(|count| [0, count].contains(&own.head.classes));
+            let has_the_labels = self.evidence.named.is_none_or(|count| [0, count].contains(&own.head.classes));
             // NMS is left out wherever the trial's boxes did not need it.
             let could_do_without = own.head.needs_nms && own.fit.merit.finds_the_photo;
             (

@@ -58,24 +58,17 @@ impl Fit {
         // A network that ignores the picture, or picks among equal scores, shows nothing by where its boxes lie.
         let covers_the_input = samples.respond() && (head.needs_nms || !picked::is_tied(&rows));
         let grid = match covers_the_input {
-            true => {
-                boxes::follow_a_grid(&rows, is_deep && head.needs_nms && evidence.is_grid_count(head.boxes()))
-            }
+            true => boxes::follow_a_grid(&rows, is_deep && head.needs_nms && evidence.is_grid_count(head.boxes())),
             false => Ok(false),
         };
         let follows_a_grid = grid == Ok(true);
         let (finds_the_photo, is_sorted) = (finds_the_photo(&rows), picked::is_sorted(&rows));
         let is_unsorted_pick =
             is_deep && grid == Ok(false) && evidence.picks_its_best_boxes() && picked::is_unsorted(&rows);
-        let begins_on_the_photo =
-            (is_sorted && is_deep || is_unsorted_pick) && picked::begins_on_the_photo(&rows);
+        let begins_on_the_photo = (is_sorted && is_deep || is_unsorted_pick) && picked::begins_on_the_photo(&rows);
         let repeats_itself = || match finds_the_photo {
             true => has_duplicates(&rows),
-            false => {
-                begins_on_the_photo
-                    && !evidence.gives_each_object_once()
-                    && picked::repeats_its_best_box(&rows)
-            }
+            false => begins_on_the_photo && !evidence.gives_each_object_once() && picked::repeats_its_best_box(&rows),
         };
         if !head.needs_nms && repeats_itself() {
             return Err("it gives each object several times, and has no NMS".into());
@@ -99,9 +92,7 @@ impl Fit {
                 follows_a_grid,
                 is_sorted,
                 begins_on_the_photo,
-                overshoots: Reverse(
-                    is_deep && !finds_the_photo && !follows_a_grid && !boxes::stay_inside(&rows),
-                ),
+                overshoots: Reverse(is_deep && !finds_the_photo && !follows_a_grid && !boxes::stay_inside(&rows)),
             },
         };
         let photo_score = Column::of(rows.frames[frames::FILLED].iter().map(|row| row.score)).most.max(0.0);
@@ -134,8 +125,7 @@ fn finds_the_photo(rows: &Rows<'_>) -> bool {
     frames::ON_GREY.into_iter().all(|frame| {
         // A network that lists its best few hundred boxes puts them all on the photo, whatever their scores are.
         let (found, listed) = (confident(rows, frame).count(), rows.frames[frame].len());
-        (found < listed || listed < picked::LONG_LIST)
-            && lie_on_the_photo(confident(rows, frame), frame, rows.size)
+        (found < listed || listed < picked::LONG_LIST) && lie_on_the_photo(confident(rows, frame), frame, rows.size)
     })
 }
 

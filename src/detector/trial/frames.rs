@@ -27,8 +27,7 @@ pub(super) fn all(size @ [width, height]: [u32; 2]) -> Result<Vec<Image>> {
     let photo = Image::decode(PHOTO)?.frame().to_rgb()?;
     let with_photo = |frame| {
         let [left, top, right, bottom] = photo_in(frame, size).map(|edge| edge as u32);
-        let scaled =
-            imageops::resize(&photo, (right - left).max(1), (bottom - top).max(1), FilterType::Triangle);
+        let scaled = imageops::resize(&photo, (right - left).max(1), (bottom - top).max(1), FilterType::Triangle);
         let mut canvas = RgbImage::from_pixel(width, height, GREY);
         imageops::replace(&mut canvas, &scaled, left.into(), top.into());
         Image::new(canvas.into_raw(), width, height, Encoding::Rgb8.row_bytes(width), Encoding::Rgb8)

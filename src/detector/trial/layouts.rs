@@ -50,8 +50,7 @@ pub(super) fn propose(samples: &Samples, evidence: &Evidence<'_>) -> Vec<Manifes
                 (layout.outputs.boxes, layout.columns.boxes) = (Some(boxes.name.into()), Some(start));
                 layout.outputs.count = count_output(evidence, &rest);
                 layout.columns.total = Some(width).filter(|_| has_open_width(evidence, boxes.name));
-                layout.box_unit =
-                    Some(if reach > MOST_FRACTION { BoxUnit::Pixels } else { BoxUnit::Fractions });
+                layout.box_unit = Some(if reach > MOST_FRACTION { BoxUnit::Pixels } else { BoxUnit::Fractions });
                 (layout.head, layout.transposed) = (Some(Family::Plain), Some(boxes.transposed));
                 layouts.extend(in_each_form(&layout, &boxes, evidence));
             }
@@ -75,10 +74,7 @@ pub(super) fn describe(samples: &Samples, evidence: &Evidence<'_>) -> Vec<String
 }
 
 fn has_open_width(evidence: &Evidence<'_>, name: &str) -> bool {
-    evidence
-        .outputs
-        .iter()
-        .any(|output| output.name == name && output.shape.last().is_some_and(|&width| width < 0))
+    evidence.outputs.iter().any(|output| output.name == name && output.shape.last().is_some_and(|&width| width < 0))
 }
 
 /// `output` as a table, with the width that it turned out to have.
@@ -105,10 +101,8 @@ fn fields<'a>(samples: &Samples, evidence: &Evidence<'_>, table: &Table<'a>) -> 
 
 /// Each table that could hold the boxes, with its columns and then those of the tables that go with it.
 fn tables<'a>(samples: &Samples, evidence: &Evidence<'a>) -> Vec<(Table<'a>, Vec<Field<'a>>)> {
-    let all =
-        || evidence.outputs.iter().take(MOST_OUTPUTS).filter_map(|output| seen(samples, evidence, output));
-    let is_upright =
-        |table: &Table<'_>| table.rows < 0 && !table.transposed || table.columns <= 8 * table.rows.max(1);
+    let all = || evidence.outputs.iter().take(MOST_OUTPUTS).filter_map(|output| seen(samples, evidence, output));
+    let is_upright = |table: &Table<'_>| table.rows < 0 && !table.transposed || table.columns <= 8 * table.rows.max(1);
     let with_fields = |boxes: Table<'a>| {
         let others = all().filter(|other| other.name != boxes.name).filter_map(|other| other.beside(&boxes));
         let fields = [boxes].into_iter().chain(others).map(|table| fields(samples, evidence, &table));
@@ -120,8 +114,7 @@ fn tables<'a>(samples: &Samples, evidence: &Evidence<'a>) -> Vec<(Table<'a>, Vec
 
 fn count_output(evidence: &Evidence<'_>, rest: &[Field<'_>]) -> Option<String> {
     let is_count = |output: &&TensorInfo| {
-        output.shape.iter().skip(1).all(|&axis| axis == 1)
-            && rest.iter().all(|field| field.output != output.name)
+        output.shape.iter().skip(1).all(|&axis| axis == 1) && rest.iter().all(|field| field.output != output.name)
     };
     evidence.outputs.iter().find(is_count).map(|output| output.name.clone())
 }
@@ -130,18 +123,8 @@ fn place(objectness: Option<&Field<'_>>, scores: &Field<'_>, classes: Option<&Fi
     let [objectness, scores, classes] = [objectness, Some(scores), classes]
         .map(|field| field.map(|field| (field.output.to_owned(), field.index)).unzip());
     Manifest {
-        outputs: Outputs {
-            objectness: objectness.0,
-            scores: scores.0,
-            classes: classes.0,
-            ..Outputs::default()
-        },
-        columns: Columns {
-            objectness: objectness.1,
-            scores: scores.1,
-            classes: classes.1,
-            ..Columns::default()
-        },
+        outputs: Outputs { objectness: objectness.0, scores: scores.0, classes: classes.0, ..Outputs::default() },
+        columns: Columns { objectness: objectness.1, scores: scores.1, classes: classes.1, ..Columns::default() },
         ..Manifest::default()
     }
 }
@@ -155,22 +138,18 @@ fn labelled(rest: &[Field<'_>]) -> Vec<Manifest> {
             [objectness, score] => (Some(objectness), score),
             _ => return None,
         };
-        (rest[at].values.is_whole() && !score.values.is_whole())
-            .then(|| place(objectness, score, Some(&rest[at])))
+        (rest[at].values.is_whole() && !score.values.is_whole()).then(|| place(objectness, score, Some(&rest[at])))
     };
     (0..rest.len().min(3)).filter_map(with_classes).collect()
 }
 
 /// A score for each class, with an objectness or a background on either side, or with neither.
 fn per_class(rest: &[Field<'_>]) -> Vec<Manifest> {
-    let is_one_run =
-        |run: &[Field<'_>]| run.is_sorted_by(|a, b| a.output == b.output && a.index + 1 == b.index);
+    let is_one_run = |run: &[Field<'_>]| run.is_sorted_by(|a, b| a.output == b.output && a.index + 1 == b.index);
     let are_probabilities = rest.iter().all(|field| field.values.is_probability());
-    let could_be_logits = |field: &Field<'_>| {
-        field.values.mean < 20.0 && (field.values.is_constant() || !field.values.is_whole())
-    };
-    let (Some((first, after_first)), Some((last, before_last))) = (rest.split_first(), rest.split_last())
-    else {
+    let could_be_logits =
+        |field: &Field<'_>| field.values.mean < 20.0 && (field.values.is_constant() || !field.values.is_whole());
+    let (Some((first, after_first)), Some((last, before_last))) = (rest.split_first(), rest.split_last()) else {
         return Vec::new();
     };
     let are_logits = rest.iter().all(could_be_logits) && rest.iter().any(|field| field.values.mean < 0.0);
@@ -180,21 +159,16 @@ fn per_class(rest: &[Field<'_>]) -> Vec<Manifest> {
     let leads = |own: &Field<'_>, others: &[Field<'_>]| {
         !others.is_empty() && others.iter().all(|other| other.values.mean < own.values.mean)
     };
-    let background =
-        [(BackgroundColumn::First, first, after_first), (BackgroundColumn::Last, last, before_last)]
-            .into_iter()
-            .find(|(_, own, others)| is_one_run(rest) && leads(own, others));
+    let background = [(BackgroundColumn::First, first, after_first), (BackgroundColumn::Last, last, before_last)]
+        .into_iter()
+        .find(|(_, own, others)| is_one_run(rest) && leads(own, others));
 
     let mut layouts = Vec::new();
     if let Some((side, own, _)) = background {
         let score_activation = (!are_probabilities).then_some(ScoreActivation::Softmax);
         let layout = Manifest { background: Some(side), score_activation, ..place(None, first, None) };
         let sum: f32 = rest.iter().map(|field| field.values.mean).sum();
-        if are_probabilities
-            && own.values.mean > 0.5
-            && (sum - 1.0).abs() < 0.005
-            && !own.values.is_constant()
-        {
+        if are_probabilities && own.values.mean > 0.5 && (sum - 1.0).abs() < 0.005 && !own.values.is_constant() {
             return vec![layout];
         }
         layouts.extend((!are_probabilities && own.values.mean > 0.0).then_some(layout));
@@ -220,10 +194,8 @@ fn in_each_form(layout: &Manifest, boxes: &Table<'_>, evidence: &Evidence<'_>) -
         () => &[true],
     };
     let mut layouts = Vec::new();
-    for (&form, &axes) in BoxForm::ALL.iter().flat_map(|form| Axes::ALL.iter().map(move |axes| (form, axes)))
-    {
-        let with_nms =
-            |&nms| Manifest { box_form: Some(form), box_axes: Some(axes), nms: Some(nms), ..layout.clone() };
+    for (&form, &axes) in BoxForm::ALL.iter().flat_map(|form| Axes::ALL.iter().map(move |axes| (form, axes))) {
+        let with_nms = |&nms| Manifest { box_form: Some(form), box_axes: Some(axes), nms: Some(nms), ..layout.clone() };
         layouts.extend(nms.iter().map(with_nms));
     }
     layouts

@@ -33,12 +33,9 @@ pub(super) fn none_fits(evidence: &Evidence<'_>, rejected: &[Rejected], columns:
     let mut lines = vec!["no head fits what the network puts out".into()];
     lines.push(format!("outputs: {}", describe_all(evidence.outputs)));
     lines.extend_from_slice(columns);
-    lines.extend(
-        rejected.iter().take(SHOWN).map(|Rejected { family, fault, .. }| format!("as {family}, {fault}")),
-    );
+    lines.extend(rejected.iter().take(SHOWN).map(|Rejected { family, fault, .. }| format!("as {family}, {fault}")));
     lines.push(
-        "export the model so that it ends in decoded boxes and their scores; docs/heads.md lists the layouts"
-            .into(),
+        "export the model so that it ends in decoded boxes and their scores; docs/heads.md lists the layouts".into(),
     );
     Error::Invalid(lines.join("\n  "))
 }
@@ -61,9 +58,7 @@ pub(super) fn several_fit(evidence: &Evidence<'_>, fitting: &[&Manifest]) -> Err
     };
     let problem = match fitting {
         [_] => "one layout could fit the outputs, but the trial's frames do not confirm it",
-        _ => {
-            "the outputs are ambiguous: several heads fit them, and the trial's frames do not tell which is right"
-        }
+        _ => "the outputs are ambiguous: several heads fit them, and the trial's frames do not tell which is right",
     };
     needs_manifest(evidence, problem, &keys.into_iter().map(line).collect::<Vec<_>>().join("\n"))
 }

@@ -20,8 +20,7 @@ impl<'a> Rows<'a> {
     pub fn read(head: &'a Head, samples: &'a Samples, size: [u32; 2]) -> Result<Self> {
         let outputs: Vec<_> = (0..frames::COUNT).map(|frame| samples.of_frame(frame)).collect();
         let is_list = is_labelled(head);
-        let is_filler =
-            |row: &Candidate| row.bounds.0 == [0.0; 4] || is_list && [0.0, -1.0].contains(&row.score);
+        let is_filler = |row: &Candidate| row.bounds.0 == [0.0; 4] || is_list && [0.0, -1.0].contains(&row.score);
         let rules = Rules::above(f32::NEG_INFINITY, usize::MAX, head.classes);
         let read = |outputs: &Vec<_>| {
             let mut rows = Vec::new();
@@ -51,8 +50,7 @@ impl<'a> Rows<'a> {
         let (mut rest, mut first) = (&self.frames[frame][..], 0);
         self.head.parts.iter().flat_map(move |part| {
             let own = rest.split_off(..rest.partition_point(|row| (row.row as usize) < first + part.count));
-            let (start, fields) =
-                (first, pick(part).and_then(|view| Fields::new(view, &self.outputs[frame]).ok()));
+            let (start, fields) = (first, pick(part).and_then(|view| Fields::new(view, &self.outputs[frame]).ok()));
             first += part.count;
             own.into_iter().flatten().filter_map(move |row| Some(fields?.of(row.row as usize - start, count)))
         })
@@ -64,8 +62,7 @@ impl<'a> Rows<'a> {
         index: usize,
         pick: impl Fn(&'a Part) -> Option<&'a View> + Copy,
     ) -> impl Iterator<Item = f32> {
-        let of_frame =
-            move |frame| self.fields(frame, index + 1, pick).filter_map(move |mut fields| fields.nth(index));
+        let of_frame = move |frame| self.fields(frame, index + 1, pick).filter_map(move |mut fields| fields.nth(index));
         (0..frames::COUNT).flat_map(of_frame)
     }
 }
@@ -86,19 +83,15 @@ pub(super) fn extent(row: &Candidate, axis: usize) -> f32 {
 }
 
 /// Whether `found` lie on the photo in `frame`, each counting as much as it scores.
-pub(super) fn lie_on_the_photo<'a>(
-    found: impl Iterator<Item = &'a Candidate>,
-    frame: usize,
-    size: [u32; 2],
-) -> bool {
+pub(super) fn lie_on_the_photo<'a>(found: impl Iterator<Item = &'a Candidate>, frame: usize, size: [u32; 2]) -> bool {
     let photo = frames::photo_in(frame, size);
     let share_inside = |row: &Candidate| {
         let edges = row.bounds.0;
         let along = |axis: usize| edges[axis + 2].min(photo[axis + 2]) - edges[axis].max(photo[axis]);
         [0, 1].map(|axis| (along(axis).max(0.0) / extent(row, axis)).max(0.0)).iter().product::<f32>()
     };
-    let (inside, all) = found
-        .fold((0.0, 0.0), |(inside, all), row| (inside + row.score * share_inside(row), all + row.score));
+    let (inside, all) =
+        found.fold((0.0, 0.0), |(inside, all), row| (inside + row.score * share_inside(row), all + row.score));
     all > 0.0 && inside > 0.85 * all
 }
 

@@ -66,12 +66,9 @@ pub(super) struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     pub fn new(draft: &'a Draft, size: [u32; 2], gpu: &GpuOptions) -> Result<Self> {
-        let elements =
-            |tensor: &TensorInfo| volume(&tensor.shape.iter().map(|&axis| axis.max(1)).collect::<Vec<_>>());
+        let elements = |tensor: &TensorInfo| volume(&tensor.shape.iter().map(|&axis| axis.max(1)).collect::<Vec<_>>());
         let tensors = draft.signature.inputs.iter().chain(&draft.signature.outputs);
-        if tensors.map(|tensor| elements(tensor).unwrap_or(i64::MAX)).fold(0, i64::saturating_add)
-            > MOST_ELEMENTS
-        {
+        if tensors.map(|tensor| elements(tensor).unwrap_or(i64::MAX)).fold(0, i64::saturating_add) > MOST_ELEMENTS {
             return Err(Error::Invalid(format!("its input and outputs have over {MOST_ELEMENTS} elements")));
         }
         let network = match &draft.network {
@@ -83,8 +80,7 @@ impl<'a> Sampler<'a> {
 
     pub fn samples(&mut self, recipe: &Preprocess) -> Result<&Samples> {
         // The frames have the network's size, so the resize plays no part.
-        let is_alike =
-            |own: &Preprocess| (own.order, own.mean, own.std) == (recipe.order, recipe.mean, recipe.std);
+        let is_alike = |own: &Preprocess| (own.order, own.mean, own.std) == (recipe.order, recipe.mean, recipe.std);
         if let Some(index) = self.taken.iter().position(|(own, _)| is_alike(own)) {
             return Ok(&self.taken[index].1);
         }
@@ -107,8 +103,7 @@ impl<'a> Sampler<'a> {
         let batch = batch.map_or(1, |input| input.shape[0].max(1) as usize);
         let run = |frame: &Image| {
             reference::preprocess(&frame.frame(), Crop::whole(frame.frame().size()), recipe, &mut pixels)?;
-            let mut inputs =
-                vec![(recipe.input.as_str(), recipe.shape(batch).to_vec(), pixels.repeat(batch))];
+            let mut inputs = vec![(recipe.input.as_str(), recipe.shape(batch).to_vec(), pixels.repeat(batch))];
             let size = [recipe.width as f32, recipe.height as f32].repeat(batch);
             inputs.extend(recipe.size_input.as_deref().map(|name| (name, vec![batch as i64, 2], size)));
             let outputs = match &mut self.network {
@@ -129,10 +124,7 @@ fn load(graph: &Graph) -> Result<Session> {
     if let Some(operator) = graph.custom_operators().first() {
         return Err(Error::Invalid(format!("ONNX Runtime has no operator {operator}")));
     }
-    cpu::session(
-        cpu::builder(cpu::environment()?)?,
-        &graph.to_precision_with_boundary(Precision::Fp32)?.single(),
-    )
+    cpu::session(cpu::builder(cpu::environment()?)?, &graph.to_precision_with_boundary(Precision::Fp32)?.single())
 }
 
 /// The shape and the values of each of `outputs`, given the name, shape and values of each input.

@@ -53,9 +53,7 @@ pub(super) fn fault(rows: &Rows<'_>) -> Option<String> {
 pub(super) fn are_saturated(rows: &Rows<'_>) -> bool {
     let all = rows.fields(frames::FILLED, rows.head.classes.max(1), scores).flatten();
     let certain = rows.frames[frames::FILLED].iter().map(|row| row.score >= UNSATURATED.end);
-    fault(rows).is_none()
-        && share(all.map(|score| UNSATURATED.contains(&score))) < 0.1
-        && share(certain) > 0.5
+    fault(rows).is_none() && share(all.map(|score| UNSATURATED.contains(&score))) < 0.1 && share(certain) > 0.5
 }
 
 /// Why the first or the last of the scores is no class.
@@ -74,11 +72,7 @@ fn odd_column(rows: &Rows<'_>, class: usize) -> Option<String> {
     }
     let pairs = || rows.fields(frames::FILLED, count, scores).map(|row| against_the_rest(row, class));
     let repeats = share(pairs().map(|(own, best)| (own - best).abs() <= 0.01 * best)) > 0.99;
-    (repeats
-        && rows.part().objectness.is_none()
-        && count > 2
-        && own.most > 0.05
-        && own.least < own.most / 2.0)
+    (repeats && rows.part().objectness.is_none() && count > 2 && own.most > 0.05 && own.least < own.most / 2.0)
         .then(|| format!("class {class} repeats the best of the other scores"))
 }
 

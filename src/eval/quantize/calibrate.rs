@@ -38,8 +38,7 @@ impl<'a> Calibrator<'a> {
         let (recipe, batch) = (self.recipe, self.batch);
         let mut image = vec![0.0; recipe.elements()];
         reference::preprocess(frame, Crop::whole(frame.size()), recipe, &mut image)?;
-        let (images, sizes) =
-            (image.repeat(batch), [recipe.width as f32, recipe.height as f32].repeat(batch));
+        let (images, sizes) = (image.repeat(batch), [recipe.width as f32, recipe.height as f32].repeat(batch));
         let mut inputs = vec![cpu::tensor(&self.session, &recipe.input, &recipe.shape(batch), &images)?];
         if let Some(name) = &recipe.size_input {
             inputs.push(cpu::tensor(&self.session, name, &[batch as i64, 2], &sizes)?);

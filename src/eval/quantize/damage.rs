@@ -84,9 +84,5 @@ fn squared_change(one: &Detection, others: &[Detection]) -> f32 {
     let change = |other: &Detection| {
         (one.score - other.score).powi(2) + (one.score * (1.0 - one.bounds.iou(&other.bounds))).powi(2)
     };
-    others
-        .iter()
-        .filter(|other| other.class_index == one.class_index)
-        .map(change)
-        .fold(one.score.powi(2), f32::min)
+    others.iter().filter(|other| other.class_index == one.class_index).map(change).fold(one.score.powi(2), f32::min)
 }

@@ -65,10 +65,8 @@ pub(crate) fn quantise(model: &Model, sample: &mut Sample<'_>, tolerance: f64) -
     let measure = |is_int8: &[bool]| yardstick.damage(plan.quantise(&ranges, is_int8));
     let choice = yardstick.has_boxes().then(|| search::choose(&shares, tolerance, measure)).transpose()?;
     drop(yardstick);
-    let (is_int8, damage) =
-        choice.map_or((vec![true; layers.len()], None), |one| (one.is_int8, Some(one.damage)));
-    let in_float: Vec<&Layer> =
-        layers.iter().zip(&is_int8).filter(|(_, int8)| !**int8).map(|(one, _)| one).collect();
+    let (is_int8, damage) = choice.map_or((vec![true; layers.len()], None), |one| (one.is_int8, Some(one.damage)));
+    let in_float: Vec<&Layer> = layers.iter().zip(&is_int8).filter(|(_, int8)| !**int8).map(|(one, _)| one).collect();
 
     let graph = plan.quantise(&ranges, &is_int8);
     Ok(Quantised {

@@ -13,8 +13,7 @@ const WEIGHTS: [i64; 4] = [2, 3, 1, 1];
 /// A 1x1 convolution from 3 channels to 2.
 fn convolution() -> Graph {
     let mut graph = Builder::new("test", [3, SIDE, SIDE]);
-    let filters =
-        Filters { weights: vec![0.31, -0.77, 0.52, 2.9, 1.3, -4.1], bias: vec![0.2, 0.4], groups: 1 };
+    let filters = Filters { weights: vec![0.31, -0.77, 0.52, 2.9, 1.3, -4.1], bias: vec![0.2, 0.4], groups: 1 };
     let sum = graph.conv(INPUT, filters, &Window::square(1, 1, 0));
     graph.output(&sum, "result");
     graph.finish().unwrap()
@@ -118,10 +117,7 @@ fn pytorchs_form_with_casts_has_its_weights_rounded_and_saturated() {
 #[test]
 #[ignore = "needs ONNX Runtime"]
 fn pair_that_also_rescales_is_refused_by_name() {
-    let nodes = vec![
-        node("QuantizeLinear", "images step", "bytes"),
-        node("DequantizeLinear", "bytes other", "result"),
-    ];
+    let nodes = vec![node("QuantizeLinear", "images step", "bytes"), node("DequantizeLinear", "bytes other", "result")];
     let scales = vec![Tensor::from_f32("step", &[], vec![0.1]), Tensor::from_f32("other", &[], vec![0.2])];
     let graph = graph_of(nodes, scales);
     assert!(run(&graph).contains(&2.0));

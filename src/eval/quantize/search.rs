@@ -38,12 +38,10 @@ pub(super) fn choose(
         return Ok(all);
     }
     let most_trials = MAX_BLOCK_TRIALS.min(2 * count) + MAX_BLOCK_TRIALS.ilog2() as usize;
-    let doing =
-        format!("finding the layers that suffer, as the box error is {:.3} with all in int8", all.damage);
+    let doing = format!("finding the layers that suffer, as the box error is {:.3} with all in int8", all.damage);
     let mut stage = Stage::start(doing, most_trials);
     let mut trial = |blocks: &[Range<usize>]| {
-        let is_int8: Vec<bool> =
-            (0..count).map(|layer| blocks.iter().any(|block| block.contains(&layer))).collect();
+        let is_int8: Vec<bool> = (0..count).map(|layer| blocks.iter().any(|block| block.contains(&layer))).collect();
         let damage = measure(&is_int8)?;
         stage.advance();
         Ok(Choice { is_int8, damage })
@@ -51,9 +49,8 @@ pub(super) fn choose(
 
     let mut blocks = measure_blocks(count, |layers| Ok(trial(std::slice::from_ref(layers))?.damage))?;
     // Squared errors add up, so this is what keeping a block in float gains for what it costs.
-    let merit = |block: &Block| {
-        block.damage.powi(2) / (shares[block.layers.clone()].iter().sum::<f64>() + CONVERSION_COST)
-    };
+    let merit =
+        |block: &Block| block.damage.powi(2) / (shares[block.layers.clone()].iter().sum::<f64>() + CONVERSION_COST);
     blocks.sort_by(|a, b| merit(a).total_cmp(&merit(b)));
     let safest_first: Vec<_> = blocks.into_iter().map(|block| block.layers).collect();
 

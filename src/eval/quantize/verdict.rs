@@ -56,9 +56,7 @@ impl Verdict {
             );
         }
         if frames < ENOUGH_FRAMES {
-            warnings.push(format!(
-                "too few frames were compared to tell the agreement: {frames}\n  give more frames"
-            ));
+            warnings.push(format!("too few frames were compared to tell the agreement: {frames}\n  give more frames"));
         } else if clear < ENOUGH_BOXES {
             warnings.push(format!(
                 "too few boxes were compared to tell the agreement: {clear}\n  give frames that show the objects"

@@ -139,13 +139,7 @@ impl ShapeKey for Value {
 
 impl<S: ShapeKey> Annotation<S> {
     /// `size` is that of its picture.
-    fn object(
-        &self,
-        class: usize,
-        kind: Kind,
-        size: Option<[u32; 2]>,
-        filler: &mut Filler,
-    ) -> Result<Object> {
+    fn object(&self, class: usize, kind: Kind, size: Option<[u32; 2]>, filler: &mut Filler) -> Result<Object> {
         let keys = [&self.segmentation, &self.keypoints, &self.poly, &self.rbox];
         let [segmentation, keypoints, poly, rbox] = keys.map(|key| key.as_ref().and_then(S::json));
         let shape = match kind {
@@ -176,10 +170,9 @@ impl CocoIds {
             match (self.images.get(&one.image_id), self.categories.get(&one.category_id)) {
                 (Some(&place), Some(name)) => {
                     let (class, frame) = (set.class(name, None)?, &mut set.frames[place]);
-                    let object =
-                        one.object(class, set.measure.kind, frame.size, &mut filler).map_err(|error| {
-                            Error::Invalid(format!("object {number}, in {}: {error}", frame.identity.name()))
-                        })?;
+                    let object = one.object(class, set.measure.kind, frame.size, &mut filler).map_err(|error| {
+                        Error::Invalid(format!("object {number}, in {}: {error}", frame.identity.name()))
+                    })?;
                     frame.objects.push(complete(one, object));
                 }
                 (None, _) => drop(images.insert(&one.image_id)),
@@ -189,18 +182,12 @@ impl CocoIds {
         for (what, unknown) in [("image", images), ("category", categories)] {
             let unknown: Vec<String> = unknown.iter().map(ToString::to_string).collect();
             if !unknown.is_empty() {
-                let what = format!(
-                    "boxes of {} are left out for {what} ids that the truth does not list",
-                    set.title
-                );
+                let what = format!("boxes of {} are left out for {what} ids that the truth does not list", set.title);
                 set.notes.push(listing(&what, &unknown));
             }
         }
         if !all.is_empty() && set.frames.iter().all(|frame| frame.objects.is_empty()) {
-            return Err(Error::Invalid(format!(
-                "none of its boxes can be used\n  {}",
-                set.notes.join("\n  ")
-            )));
+            return Err(Error::Invalid(format!("none of its boxes can be used\n  {}", set.notes.join("\n  "))));
         }
         Ok(())
     }
@@ -234,8 +221,7 @@ fn dataset_of<S: ShapeKey>(path: &Path, text: &str, measure: &Measure) -> Result
         if ids.images.insert(id.clone(), set.frames.len()).is_some() {
             return Err(twice("image", id));
         }
-        set.frames
-            .push(FrameBoxes { size: size.filter(|size| !size.contains(&0)), ..FrameBoxes::new(identity) });
+        set.frames.push(FrameBoxes { size: size.filter(|size| !size.contains(&0)), ..FrameBoxes::new(identity) });
     }
     ids.place(&mut set, &annotations, |one, object| {
         let crowd = one.iscrowd.is_some_and(|flag| flag.0 != 0.0);
@@ -250,8 +236,8 @@ fn cocos_own_categories<S>(results: &[Annotation<S>], truth: &BoxSet) -> Option<
     let by_id = (0..).map(Id::Whole).zip(labels::coco(91)?);
     let known: HashMap<_, _> = by_id.filter(|(_, name)| labels::COCO.contains(&name.as_str())).collect();
     let names: BTreeSet<_> = truth.classes.iter().map(|class| canonical(&class.name)).collect();
-    let fits = names == labels::COCO.map(canonical).into()
-        && results.iter().all(|one| known.contains_key(&one.category_id));
+    let fits =
+        names == labels::COCO.map(canonical).into() && results.iter().all(|one| known.contains_key(&one.category_id));
     fits.then_some(known)
 }
 
@@ -260,28 +246,17 @@ pub(super) fn results(path: &Path, text: &str, truth: Option<&BoxSet>, measure: 
     read(path, text, truth, measure)
 }
 
-fn results_of<S: ShapeKey>(
-    path: &Path,
-    text: &str,
-    truth: Option<&BoxSet>,
-    measure: &Measure,
-) -> Result<BoxSet> {
-    let results: Vec<Annotation<S>> =
-        serde_json::from_str(text).map_err(bad_json(text, "a list of COCO results"))?;
+fn results_of<S: ShapeKey>(path: &Path, text: &str, truth: Option<&BoxSet>, measure: &Measure) -> Result<BoxSet> {
+    let results: Vec<Annotation<S>> = serde_json::from_str(text).map_err(bad_json(text, "a list of COCO results"))?;
     if let Some(at) = results.iter().position(|one| one.score.is_none()) {
         return Err(Error::Invalid(format!("result {} of the list has no `score`", at + 1)));
     }
     let (mut set, mut own) = (BoxSet::new(path, Format::BareCocoResults, measure), CocoIds::default());
     let ids = if let Some((truth, ids)) = truth.and_then(|truth| Some((truth, truth.coco_ids.as_ref()?))) {
         (set.format, set.classes_complete) = (Format::Coco, true);
-        let empty =
-            |frame: &FrameBoxes| FrameBoxes { size: frame.size, ..FrameBoxes::new(frame.identity.clone()) };
+        let empty = |frame: &FrameBoxes| FrameBoxes { size: frame.size, ..FrameBoxes::new(frame.identity.clone()) };
         set.frames = truth.frames.iter().map(empty).collect();
-        ids.categories
-            .values()
-            .collect::<BTreeSet<_>>()
-            .iter()
-            .try_for_each(|name| set.class(name, None).map(drop))?;
+        ids.categories.values().collect::<BTreeSet<_>>().iter().try_for_each(|name| set.class(name, None).map(drop))?;
         ids
     } else {
         if let Some(categories) = truth.and_then(|truth| cocos_own_categories(&results, truth)) {
@@ -289,9 +264,7 @@ fn results_of<S: ShapeKey>(
             own.categories = categories;
         }
         for one in &results {
-            own.categories
-                .entry(one.category_id.clone())
-                .or_insert_with(|| format!("category {}", one.category_id));
+            own.categories.entry(one.category_id.clone()).or_insert_with(|| format!("category {}", one.category_id));
             own.images.entry(one.image_id.clone()).or_insert_with(|| {
                 set.frames.push(FrameBoxes::new(FrameIdentity::of_file(&one.image_id.to_string())));
                 set.frames.len() - 1

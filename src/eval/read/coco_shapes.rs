@@ -13,9 +13,7 @@ fn numbers(value: &Value) -> Option<Vec<f64>> {
     let items = value.as_array()?.iter();
     items
         .flat_map(|item| item.as_array().map_or(std::slice::from_ref(item), Vec::as_slice))
-        .map(|number| {
-            number.as_f64().or_else(|| number.as_str()?.trim().parse().ok().filter(|n: &f64| n.is_finite()))
-        })
+        .map(|number| number.as_f64().or_else(|| number.as_str()?.trim().parse().ok().filter(|n: &f64| n.is_finite())))
         .collect()
 }
 
@@ -26,21 +24,14 @@ fn points(value: &Value) -> Option<Vec<Point>> {
 }
 
 /// `segmentation` holds run lengths, or a list of polygons in a picture of `size`.
-pub(super) fn mask(
-    segmentation: Option<&Value>,
-    size: Option<[u32; 2]>,
-    filler: &mut Filler,
-) -> Result<Shape> {
+pub(super) fn mask(segmentation: Option<&Value>, size: Option<[u32; 2]>, filler: &mut Filler) -> Result<Shape> {
     let refuse = |problem: &str| Error::Invalid(problem.into());
     let mask = match segmentation {
-        Some(runs @ Value::Object(_)) => {
-            Rle::deserialize(runs).map_err(|error| refuse(&error.to_string()))?
-        }
+        Some(runs @ Value::Object(_)) => Rle::deserialize(runs).map_err(|error| refuse(&error.to_string()))?,
         Some(Value::Array(polygons)) if !polygons.is_empty() => {
             let polygons: Option<Vec<_>> = polygons.iter().map(points).collect();
-            let polygons = polygons.ok_or_else(|| {
-                refuse("its `segmentation` is not a list of polygons, each with x and y in turn")
-            })?;
+            let polygons = polygons
+                .ok_or_else(|| refuse("its `segmentation` is not a list of polygons, each with x and y in turn"))?;
             filler.fill(
                 &polygons,
                 size.ok_or_else(|| refuse("a polygon needs the `width` and `height` of its picture"))?,
@@ -60,18 +51,13 @@ pub(super) fn pose(keypoints: Option<&Value>) -> Result<Shape> {
     match keypoints.and_then(numbers).unwrap_or_default().as_chunks() {
         (points @ [_, ..], []) => Ok(Shape::Pose(points.into())),
         _ => Err(Error::Invalid(
-            "it has no `keypoints` with x, y and a visibility for each, which `--kind keypoints` scores"
-                .into(),
+            "it has no `keypoints` with x, y and a visibility for each, which `--kind keypoints` scores".into(),
         )),
     }
 }
 
 /// Takes the first of the three keys that is there.
-pub(super) fn oriented(
-    poly: Option<&Value>,
-    rbox: Option<&Value>,
-    segmentation: Option<&Value>,
-) -> Result<Shape> {
+pub(super) fn oriented(poly: Option<&Value>, rbox: Option<&Value>, segmentation: Option<&Value>) -> Result<Shape> {
     let from_corners = |value: &Value| {
         let mut corners = points(value)?;
         // Some tools end a polygon where it began.

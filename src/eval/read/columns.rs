@@ -28,11 +28,9 @@ pub(super) fn rows(text: &str) -> impl Iterator<Item = Row<'_>> {
             }
             _ => data.split(',').collect(),
         };
-        let mut fields: Vec<&str> =
-            fields.iter().map(|field| field.trim().trim_matches('"').trim()).collect();
+        let mut fields: Vec<&str> = fields.iter().map(|field| field.trim().trim_matches('"').trim()).collect();
         while fields.pop_if(|field| field.is_empty()).is_some() {}
-        let value =
-            |field: &&str| field.replace(',', ".").parse().ok().filter(|value: &f64| value.is_finite());
+        let value = |field: &&str| field.replace(',', ".").parse().ok().filter(|value: &f64| value.is_finite());
         (!fields.is_empty()).then(|| (number, line, fields.iter().map(value).collect()))
     })
 }
@@ -42,8 +40,7 @@ pub(super) fn whole(value: f64) -> Option<u64> {
 }
 
 pub(super) fn bad_row(number: usize, line: &str, problem: &str) -> Error {
-    let line: String =
-        line.chars().take(60).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+    let line: String = line.chars().take(60).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
     Error::Invalid(format!("line {number}, `{}`, {problem}", line.trim()))
 }
 
@@ -81,9 +78,11 @@ impl MotColumns {
     /// A row's frame, and its box as one of `class`. Trackers that have no score write -1.
     fn read(&self, values: &[Option<f64>], class: usize) -> Result<(f64, Object), String> {
         let number = |place: usize| {
-            values.get(place).copied().flatten().ok_or_else(|| {
-                format!("has no number in column {}\n  MOT columns are {MOT_COLUMNS}", place + 1)
-            })
+            values
+                .get(place)
+                .copied()
+                .flatten()
+                .ok_or_else(|| format!("has no number in column {}\n  MOT columns are {MOT_COLUMNS}", place + 1))
         };
         let mut numbers = [0.0; 6];
         for (value, place) in numbers.iter_mut().zip(self.places) {
@@ -103,8 +102,7 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
     let class = set.class("object", None)?;
     // A title or the columns' names may come first.
     let is_heading = |(_, line, values): &Row<'_>| {
-        values.contains(&None)
-            && !line.trim_start_matches([' ', '"']).starts_with(|first: char| first.is_ascii_digit())
+        values.contains(&None) && !line.trim_start_matches([' ', '"']).starts_with(|first: char| first.is_ascii_digit())
     };
     let mut layout = MotColumns::STANDARD;
     for (number, line, _) in rows(text).take_while(is_heading) {
@@ -120,8 +118,7 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
         }
         columns = values.len();
         let (frame, object) = layout.read(&values, class).map_err(|problem| {
-            let is_yolo =
-                columns == 5 && values[1..].iter().all(|value| value.is_some_and(|value| value <= 1.0));
+            let is_yolo = columns == 5 && values[1..].iter().all(|value| value.is_some_and(|value| value <= 1.0));
             let hint = if is_yolo { "\n  if this is a YOLO file, give its folder" } else { "" };
             bad_row(number, line, &(problem + hint))
         })?;
@@ -142,11 +139,8 @@ pub(super) fn mot(path: &Path, text: &str) -> Result<BoxSet> {
 
 /// In truth, a confidence of 0 marks a row that is not to be scored.
 pub(super) fn drop_ignored(truth: &mut BoxSet) {
-    let ignored: usize = truth
-        .frames
-        .iter_mut()
-        .map(|frame| frame.objects.extract_if(.., |object| object.score == 0.0).count())
-        .sum();
+    let ignored: usize =
+        truth.frames.iter_mut().map(|frame| frame.objects.extract_if(.., |object| object.score == 0.0).count()).sum();
     if ignored > 0 {
         truth.notes.push(format!("{ignored} rows of the truth have a confidence of 0, and are left out"));
     }
@@ -167,10 +161,7 @@ mod tests {
             "\"1\",\"2\",3.5,4,5",
         ] {
             let text = format!("\n# note\n,,,\n{line}\n");
-            assert_eq!(
-                rows(&text).collect::<Vec<_>>(),
-                [(4, line, [1.0, 2.0, 3.5, 4.0, 5.0].map(Some).into())]
-            );
+            assert_eq!(rows(&text).collect::<Vec<_>>(), [(4, line, [1.0, 2.0, 3.5, 4.0, 5.0].map(Some).into())]);
         }
     }
 
@@ -182,8 +173,7 @@ mod tests {
             ("1,1,1,1,nan,1", "column 5"),
             ("99999999999,1,1,1,1,1", "over the limit"),
         ] {
-            let error =
-                mot(Path::new("gt.txt"), &format!("frame,id,x,y,w,h\n{row}\n")).unwrap_err().to_string();
+            let error = mot(Path::new("gt.txt"), &format!("frame,id,x,y,w,h\n{row}\n")).unwrap_err().to_string();
             assert!(error.contains("line 2") && error.contains(cause), "{error}");
         }
     }

@@ -22,16 +22,13 @@ pub(super) fn read(given: &Path, labels: Option<&Path>, measure: &Measure) -> Re
         (!files.is_empty()).then_some((folder, files, extension))
     });
     let Some((folder, paths, extension)) = place else { return Err(without_labels(given, &all)) };
-    let texts =
-        paths.iter().map(|file| files::read_text(file, limits::TEXT_BYTES)).collect::<Result<Vec<_>>>()?;
-    let files: Vec<(&Path, &str)> =
-        paths.iter().map(PathBuf::as_path).zip(texts.iter().map(String::as_str)).collect();
+    let texts = paths.iter().map(|file| files::read_text(file, limits::TEXT_BYTES)).collect::<Result<Vec<_>>>()?;
+    let files: Vec<(&Path, &str)> = paths.iter().map(PathBuf::as_path).zip(texts.iter().map(String::as_str)).collect();
     let (example, first) = files.iter().find(|(_, text)| !text.trim().is_empty()).unwrap_or(&files[0]);
     let set = if extension == "xml" {
         BoxSet::of_boxes(&folder, Format::Voc, measure).and_then(|mut set| {
-            let mut add = |&(file, text): &(&Path, &str)| {
-                voc::add(file, text, &mut set).map_err(|error| error.in_file(file))
-            };
+            let mut add =
+                |&(file, text): &(&Path, &str)| voc::add(file, text, &mut set).map_err(|error| error.in_file(file));
             files.iter().try_for_each(&mut add).map(|()| set)
         })
     } else if kitti::is_kitti(first) {
@@ -46,8 +43,7 @@ pub(super) fn read(given: &Path, labels: Option<&Path>, measure: &Measure) -> Re
 /// Whether the first of its text files that is not empty is one of KITTI's.
 pub(super) fn holds_kitti(folder: &Path) -> bool {
     let texts = files_in(folder).into_iter().flatten().filter(|file| extension_is(file, &["txt"]));
-    let mut starts =
-        texts.filter_map(|file| Some(files::decode_text(&files::read(&file, limits::TEXT_BYTES).ok()?)));
+    let mut starts = texts.filter_map(|file| Some(files::decode_text(&files::read(&file, limits::TEXT_BYTES).ok()?)));
     starts.find(|text| !text.trim().is_empty()).is_some_and(|text| kitti::is_kitti(&text))
 }
 
@@ -55,10 +51,7 @@ pub(super) fn holds_kitti(folder: &Path) -> bool {
 fn without_labels(folder: &Path, files: &[PathBuf]) -> Error {
     let other = files.iter().find(|file| extension_is(file, &["json", "csv"]));
     let named = other.and_then(|file| {
-        Some(
-            foreign::refusal(&files::decode_text(&files::read(file, limits::TEXT_BYTES).ok()?))?
-                .in_file(file),
-        )
+        Some(foreign::refusal(&files::decode_text(&files::read(file, limits::TEXT_BYTES).ok()?))?.in_file(file))
     });
     let advice = other.map_or("the folders inside it are not searched".into(), |file| {
         format!("if {} has the labels, give that file", file.display())

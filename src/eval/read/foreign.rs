@@ -25,12 +25,10 @@ pub(super) fn refusal(text: &str) -> Option<Error> {
         let words: Vec<_> = line.split_whitespace().map(|word| word.parse::<f64>().is_ok()).collect();
         matches!(
             words[..],
-            [true, true, true, true, true, true, true, true, false]
-                | [true, _, _, _, _, _, _, true, false, true]
+            [true, true, true, true, true, true, true, true, false] | [true, _, _, _, _, _, _, true, false, true]
         )
     };
     let by_words = FORMATS.iter().find(|(_, words)| words.iter().all(|word| start.contains(word)));
-    let name =
-        by_words.map(|(name, _)| *name).or(start.lines().take(3).any(is_dota).then_some("DOTA's text"))?;
+    let name = by_words.map(|(name, _)| *name).or(start.lines().take(3).any(is_dota).then_some("DOTA's text"))?;
     Some(Error::Invalid(format!("this is {name}, which is not read: export it as COCO or YOLO\n  {KNOWN}")))
 }

@@ -45,8 +45,7 @@ fn row(line: usize, text: &str) -> Result<Row<'_>, String> {
         }
     };
     let number = |word: &&str| word.parse().ok().filter(|value: &f64| value.is_finite());
-    let numbers =
-        numbers.iter().map(|word| number(word).ok_or_else(|| format!("`{word:.32}` is not a number")));
+    let numbers = numbers.iter().map(|word| number(word).ok_or_else(|| format!("`{word:.32}` is not a number")));
     let numbers: Vec<f64> = numbers.collect::<Result<_, _>>()?;
     let [x, y, z] = std::array::from_fn(|axis| numbers[LOCATION + axis]);
     Ok(Row {
@@ -79,13 +78,7 @@ pub(super) fn is_kitti(text: &str) -> bool {
 }
 
 /// Adds the 2D boxes of one file. A region that is not labelled waits in `regions`, with the place of its frame.
-fn add(
-    file: &Path,
-    text: &str,
-    is_alone: bool,
-    set: &mut BoxSet,
-    regions: &mut Vec<(usize, Rect)>,
-) -> Result<()> {
+fn add(file: &Path, text: &str, is_alone: bool, set: &mut BoxSet, regions: &mut Vec<(usize, Rect)>) -> Result<()> {
     let (rows, first) = (rows(text)?, set.frames.len());
     match rows.iter().filter_map(|row| row.frame).max() {
         None => set.frames.push(FrameBoxes::new(FrameIdentity::of_label_file(file))),

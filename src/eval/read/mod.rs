@@ -84,9 +84,7 @@ fn read(path: &Path, options: &Options<'_>, truth: Option<&BoxSet>) -> Result<Bo
         if let Some(labels) = options.labels.filter(|_| set.format != Format::Yolo) {
             let names = model::labels::read(labels)?;
             set.rename_classes(|_, class| {
-                Some(
-                    class.number().and_then(|index| names.get(index as usize)).unwrap_or(&class.name).clone(),
-                )
+                Some(class.number().and_then(|index| names.get(index as usize)).unwrap_or(&class.name).clone())
             })?;
         }
         Ok(set)
@@ -110,8 +108,7 @@ fn parse(path: &Path, bytes: &[u8], truth: Option<&BoxSet>, measure: &Measure) -
         }
         _ if kitti::is_kitti(content) => BoxSet::of_boxes(path, Format::Kitti, measure)
             .and_then(|mut set| kitti::read(&[(path, &text)], &mut set).map(|()| set)),
-        _ => columns::mot(path, &text)
-            .and_then(|set| BoxSet::of_boxes(path, Format::Mot, measure).and(Ok(set))),
+        _ => columns::mot(path, &text).and_then(|set| BoxSet::of_boxes(path, Format::Mot, measure).and(Ok(set))),
     };
     let mut set = set.map_err(|error| foreign::refusal(&text).unwrap_or(error))?;
     set.provenance.add_file(path, bytes);
@@ -142,8 +139,8 @@ fn check(set: &BoxSet) -> Result<()> {
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz_box_file(data: &[u8]) {
     for &kind in <Kind as strum::VariantArray>::VARIANTS {
-        let _ = parse(Path::new("fuzz"), data, None, &Measure { kind, ..Measure::default() })
-            .and_then(|set| check(&set));
+        let _ =
+            parse(Path::new("fuzz"), data, None, &Measure { kind, ..Measure::default() }).and_then(|set| check(&set));
     }
 }
 

@@ -32,8 +32,7 @@ pub(super) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
 /// Unpacks twice, so that the size is known before anything is allocated.
 fn gunzip(bytes: &[u8]) -> Result<Vec<u8>> {
     let stream = || flate2::bufread::MultiGzDecoder::new(bytes).take(limits::DECOMPRESSED_BYTES.max() + 1);
-    let damaged =
-        |error: io::Error| Error::Invalid(format!("the gzip stream is cut off or damaged: {error}"));
+    let damaged = |error: io::Error| Error::Invalid(format!("the gzip stream is cut off or damaged: {error}"));
     let length = io::copy(&mut stream(), &mut io::sink()).map_err(damaged)?;
     limits::DECOMPRESSED_BYTES.check(length)?;
     let mut unpacked = Vec::with_capacity(length as usize);

@@ -20,15 +20,13 @@ fn choose(bag: &Bag, options: &Options<'_>) -> Result<Vec<Arc<str>>> {
     for name in options.topics {
         let topic = bag.topic(name)?;
         if topic.message_type != Detection2DArray::TYPE {
-            let problem =
-                format!("{} holds {}, not {}", topic.name, topic.message_type, Detection2DArray::TYPE);
+            let problem = format!("{} holds {}, not {}", topic.name, topic.message_type, Detection2DArray::TYPE);
             return Err(Error::file(bag.path(), problem));
         }
         chosen.push(topic.name.clone());
     }
     if chosen.is_empty() {
-        let taken: Vec<_> =
-            options.other_topics.iter().filter_map(|name| Some(&bag.find(name)?.name)).collect();
+        let taken: Vec<_> = options.other_topics.iter().filter_map(|name| Some(&bag.find(name)?.name)).collect();
         chosen = topics_of(bag, Detection2DArray::TYPE);
         if chosen.iter().any(|name| !taken.contains(&name)) {
             chosen.retain(|name| !taken.contains(&name));
@@ -38,10 +36,7 @@ fn choose(bag: &Bag, options: &Options<'_>) -> Result<Vec<Arc<str>>> {
         }
         if chosen.iter().any(|name| name.rsplit('/').next() != chosen[0].rsplit('/').next()) {
             let (all, flag) = (chosen.join(", "), options.topic_flag);
-            return Err(Error::Usage(format!(
-                "{} has boxes on {all}\n  choose with {flag}",
-                bag.path().display()
-            )));
+            return Err(Error::Usage(format!("{} has boxes on {all}\n  choose with {flag}", bag.path().display())));
         }
     }
     Ok(chosen)
@@ -59,26 +54,22 @@ impl TopicReader {
         // `replay` records which bag and camera each of its topics stands for.
         let replayed =
             bag.metadata(bag::REPLAY_METADATA).and_then(|known| known.get("source").zip(known.get(&**topic)));
-        let source: Arc<str> = replayed
-            .map_or_else(|| bag.path().to_string_lossy().into(), |(source, _)| source.as_str().into());
+        let source: Arc<str> =
+            replayed.map_or_else(|| bag.path().to_string_lossy().into(), |(source, _)| source.as_str().into());
         let camera = replayed.map_or_else(|| topic.clone(), |(_, camera)| camera.as_str().into());
-        let stream =
-            MessageStream { of_images: replayed.is_some(), ..MessageStream::of_images(source, camera) };
+        let stream = MessageStream { of_images: replayed.is_some(), ..MessageStream::of_images(source, camera) };
 
         // A node with several cameras has one `label_info` above them all.
-        let mut places = topic
-            .rmatch_indices('/')
-            .filter_map(|(slash, _)| bag.find(&format!("{}/label_info", &topic[..slash])));
-        let labels =
-            places.find(|found| found.message_type == LabelInfo::TYPE).map(|found| found.name.clone());
+        let mut places =
+            topic.rmatch_indices('/').filter_map(|(slash, _)| bag.find(&format!("{}/label_info", &topic[..slash])));
+        let labels = places.find(|found| found.message_type == LabelInfo::TYPE).map(|found| found.name.clone());
         Self { stream, names: class_names(bag, labels.as_slice()).collect(), messages: 0 }
     }
 
     fn object(&self, found: &Detection2D, set: &mut BoxSet) -> Result<Object> {
         let (name, score) = best_hypothesis(&found.results);
         let index = name.parse().ok();
-        let class =
-            set.class(index.and_then(|index| self.names.get(&index)).map_or(name, String::as_str), index)?;
+        let class = set.class(index.and_then(|index| self.names.get(&index)).map_or(name, String::as_str), index)?;
         let BoundingBox2D { center: Pose2D { ref position, theta }, size_x, size_y } = found.bbox;
         let upright = Object::new(class, Rect::from_centre([position.x, position.y, size_x, size_y]), score);
         let turned = || Shape::turned([position.x, position.y, size_x, size_y, theta]);
@@ -101,11 +92,7 @@ pub(super) fn read(path: &Path, options: &Options<'_>) -> Result<BoxSet> {
     let topics = choose(&bag, options)?;
     let mut set = BoxSet::new(path, Format::Topic, options.measure);
     set.title = format!("{} ({})", set.title, topics.join(", "));
-    if bag
-        .metadata(bag::REPLAY_METADATA)
-        .and_then(|known| known.get("partial"))
-        .is_some_and(|flag| flag == "true")
-    {
+    if bag.metadata(bag::REPLAY_METADATA).and_then(|known| known.get("partial")).is_some_and(|flag| flag == "true") {
         set.notes.push(format!("{} is partial: the replay that wrote it was interrupted", path.display()));
     }
     let mut readers: HashMap<_, _> =
@@ -133,16 +120,12 @@ pub(super) fn read(path: &Path, options: &Options<'_>) -> Result<BoxSet> {
         };
         let Some(reader) = readers.get_mut(&topic) else { continue };
         // Some nodes stamp only the detections.
-        let mut headers =
-            [&array.header].into_iter().chain(array.detections.iter().map(|found| &found.header));
+        let mut headers = [&array.header].into_iter().chain(array.detections.iter().map(|found| &found.header));
         let header = headers.find(|header| header.stamp.ns() != 0).unwrap_or(&array.header);
         let stream = MessageStream { frame_id: header.frame_id.clone(), ..reader.stream.clone() };
         let stamp = Some((stream, header.stamp.ns()));
-        let mut frame = FrameBoxes::new(FrameIdentity {
-            stamp,
-            number: Some(reader.messages),
-            ..FrameIdentity::default()
-        });
+        let mut frame =
+            FrameBoxes::new(FrameIdentity { stamp, number: Some(reader.messages), ..FrameIdentity::default() });
         reader.messages += 1;
         for found in &array.detections {
             let next = tracks.len() as u64;

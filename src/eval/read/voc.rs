@@ -55,8 +55,7 @@ pub(super) fn add(file: &Path, xml: &str, set: &mut BoxSet) -> Result<()> {
     let size = side(&size.width).zip(side(&size.height)).map(Into::into);
     let mut frame = FrameBoxes { size, ..FrameBoxes::new(FrameIdentity::of_label_file(file)) };
     for Labelled { name, difficult, bndbox: Corners { xmin, ymin, xmax, ymax } } in object {
-        let object =
-            Object::new(set.class(name.trim(), None)?, Rect::from_corners([xmin, ymin, xmax, ymax]), 1.0);
+        let object = Object::new(set.class(name.trim(), None)?, Rect::from_corners([xmin, ymin, xmax, ymax]), 1.0);
         frame.objects.push(Object { difficult: matches!(difficult.trim(), "1" | "true" | "True"), ..object });
     }
     set.frames.push(frame);

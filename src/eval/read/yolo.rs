@@ -27,10 +27,7 @@ fn holds_names(path: &Path) -> bool {
 /// Looks in the folder and the two above it, as in `data.yaml` beside `labels/val`.
 fn find_names(folder: &Path) -> Option<PathBuf> {
     let folder = std::path::absolute(folder).ok()?;
-    folder
-        .ancestors()
-        .take(3)
-        .find_map(|folder| files_in(folder).ok()?.into_iter().find(|file| holds_names(file)))
+    folder.ancestors().take(3).find_map(|folder| files_in(folder).ok()?.into_iter().find(|file| holds_names(file)))
 }
 
 /// Whether it is one of the lists that lie among the frames' files.
@@ -39,12 +36,7 @@ pub(super) fn is_no_frame(file: &Path) -> bool {
 }
 
 /// `files` are each frame's path and text.
-pub(super) fn read(
-    folder: &Path,
-    files: &[(&Path, &str)],
-    labels: Option<&Path>,
-    measure: &Measure,
-) -> Result<BoxSet> {
+pub(super) fn read(folder: &Path, files: &[(&Path, &str)], labels: Option<&Path>, measure: &Measure) -> Result<BoxSet> {
     let (mut set, mut names, mut stated) = (BoxSet::new(folder, Format::Yolo, measure), Vec::new(), None);
     if let Some(path) = labels.map(Path::to_owned).or_else(|| find_names(folder)) {
         tracing::info!("the truth's class names are those of {}", path.display());
@@ -65,10 +57,8 @@ fn stated_keypoint_fields(names: &Path) -> Result<Option<usize>> {
     if !extension_is(names, &["yaml", "yml"]) {
         return Ok(None);
     }
-    let keys = yaml::parse_leniently::<serde_yaml::Value>(&files::decode_text(&files::read(
-        names,
-        limits::TEXT_BYTES,
-    )?));
+    let keys =
+        yaml::parse_leniently::<serde_yaml::Value>(&files::decode_text(&files::read(names, limits::TEXT_BYTES)?));
     let fields = keys.ok().and_then(|keys| keys.get("kpt_shape")?.get(1)?.as_u64());
     Ok(fields.filter(|fields| (2..=3).contains(fields)).map(|fields| fields as usize))
 }
@@ -81,8 +71,7 @@ pub(super) fn keypoint_fields<'a>(texts: impl IntoIterator<Item = &'a str>, kind
     let (mut lengths, mut has_visibilities) = (BTreeSet::new(), true);
     for (_, _, values) in texts.into_iter().flat_map(rows) {
         lengths.insert(values.len().saturating_sub(5));
-        has_visibilities &=
-            values.iter().skip(7).step_by(3).all(|value| matches!(value, Some(0.0 | 1.0 | 2.0)));
+        has_visibilities &= values.iter().skip(7).step_by(3).all(|value| matches!(value, Some(0.0 | 1.0 | 2.0)));
     }
     let after_the_box = lengths.pop_first().filter(|&length| length >= 2 && lengths.is_empty())?;
     match (after_the_box % 3, after_the_box % 2) {
@@ -95,22 +84,15 @@ pub(super) fn keypoint_fields<'a>(texts: impl IntoIterator<Item = &'a str>, kind
 
 /// A row's box, and what else it has. The numbers are a box's centre and size, perhaps with a score or with
 /// keypoints of `keypoint_fields` numbers each; or they are a polygon.
-fn box_and_shape(
-    numbers: &[f64],
-    keypoint_fields: Option<usize>,
-    kind: Kind,
-) -> Option<(Rect, Option<Shape>)> {
+fn box_and_shape(numbers: &[f64], keypoint_fields: Option<usize>, kind: Kind) -> Option<(Rect, Option<Shape>)> {
     match (numbers.split_first_chunk()?, keypoint_fields) {
         ((&rect, [] | [_]), _) => Some((Rect::from_centre(rect), None)),
         ((&rect, rest), Some(fields)) => {
             // With no visibility, a point that is not labelled lies at the origin or outside the picture.
-            let visibility =
-                |point: &[f64]| f64::from(point[0].min(point[1]) >= 0.0 && point[0] + point[1] > 0.0);
-            let point = |point: &[f64]| {
-                [point[0], point[1], point.get(2).copied().unwrap_or_else(|| visibility(point))]
-            };
-            let pose = (kind == Kind::Keypoints)
-                .then(|| Shape::Pose(rest.chunks_exact(fields).map(point).collect()));
+            let visibility = |point: &[f64]| f64::from(point[0].min(point[1]) >= 0.0 && point[0] + point[1] > 0.0);
+            let point =
+                |point: &[f64]| [point[0], point[1], point.get(2).copied().unwrap_or_else(|| visibility(point))];
+            let pose = (kind == Kind::Keypoints).then(|| Shape::Pose(rest.chunks_exact(fields).map(point).collect()));
             rest.len().is_multiple_of(fields).then_some((Rect::from_centre(rect), pose))
         }
         _ => {
@@ -147,8 +129,7 @@ pub(super) fn parse(
         let values: Option<Vec<f64>> = values.into_iter().collect();
         let (class, numbers) = values.as_deref().and_then(<[f64]>::split_first).ok_or_else(malformed)?;
         let read = box_and_shape(numbers, keypoint_fields, kind);
-        let (rect, shape) =
-            read.filter(|(_, shape)| shape.is_some() || kind == Kind::Bbox).ok_or_else(malformed)?;
+        let (rect, shape) = read.filter(|(_, shape)| shape.is_some() || kind == Kind::Bbox).ok_or_else(malformed)?;
         // A hidden keypoint may lie anywhere, and a visibility may be 2.
         let fractions = if keypoint_fields.is_some() { &numbers[..4] } else { numbers };
         if fractions.iter().any(|value| value.abs() > LARGEST_FRACTION) {
@@ -188,8 +169,7 @@ mod tests {
 
     #[test]
     fn keypoints_after_a_box_are_no_polygon() {
-        let found =
-            boxes("0 0.5 0.5 0.5 0.25 0.3 0.4 2 0 0 0\n0 0.5 0.5 0.5 0.25 0.3 0.4 1 0.6 0.5 1\n").unwrap();
+        let found = boxes("0 0.5 0.5 0.5 0.25 0.3 0.4 2 0 0 0\n0 0.5 0.5 0.5 0.25 0.3 0.4 1 0.6 0.5 1\n").unwrap();
         assert_eq!(found, [Rect([0.25, 0.375, 0.5, 0.25]); 2]);
     }
 

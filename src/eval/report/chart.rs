@@ -16,16 +16,11 @@ const TICKS: u32 = 5;
 /// The least of 1, 2.5 and 5 times a power of ten that is not below `value`.
 fn round_up(value: f64) -> f64 {
     let power = 10f64.powf(value.max(1e-3).log10().floor());
-    [1.0, 1.5, 2.5, 5.0]
-        .into_iter()
-        .map(|step| step * power)
-        .find(|end| *end >= value)
-        .unwrap_or(10.0 * power)
+    [1.0, 1.5, 2.5, 5.0].into_iter().map(|step| step * power).find(|end| *end >= value).unwrap_or(10.0 * power)
 }
 
 fn polyline(line: &Line, x_end: f64, (width, height): (f64, f64)) -> String {
-    let point =
-        |(x, y): &(f64, f64)| format!("{:.1},{:.1} ", (x / x_end).min(1.0) * width, (1.0 - y) * height);
+    let point = |(x, y): &(f64, f64)| format!("{:.1},{:.1} ", (x / x_end).min(1.0) * width, (1.0 - y) * height);
     format!(
         "<polyline stroke=\"{}\" points=\"{}\"/>",
         css(line.colour),

@@ -28,11 +28,7 @@ pub(super) struct GalleryFrame {
 }
 
 /// Such as `missed: 12 person, 2 tie`, or nothing for no objects.
-pub(super) fn by_class<'a>(
-    what: &str,
-    names: &[String],
-    objects: impl IntoIterator<Item = &'a Object>,
-) -> String {
+pub(super) fn by_class<'a>(what: &str, names: &[String], objects: impl IntoIterator<Item = &'a Object>) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
     objects.into_iter().for_each(|object| *counts.entry(&names[object.class]).or_default() += 1);
     let mut counts: Vec<_> = counts.into_iter().collect();
@@ -44,9 +40,8 @@ pub(super) fn by_class<'a>(
 impl GalleryFrame {
     /// Where nothing says how large the frame is, its boxes do.
     fn extent(&self) -> [f64; 2] {
-        [0, 1].map(|axis| {
-            self.boxes.iter().map(|(one, ..)| one.rect.0[axis] + one.rect.0[axis + 2]).fold(1.0, f64::max)
-        })
+        [0, 1]
+            .map(|axis| self.boxes.iter().map(|(one, ..)| one.rect.0[axis] + one.rect.0[axis + 2]).fold(1.0, f64::max))
     }
 
     /// As a JPEG in base 64. With no picture the boxes are drawn on grey.
@@ -61,10 +56,7 @@ impl GalleryFrame {
             let [left, top, across, down] = object.rect.0.map(|length| (length * scale) as f32);
             Mark {
                 bounds: [left, top, left + across, top + down].into(),
-                shape: object
-                    .shape
-                    .as_deref()
-                    .map_or(draw::Shape::Box, |shape| scaled(shape, scale, [width, height])),
+                shape: object.shape.as_deref().map_or(draw::Shape::Box, |shape| scaled(shape, scale, [width, height])),
                 label: label.clone(),
                 colour: *colour,
             }
@@ -81,15 +73,12 @@ impl GalleryFrame {
 fn scaled(shape: &Shape, scale: f64, size: [u32; 2]) -> draw::Shape {
     let length = |length: f64| (length * scale) as f32;
     match shape {
-        Shape::Mask(mask) => {
-            draw::Shape::Mask(Mask::from_fn(size, &shape.corners().map(length).into(), |x, y| {
-                let [x, y] = [x, y].map(|at| ((f64::from(at) + 0.5) / scale) as u32);
-                x < mask.size()[0] && y < mask.size()[1] && mask.contains(x, y)
-            }))
-        }
+        Shape::Mask(mask) => draw::Shape::Mask(Mask::from_fn(size, &shape.corners().map(length).into(), |x, y| {
+            let [x, y] = [x, y].map(|at| ((f64::from(at) + 0.5) / scale) as u32);
+            x < mask.size()[0] && y < mask.size()[1] && mask.contains(x, y)
+        })),
         Shape::Pose(points) => {
-            let point =
-                |&[x, y, score]: &[f64; 3]| Keypoint { x: length(x), y: length(y), score: score as f32 };
+            let point = |&[x, y, score]: &[f64; 3]| Keypoint { x: length(x), y: length(y), score: score as f32 };
             draw::Shape::Pose(points.iter().map(point).collect())
         }
         Shape::Quadrilateral(corners) => draw::Shape::Outline(corners.map(|corner| corner.map(length))),
@@ -97,26 +86,15 @@ fn scaled(shape: &Shape, scale: f64, size: [u32; 2]) -> draw::Shape {
     }
 }
 
-pub(super) fn gallery(
-    page: &mut Page,
-    aligned: &Alignment<'_>,
-    pictures: PictureSource<'_>,
-    frames: &[GalleryFrame],
-) {
+pub(super) fn gallery(page: &mut Page, aligned: &Alignment<'_>, pictures: PictureSource<'_>, frames: &[GalleryFrame]) {
     let mut drawn = vec![None; frames.len()];
     if !frames.is_empty() {
-        pictures.visit(
-            &frames.iter().map(|one| aligned.identities(one.frame)).collect::<Vec<_>>(),
-            |at, picture| {
-                drawn[at] = Some(
-                    frames[at].render(Some(&picture), [picture.width(), picture.height()].map(f64::from)),
-                );
-            },
-        );
+        pictures.visit(&frames.iter().map(|one| aligned.identities(one.frame)).collect::<Vec<_>>(), |at, picture| {
+            drawn[at] = Some(frames[at].render(Some(&picture), [picture.width(), picture.height()].map(f64::from)));
+        });
     }
     if drawn.contains(&None) {
-        let note =
-            "some pictures were not found, and the report has their boxes on grey: give the frames as INPUT";
+        let note = "some pictures were not found, and the report has their boxes on grey: give the frames as INPUT";
         tracing::warn!("{note}");
         page.notes(&[note.into()]);
     }

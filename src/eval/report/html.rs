@@ -37,11 +37,7 @@ impl Page {
     }
 
     pub fn section(&mut self, heading: &str, explanation: &str) {
-        self.markup(format_args!(
-            "<h2>{}</h2><p class=\"quiet\">{}</p>",
-            Escaped(heading),
-            Escaped(explanation)
-        ));
+        self.markup(format_args!("<h2>{}</h2><p class=\"quiet\">{}</p>", Escaped(heading), Escaped(explanation)));
     }
 
     /// Adds what `content` adds, inside an element of this class.
@@ -52,9 +48,7 @@ impl Page {
     }
 
     pub fn facts(&mut self, facts: &[(&str, String)]) {
-        let items = facts
-            .iter()
-            .map(|(name, value)| format!("<dt>{}</dt><dd>{}</dd>", Escaped(name), Escaped(value)));
+        let items = facts.iter().map(|(name, value)| format!("<dt>{}</dt><dd>{}</dd>", Escaped(name), Escaped(value)));
         self.markup(format_args!("<dl>{}</dl>", items.collect::<String>()));
     }
 
@@ -80,21 +74,15 @@ impl Page {
             page.markup(format_args!("<table><thead>{head}</thead><tbody>{body}</tbody></table>"));
         });
         if is_long {
-            self.markup(format_args!(
-                "<p class=\"quiet scroll\">The table has {rows} rows, and scrolls.</p>"
-            ));
+            self.markup(format_args!("<p class=\"quiet scroll\">The table has {rows} rows, and scrolls.</p>"));
         }
     }
 
     /// Says what each colour stands for.
     pub fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, [u8; 3])>) {
-        let entry = |(name, colour)| {
-            format!("<span><i style=\"background:{}\"></i>{}</span>", css(colour), Escaped(name))
-        };
-        self.markup(format_args!(
-            "<p class=\"legend\">{}</p>",
-            entries.into_iter().map(entry).collect::<String>()
-        ));
+        let entry =
+            |(name, colour)| format!("<span><i style=\"background:{}\"></i>{}</span>", css(colour), Escaped(name));
+        self.markup(format_args!("<p class=\"legend\">{}</p>", entries.into_iter().map(entry).collect::<String>()));
     }
 
     pub fn finish(mut self) -> String {

@@ -45,12 +45,7 @@ fn mean_curve(assessment: &Assessment<'_>, which: usize) -> Curve {
     std::array::from_fn::<_, RECALL_STEPS, _>(|step| at(step).unwrap_or(0.0))
 }
 
-fn sweep_line(
-    name: &str,
-    colour: [u8; 3],
-    assessment: &Assessment<'_>,
-    value: fn(&OperatingPoint) -> f64,
-) -> Line {
+fn sweep_line(name: &str, colour: [u8; 3], assessment: &Assessment<'_>, value: fn(&OperatingPoint) -> f64) -> Line {
     let points = assessment.scores.sweep.iter().map(|point| (point.threshold, value(point))).collect();
     Line { name: name.into(), colour, points }
 }
@@ -84,8 +79,7 @@ fn latency_section(page: &mut Page, sides: &[Option<Latency>]) {
         let points = side.as_ref()?.percentiles.iter().copied().zip(shares).collect();
         Some(Line { name: name.into(), colour, points })
     });
-    let (lines, end) =
-        (lines.collect::<Vec<_>>(), sides.iter().flatten().map(|side| side.p99).fold(0.0, f64::max));
+    let (lines, end) = (lines.collect::<Vec<_>>(), sides.iter().flatten().map(|side| side.p99).fold(0.0, f64::max));
     page.group("charts", |page| {
         chart(page, "Frames done within a time", ["milliseconds", "share of frames"], end, &lines)
     });
@@ -113,14 +107,10 @@ fn worst_frames(page: &mut Page, assessment: &Assessment<'_>, pictures: PictureS
     );
     page.legend([("missed", YELLOW), ("false alarm", RED), ("found", GREEN)]);
     let to_show = |&frame: &usize| {
-        let Mistakes { hits, misses, false_alarms, .. } =
-            Mistakes::new(&scored[frame], scores, |one| one.is_published);
-        let caption =
-            format!("missed: {}, false alarms: {}, found: {}", misses.len(), false_alarms.len(), hits.len());
-        let details = vec![
-            by_class("missed", names, misses.clone()),
-            by_class("false alarms", names, false_alarms.clone()),
-        ];
+        let Mistakes { hits, misses, false_alarms, .. } = Mistakes::new(&scored[frame], scores, |one| one.is_published);
+        let caption = format!("missed: {}, false alarms: {}, found: {}", misses.len(), false_alarms.len(), hits.len());
+        let details =
+            vec![by_class("missed", names, misses.clone()), by_class("false alarms", names, false_alarms.clone())];
         let boxes = (false_alarms.into_iter().map(|one| (one.clone(), scored_label(names, one), RED)))
             .chain(misses.into_iter().map(|one| (one.clone(), names[one.class].clone(), YELLOW)))
             .chain(hits.into_iter().map(|one| (one.clone(), String::new(), GREEN)));
@@ -165,14 +155,9 @@ pub(crate) fn of_assessment(
         }
     });
 
-    let at = scores
-        .best
-        .map_or("over all boxes".into(), |best| format!("at the best threshold, {}", best.threshold));
+    let at = scores.best.map_or("over all boxes".into(), |best| format!("at the best threshold, {}", best.threshold));
     let none = if mistakes.confusions.is_empty() { " There are none." } else { "" };
-    page.section(
-        "Confusions",
-        &format!("Missed objects that have a wrong box of another class on them, {at}.{none}"),
-    );
+    page.section("Confusions", &format!("Missed objects that have a wrong box of another class on them, {at}.{none}"));
     let confusion = |&(truth, found, count): &(usize, usize, usize)| {
         let share = format!("{:.0}%", 100.0 * count as f64 / scores.classes[truth].truth as f64);
         vec![names[truth].clone(), names[found].clone(), count.to_string(), share]
@@ -191,8 +176,7 @@ pub(crate) fn of_assessment(
 fn agreement_section(page: &mut Page, comparison: &Comparison<'_>) {
     let kind = comparison.aligned.measure().kind;
     let (noun, overlap) = (kind.noun(), kind.overlap_name());
-    let doubt =
-        if comparison.is_one_model() { "" } else { " It is low for any two models, however good they are." };
+    let doubt = if comparison.is_one_model() { "" } else { " It is low for any two models, however good they are." };
     let explanation = format!(
         "Agreement is the share of {noun}, {MARGIN} or more above their threshold, that the other side has with the same class, \
          {overlap} of {MATCH_IOU} or more and a score within {MATCH_SCORE}.{doubt} The counts are of objects: the same class and \
@@ -218,11 +202,10 @@ pub(crate) fn of_comparison(
         class_changes(&mut page, change);
         let (sides, overlap) =
             ([("A", BLUE, &both[0]), ("B", ORANGE, &both[1])], both[0].scores.measure.kind.overlap_name());
-        let curves = sides.map(|(name, colour, side)| {
-            curve_line(&format!("{name}, {overlap} 0.5"), colour, &mean_curve(side, 0))
-        });
-        let sweeps = sides
-            .map(|(name, colour, side)| sweep_line(&format!("{name}, F1"), colour, side, |point| point.f1));
+        let curves = sides
+            .map(|(name, colour, side)| curve_line(&format!("{name}, {overlap} 0.5"), colour, &mean_curve(side, 0)));
+        let sweeps =
+            sides.map(|(name, colour, side)| sweep_line(&format!("{name}, F1"), colour, side, |point| point.f1));
         scores_section(&mut page, both, &curves, &sweeps);
     }
     if !comparison.is_one_model() {
@@ -247,16 +230,12 @@ fn different_frames(page: &mut Page, comparison: &Comparison<'_>, pictures: Pict
             let alone = side.iter().filter(|(_, shared)| !shared);
             alone.map(|(one, _)| (one.clone(), scored_label(names, one), colour)).collect::<Vec<_>>()
         };
-        let shared = a
-            .iter()
-            .filter(|(_, shared)| *shared)
-            .map(|(one, _)| (one.clone(), String::new(), GREEN))
-            .collect();
+        let shared =
+            a.iter().filter(|(_, shared)| *shared).map(|(one, _)| (one.clone(), String::new(), GREEN)).collect();
         let (only_a, only_b) = (alone(&a, SKY), alone(&b, ORANGE));
         let details = [("only A", &only_a), ("only B", &only_b)]
             .map(|(what, side)| by_class(what, names, side.iter().map(|one| &one.0)));
-        let caption =
-            format!("only A: {}, only B: {}, both: {}", counts.only[0], counts.only[1], counts.both);
+        let caption = format!("only A: {}, only B: {}, both: {}", counts.only[0], counts.only[1], counts.both);
         GalleryFrame { frame, caption, details: details.into(), boxes: [only_a, only_b, shared].concat() }
     };
     gallery(page, aligned, pictures, &comparison.worst.iter().map(to_show).collect::<Vec<_>>());

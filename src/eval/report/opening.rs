@@ -7,9 +7,7 @@ use super::html::{Escaped, Page};
 /// `scope` says how much was scored.
 pub(super) fn open(title: &str, findings: &dyn Findings, verdict: Option<&Verdict>, scope: &str) -> Page {
     let (mut page, Conclusion { headline, sentences, classes }) = (Page::new(title), findings.conclusion());
-    let say = |page: &mut Page, tag: &str, text: &str| {
-        page.markup(format_args!("<{tag}>{}</{tag}>", Escaped(text)))
-    };
+    let say = |page: &mut Page, tag: &str, text: &str| page.markup(format_args!("<{tag}>{}</{tag}>", Escaped(text)));
     if let Some(verdict) = verdict {
         page.group(if verdict.passed { "conclusion passes" } else { "conclusion fails" }, |page| {
             say(page, "h2", verdict.headline());
@@ -28,8 +26,7 @@ pub(super) fn open(title: &str, findings: &dyn Findings, verdict: Option<&Verdic
     for Source { role, title, provenance } in findings.sources() {
         facts.push((role, title));
         facts.extend(provenance.sha256.iter().map(|(file, hash)| ("", format!("SHA-256 {hash} of {file}"))));
-        let settings: Vec<_> =
-            provenance.settings.iter().map(|(name, value)| format!("{name}: {value}")).collect();
+        let settings: Vec<_> = provenance.settings.iter().map(|(name, value)| format!("{name}: {value}")).collect();
         facts.extend((!settings.is_empty()).then(|| ("", settings.join(", "))));
     }
     let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();

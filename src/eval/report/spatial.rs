@@ -16,8 +16,7 @@ const ERRORS: &str = "The distance between centres, in metres. Here a detection 
 /// The metres that a view must reach from the origin: ahead or to a side, and behind. Each is a multiple of ten.
 fn reach<'a>(frames: impl IntoIterator<Item = &'a FrameFates>) -> [f64; 2] {
     let places: Vec<_> = frames.into_iter().flat_map(|frame| &frame.placed).map(|one| one.at).collect();
-    let furthest =
-        |along: fn(&[f64; 2]) -> f64| (places.iter().map(along).fold(0.0, f64::max) / 10.0).ceil() * 10.0;
+    let furthest = |along: fn(&[f64; 2]) -> f64| (places.iter().map(along).fold(0.0, f64::max) / 10.0).ceil() * 10.0;
     [furthest(|at| at[0].abs().max(at[1].abs())).max(10.0), furthest(|at| -at[1])]
 }
 
@@ -39,11 +38,8 @@ fn from_above(page: &mut Page, title: &str, frame: &FrameFates, [ahead, behind]:
     for (fate, _, colour) in FATES.into_iter().rev() {
         for Placed { class, at: [right, forward], .. } in frame.placed.iter().filter(|one| one.fate == fate) {
             // A missed object is a ring, so that a detection beside it stays in sight.
-            let paint = if fate == Fate::Missed {
-                "r=\"5\" fill=\"none\" stroke-width=\"2\" stroke"
-            } else {
-                "r=\"3\" fill"
-            };
+            let paint =
+                if fate == Fate::Missed { "r=\"5\" fill=\"none\" stroke-width=\"2\" stroke" } else { "r=\"3\" fill" };
             page.markup(format_args!(
                 "<circle cx=\"{:.1}\" cy=\"{:.1}\" {paint}=\"{}\"><title>{}</title></circle>",
                 right * scale,
@@ -77,8 +73,7 @@ fn worst_frames(page: &mut Page, sides: &[(&str, &Assessment<'_>)], badness: imp
 
 pub(crate) fn of_positions(assessment: &Assessment<'_>, verdict: Option<&Verdict>) -> String {
     let frames = &assessment.frames;
-    let mut page =
-        opening::open("Evaluation in 3D", assessment, verdict, &format!("frames: {}", frames.len()));
+    let mut page = opening::open("Evaluation in 3D", assessment, verdict, &format!("frames: {}", frames.len()));
     page.section("Worst frames", "Those with the most misses and false alarms, from above.");
     worst_frames(&mut page, &[("", assessment)], |at| frames[at].mistakes());
     page.section(
@@ -94,8 +89,7 @@ pub(crate) fn of_positions(assessment: &Assessment<'_>, verdict: Option<&Verdict
 
 pub(crate) fn of_compared_positions(comparison: &Comparison<'_>, verdict: Option<&Verdict>) -> String {
     let [a, b] = &comparison.sides;
-    let mut page =
-        opening::open("Comparison in 3D", comparison, verdict, &format!("frames: {}", a.frames.len()));
+    let mut page = opening::open("Comparison in 3D", comparison, verdict, &format!("frames: {}", a.frames.len()));
     page.section("Frames that got worse", "Those in which B has the most mistakes beyond A's, from above.");
     worst_frames(&mut page, &[("A, ", a), ("B, ", b)], |at| {
         b.frames[at].mistakes().saturating_sub(a.frames[at].mistakes())

@@ -30,8 +30,7 @@ pub(super) fn extremes(mask: &Rle) -> Vec<Point> {
     let height = mask.size()[1];
     let around = |&[start, end]: &[u32; 2]| {
         let (left, right) = (start / height, (end - 1) / height + 1);
-        let (top, bottom) =
-            if right == left + 1 { (start % height, (end - 1) % height + 1) } else { (0, height) };
+        let (top, bottom) = if right == left + 1 { (start % height, (end - 1) % height + 1) } else { (0, height) };
         [[left, top], [right, bottom]].map(|corner| corner.map(f64::from))
     };
     mask.runs().iter().flat_map(around).collect()
@@ -58,9 +57,7 @@ impl Filler {
                 .collect();
             self.crossings += changes.len() as u64;
             if self.crossings > MOST_CROSSINGS {
-                return Err(Error::Invalid(format!(
-                    "its polygons are over {MOST_CROSSINGS} pixels wide in all"
-                )));
+                return Err(Error::Invalid(format!("its polygons are over {MOST_CROSSINGS} pixels wide in all")));
             }
             runs.extend_from_slice(Rle::from_changes(size, changes).runs());
         }

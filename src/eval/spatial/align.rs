@@ -64,12 +64,7 @@ impl RecordedTf {
         loop {
             let found = self.tree.lookup(target, source, stamp_ns);
             let is_worth_reading = found.is_err() && self.newest_ns < stamp_ns + READ_AHEAD_NS;
-            match self
-                .moving
-                .as_mut()
-                .filter(|_| is_worth_reading)
-                .and_then(|messages| messages.flatten().next())
-            {
+            match self.moving.as_mut().filter(|_| is_worth_reading).and_then(|messages| messages.flatten().next()) {
                 Some(message) => self.add(&message, TfTopic::Moving),
                 None => return found,
             }
@@ -117,18 +112,12 @@ impl Aligner<'_> {
         let target = truth.frame_id.as_deref().or(self.camera);
         let to_truth = match (target, found.map_or(target, |found| found.frame_id.as_deref())) {
             (Some(target), Some(source)) => self.tf.lookup(target, source, stamp_ns)?,
-            _ if self.is_optical(truth) && found.is_none_or(|found| self.is_optical(found)) => {
-                Isometry3::identity()
-            }
+            _ if self.is_optical(truth) && found.is_none_or(|found| self.is_optical(found)) => Isometry3::identity(),
             _ => {
-                return Err(
-                    "KITTI's places are in the camera's optical frame, and the other side's are not".into()
-                );
+                return Err("KITTI's places are in the camera's optical frame, and the other side's are not".into());
             }
         };
-        let camera = target
-            .zip(self.camera)
-            .and_then(|(target, camera)| self.tf.lookup(target, camera, stamp_ns).ok());
+        let camera = target.zip(self.camera).and_then(|(target, camera)| self.tf.lookup(target, camera, stamp_ns).ok());
         let (origin, is_optical) = (camera.unwrap_or_default().translation.vector, self.is_optical(truth));
         let lay = |solids: &'a [Solid], pose: Isometry3<f64>| {
             let flat = |point: Point3<f64>| {
@@ -148,10 +137,7 @@ impl Aligner<'_> {
 
 /// A pair for each frame of the truth, and notes. One with no detections counts as missed, unless frames were sampled.
 /// TF comes from the first that has any of `bags`, the detections' bag and the truth's.
-pub(super) fn align<'a>(
-    [truth, found]: [&'a Scenes; 2],
-    bags: &[Bag],
-) -> Result<(Vec<Pair<'a>>, Vec<String>)> {
+pub(super) fn align<'a>([truth, found]: [&'a Scenes; 2], bags: &[Bag]) -> Result<(Vec<Pair<'a>>, Vec<String>)> {
     let mut notes = [&truth.notes[..], &found.notes].concat();
     let tf = RecordedTf::open(bags.iter().chain(&found.bag).chain(&truth.bag));
     let mut aligner = Aligner { camera: found.camera.as_ref().map(|camera| camera.frame_id.as_str()), tf };
@@ -176,13 +162,9 @@ pub(super) fn align<'a>(
             Some(problem) => {
                 format!("{problem}\n  give the bag that has /tf as INPUT, or make both in one frame")
             }
-            None => {
-                "frames are paired by their stamps, within 50 ms, and KITTI's by their numbers, from 0".into()
-            }
+            None => "frames are paired by their stamps, within 50 ms, and KITTI's by their numbers, from 0".into(),
         };
-        return Err(Error::Invalid(format!(
-            "no frame of {truth_title} can be compared with {found_title}\n  {why}"
-        )));
+        return Err(Error::Invalid(format!("no frame of {truth_title} can be compared with {found_title}\n  {why}")));
     }
     if paired < pairs.len() {
         let why = problem.map(|problem| format!("; {problem}")).unwrap_or_default();
@@ -192,10 +174,7 @@ pub(super) fn align<'a>(
         ));
     }
     if paired < found.scenes.len() {
-        notes.push(format!(
-            "{} frames of {found_title} are left out, for want of truth",
-            found.scenes.len() - paired
-        ));
+        notes.push(format!("{} frames of {found_title} are left out, for want of truth", found.scenes.len() - paired));
     }
     Ok((pairs, notes))
 }

@@ -6,9 +6,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::super::bootstrap::Ranked;
-use super::super::findings::{
-    ClassOverview, Conclusion, Counts, Findings, Overview, Source, Unscored, merged,
-};
+use super::super::findings::{ClassOverview, Conclusion, Counts, Findings, Overview, Source, Unscored, merged};
 use super::super::latency::Latency;
 use super::super::notes::listing;
 use super::super::table::{Table, figure, latency_table};
@@ -82,8 +80,7 @@ impl<'a> Assessment<'a> {
             pairs.iter().map(|pair| FrameFates { name: name(pair.key), placed: Vec::new() }).collect();
         let (mut classes, mut bands, mut all) = (Vec::new(), BTreeMap::new(), Errors::default());
         let (mut unscored, once) = (score::by_class(pairs), vec![1; pairs.len()]);
-        let labelled: BTreeSet<_> =
-            pairs.iter().flat_map(|pair| &pair.truth).map(|object| object.class).collect();
+        let labelled: BTreeSet<_> = pairs.iter().flat_map(|pair| &pair.truth).map(|object| object.class).collect();
         for name in labelled {
             // A class that has two names goes by the first.
             let Some(own) = unscored.remove(&ClassKey::of(name)) else { continue };
@@ -103,22 +100,13 @@ impl<'a> Assessment<'a> {
         if classes.is_empty() {
             return Err(Error::Invalid(format!("{} has no objects to score", truth.title)));
         }
-        let reported: BTreeSet<_> =
-            pairs.iter().flat_map(|pair| &pair.found).map(|object| object.class).collect();
+        let reported: BTreeSet<_> = pairs.iter().flat_map(|pair| &pair.found).map(|object| object.class).collect();
         let unlabelled: Vec<_> =
             reported.into_iter().filter(|name| unscored.contains_key(&ClassKey::of(name))).collect();
         if !unlabelled.is_empty() {
             notes.push(listing(&format!("classes that {} lacks are left out", truth.title), &unlabelled));
         }
-        Ok(Self {
-            sets,
-            frames,
-            classes,
-            bands,
-            all,
-            latency: Latency::of(found.milliseconds.clone()),
-            notes,
-        })
+        Ok(Self { sets, frames, classes, bands, all, latency: Latency::of(found.milliseconds.clone()), notes })
     }
 
     /// The means over the classes of the truth.
@@ -132,8 +120,11 @@ impl<'a> Assessment<'a> {
     }
 
     pub(super) fn overview(&self) -> Overview<'_> {
-        let classes = self.classes.iter().map(|ClassScores { name, counts, precisions, ranked }| {
-            ClassOverview { name, ap: ap_of(*precisions), counts: *counts, ranked }
+        let classes = self.classes.iter().map(|ClassScores { name, counts, precisions, ranked }| ClassOverview {
+            name,
+            ap: ap_of(*precisions),
+            counts: *counts,
+            ranked,
         });
         Overview {
             frames: self.frames.len(),
@@ -152,14 +143,10 @@ impl<'a> Assessment<'a> {
 
     pub(in crate::eval) fn error_table(&self) -> Table {
         let range = |band: u32| format!("{} to {} m", f64::from(band) * BAND, (f64::from(band) + 1.0) * BAND);
-        let bands =
-            self.bands.iter().map(|(band, errors)| (range(*band), errors)).chain([("all".into(), &self.all)]);
+        let bands = self.bands.iter().map(|(band, errors)| (range(*band), errors)).chain([("all".into(), &self.all)]);
         let row = |(name, errors): (String, &Errors)| {
-            [
-                &[name, errors.objects.to_string(), errors.distances.len().to_string()][..],
-                &errors.figures().map(figure),
-            ]
-            .concat()
+            [&[name, errors.objects.to_string(), errors.distances.len().to_string()][..], &errors.figures().map(figure)]
+                .concat()
         };
         Table::new(
             1,
@@ -175,8 +162,7 @@ impl<'a> Assessment<'a> {
         };
         let rows = self.classes.iter().map(|class| row(&class.name, class.counts, class.precisions));
         let heading =
-            [&["class", "objects", "AP", "at 0.5 m", "at 1 m", "at 2 m", "at 4 m"][..], &Counts::HEADING]
-                .concat();
+            [&["class", "objects", "AP", "at 0.5 m", "at 1 m", "at 2 m", "at 4 m"][..], &Counts::HEADING].concat();
         Table::new(1, &heading, rows.chain([row("all", self.counts(), self.precisions())]))
     }
 }
@@ -188,8 +174,7 @@ impl Findings for Assessment<'_> {
             merged([json!({"AP": ap_of(precisions), "AP_by_distance": by_distance}), counts.json()])
         };
         let class = |ClassScores { name, counts, precisions, ranked }: &ClassScores| {
-            let own =
-                json!({"name": name, "objects": counts.objects(), "detections": ranked.detections.len()});
+            let own = json!({"name": name, "objects": counts.objects(), "detections": ranked.detections.len()});
             merged([figures(*precisions, *counts), own])
         };
         let errors = |errors: &Errors| {
@@ -198,10 +183,7 @@ impl Findings for Assessment<'_> {
                 "p90": p90, "bias": bias})
         };
         let band = |(&band, own): (&u32, &Errors)| {
-            merged([
-                errors(own),
-                json!({"from": f64::from(band) * BAND, "to": (f64::from(band) + 1.0) * BAND}),
-            ])
+            merged([errors(own), json!({"from": f64::from(band) * BAND, "to": (f64::from(band) + 1.0) * BAND})])
         };
         let rest = json!({
             "kind": "3d",
@@ -230,9 +212,9 @@ impl Findings for Assessment<'_> {
 
     fn conclusion(&self) -> Conclusion {
         let mut conclusion = self.overview().conclusion();
-        conclusion.sentences.extend(
-            self.median_error().map(|error| format!("The median error of a position is {error:.2} m.")),
-        );
+        conclusion
+            .sentences
+            .extend(self.median_error().map(|error| format!("The median error of a position is {error:.2} m.")));
         conclusion
     }
 
@@ -245,9 +227,6 @@ impl fmt::Display for Assessment<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} against {}, frames: {}", self.sets[1].title, self.sets[0].title, self.frames.len())?;
         let latency = latency_table(std::slice::from_ref(&self.latency));
-        [self.error_table(), self.class_table()]
-            .iter()
-            .chain(&latency)
-            .try_for_each(|table| write!(f, "\n\n{table}"))
+        [self.error_table(), self.class_table()].iter().chain(&latency).try_for_each(|table| write!(f, "\n\n{table}"))
     }
 }

@@ -25,8 +25,7 @@ impl<'a> Comparison<'a> {
     /// Scores both sides on the frames that both have. `with_tf` are bags whose transforms may be used.
     pub fn new(truth: &'a Scenes, found: [&'a Scenes; 2], with_tf: &[Bag]) -> Result<Self> {
         let aligned = [align::align([truth, found[0]], with_tf)?, align::align([truth, found[1]], with_tf)?];
-        let keys: [BTreeSet<_>; 2] =
-            aligned.each_ref().map(|(pairs, _)| pairs.iter().map(|pair| pair.key).collect());
+        let keys: [BTreeSet<_>; 2] = aligned.each_ref().map(|(pairs, _)| pairs.iter().map(|pair| pair.key).collect());
         let [a, b] = aligned;
         let assess = |side: usize, (mut pairs, notes): (Vec<align::Pair<'_>>, _)| {
             pairs.retain(|pair| keys[1 - side].contains(&pair.key));
@@ -40,8 +39,7 @@ impl<'a> Comparison<'a> {
 
 impl Findings for Comparison<'_> {
     fn json(&self) -> Value {
-        let [a, b] =
-            self.sides.each_ref().map(|side| json!({"name": side.sets[1].title, "scores": side.json()}));
+        let [a, b] = self.sides.each_ref().map(|side| json!({"name": side.sets[1].title, "scores": side.json()}));
         merged([
             self.change.json(),
             json!({"kind": "3d", "frames": self.sides[0].frames.len(), "a": a, "b": b, "notes": self.notes}),
@@ -59,9 +57,7 @@ impl Findings for Comparison<'_> {
     fn conclusion(&self) -> Conclusion {
         let mut conclusion = self.change.conclusion();
         if let [Some(a), Some(b)] = self.sides.each_ref().map(Assessment::median_error) {
-            conclusion
-                .sentences
-                .insert(1, format!("The median error of a position goes from {a:.2} to {b:.2} m."));
+            conclusion.sentences.insert(1, format!("The median error of a position goes from {a:.2} to {b:.2} m."));
         }
         conclusion
     }

@@ -32,10 +32,7 @@ fn parse(text: &str, own: i64, set: &mut Scenes) -> Result<usize> {
 
 /// The last number in a file's name.
 pub(super) fn number_in(path: &Path) -> Option<i64> {
-    path.file_stem()?
-        .to_str()?
-        .rsplit(|letter: char| !letter.is_ascii_digit())
-        .find_map(|digits| digits.parse().ok())
+    path.file_stem()?.to_str()?.rsplit(|letter: char| !letter.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }
 
 pub(super) fn read(path: &Path) -> Result<Scenes> {
@@ -56,16 +53,13 @@ pub(super) fn read(path: &Path) -> Result<Scenes> {
         let (text, before) = (files::text_of(file, &bytes), set.scenes.len());
         regions += parse(&text, own, &mut set).map_err(|error| error.in_file(file))?;
         if paths.len() > 1 && set.scenes.len() != before + 1 {
-            let problem =
-                "is a sequence, or has the number of another file\n  give a sequence's file by itself";
+            let problem = "is a sequence, or has the number of another file\n  give a sequence's file by itself";
             return Err(Error::file(file, problem));
         }
     }
     if regions > 0 {
-        set.notes.push(format!(
-            "{} has {regions} DontCare regions, and what is found in them counts as false",
-            set.title
-        ));
+        set.notes
+            .push(format!("{} has {regions} DontCare regions, and what is found in them counts as false", set.title));
     }
     Ok(set)
 }

@@ -91,8 +91,7 @@ impl Scenes {
     pub fn apply(&mut self, settings: &Settings) {
         self.choose_classes(settings);
         self.provenance.settings = settings.changed();
-        let is_kept =
-            |solid: &Solid| settings.score_threshold == 0.0 || solid.score > settings.score_threshold;
+        let is_kept = |solid: &Solid| settings.score_threshold == 0.0 || solid.score > settings.score_threshold;
         self.scenes.values_mut().for_each(|scene| scene.solids.retain(is_kept));
     }
 

@@ -31,9 +31,7 @@ pub(super) fn by_class<'a, 'b>(pairs: &'a [Pair<'b>]) -> HashMap<ClassKey, Class
     for (at, Pair { truth, found, .. }) in (0..).zip(pairs) {
         let mut frame = HashMap::<_, [Vec<_>; 2]>::new();
         for (side, objects) in [truth, found].into_iter().enumerate() {
-            objects
-                .iter()
-                .for_each(|object| frame.entry(ClassKey::of(object.class)).or_default()[side].push(object));
+            objects.iter().for_each(|object| frame.entry(ClassKey::of(object.class)).or_default()[side].push(object));
         }
         frame.into_iter().for_each(|(class, objects)| classes.entry(class).or_default().push((at, objects)));
     }
@@ -50,8 +48,7 @@ pub(in crate::eval) enum Fate {
 /// Gives each detection, best first, the nearest free object. `each` learns the frame of every detection and missed
 /// object, and what became of it at [`COUNTED`].
 pub(super) fn rank(frames: &ClassFrames<'_, '_>, mut each: impl FnMut(u32, &Footprint<'_>, Fate)) -> Ranked {
-    let numbered =
-        frames.iter().enumerate().flat_map(|(at, (_, [_, found]))| found.iter().map(move |one| (at, *one)));
+    let numbered = frames.iter().enumerate().flat_map(|(at, (_, [_, found]))| found.iter().map(move |one| (at, *one)));
     let mut best_first: Vec<_> = numbered.collect();
     // Of two with the same score, nuScenes takes the later first.
     best_first.sort_by(|a, b| a.1.score.total_cmp(&b.1.score));
@@ -85,10 +82,8 @@ pub(super) fn average_precisions(ranked: &Ranked, weights: &[u32]) -> Option<[f6
     Some(std::array::from_fn(|step| {
         // Recall and precision after each detection.
         let (mut curve, mut hits) = (Vec::new(), 0.0);
-        for one in ranked
-            .detections
-            .iter()
-            .flat_map(|one| std::iter::repeat_n(one, weights[one.frame as usize] as usize))
+        for one in
+            ranked.detections.iter().flat_map(|one| std::iter::repeat_n(one, weights[one.frame as usize] as usize))
         {
             hits += f64::from(one.hit >> step & 1);
             curve.push((hits / objects, hits / (curve.len() + 1) as f64));
@@ -130,12 +125,7 @@ impl Errors {
     pub fn figures(&self) -> [Option<f64>; 4] {
         let mut distances = self.distances.clone();
         let mean = |sum: f64| Some(sum / self.distances.len() as f64).filter(|mean| mean.is_finite());
-        [
-            mean(distances.iter().sum()),
-            percentile(&mut distances, 50),
-            percentile(&mut distances, 90),
-            mean(self.along),
-        ]
+        [mean(distances.iter().sum()), percentile(&mut distances, 50), percentile(&mut distances, 90), mean(self.along)]
     }
 }
 
@@ -152,9 +142,7 @@ pub(super) fn add_errors(frames: &ClassFrames<'_, '_>, bands: &mut BTreeMap<u32,
             along.abs() <= widest && distance(row, column).powi(2) - along.powi(2) <= ACROSS.powi(2)
         };
         let gains = |row| {
-            (0..found.len())
-                .filter(move |&at| is_near(row, at))
-                .map(move |at| (at, 1.0 / (1.0 + distance(row, at))))
+            (0..found.len()).filter(move |&at| is_near(row, at)).map(move |at| (at, 1.0 / (1.0 + distance(row, at))))
         };
         let partners: BTreeMap<_, _> = assignment.solve(truth.len(), found.len(), gains).collect();
         for (row, object) in truth.iter().enumerate() {

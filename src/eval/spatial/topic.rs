@@ -12,9 +12,7 @@ use crate::base::limits;
 use crate::detector::any::AnyModel;
 use crate::io::bag::{Bag, REPLAY_METADATA};
 use crate::io::media::{Media, Origin, Selection};
-use crate::io::messages::{
-    self, Detection2DArray, Detection3D, Detection3DArray, Header, LabelInfo, Message,
-};
+use crate::io::messages::{self, Detection2DArray, Detection3D, Detection3DArray, Header, LabelInfo, Message};
 use crate::perception::sink::{Detected, Output, Scanned, Sink};
 use crate::replay::{Options, PositionsWanted, Replay, select_for_model};
 use crate::settings::ClassId;
@@ -33,9 +31,7 @@ pub(crate) struct TopicChoice<'a> {
 fn choose(bag: &Bag, TopicChoice { wanted, others, flag }: &TopicChoice<'_>) -> Result<Arc<str>> {
     let mut found = topics_of(bag, Detection3DArray::TYPE);
     match wanted {
-        [] => found.retain(|name| {
-            !others.iter().any(|other| bag.find(other).is_some_and(|other| other.name == *name))
-        }),
+        [] => found.retain(|name| !others.iter().any(|other| bag.find(other).is_some_and(|other| other.name == *name))),
         [name] => {
             let topic = &bag.topic(name)?.name;
             found.retain(|name| name == topic);
@@ -88,8 +84,7 @@ impl Scenes {
 /// The frames that a bag's 2D results show, if they are of one camera.
 fn camera_frames(bag: &Bag) -> Option<CameraFrames> {
     let topics = Some(topics_of(bag, Detection2DArray::TYPE)).filter(|topics| topics.len() == 1)?;
-    let headers =
-        bag.read(&topics).flatten().filter_map(|message| messages::decode::<Header>(&message.data).ok());
+    let headers = bag.read(&topics).flatten().filter_map(|message| messages::decode::<Header>(&message.data).ok());
     let mut camera = CameraFrames::default();
     for (number, header) in (0..).zip(headers) {
         camera.stamps.insert(number, header.stamp.ns());
@@ -119,8 +114,7 @@ pub(super) fn read(path: &Path, choice: &TopicChoice<'_>) -> Result<Scenes> {
     }
     if count > set.scenes.len() {
         let (title, repeats) = (&set.title, count - set.scenes.len());
-        set.notes
-            .push(format!("{repeats} messages of {title} are replaced by a later one with the same stamp"));
+        set.notes.push(format!("{repeats} messages of {title} are replaced by a later one with the same stamp"));
     }
     Ok(Scenes { bag: Some(bag), ..set })
 }
@@ -134,13 +128,7 @@ struct Collector {
 impl Sink for Collector {
     type Tag = Origin;
 
-    fn publish<M: Message>(
-        &mut self,
-        _: usize,
-        output: Output,
-        _: &Origin,
-        message: impl FnOnce() -> M,
-    ) -> Result<()> {
+    fn publish<M: Message>(&mut self, _: usize, output: Output, _: &Origin, message: impl FnOnce() -> M) -> Result<()> {
         if output != self.output || !self.set.is_stamped {
             return Ok(());
         }
@@ -181,9 +169,9 @@ pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Sel
         () if !is_lidar && replay.rig().placings().next().is_none() => {
             Some("scores positions, and there are none without --locate")
         }
-        () if sensors > 1 && settings.fixed_frame.is_none() && settings.target_frame.is_none() => Some(
-            "needs the cameras' positions in one frame: give --fixed-frame, --target-frame or one --topic",
-        ),
+        () if sensors > 1 && settings.fixed_frame.is_none() && settings.target_frame.is_none() => {
+            Some("needs the cameras' positions in one frame: give --fixed-frame, --target-frame or one --topic")
+        }
         () => None,
     };
     if let Some(problem) = problem {
@@ -191,8 +179,7 @@ pub(crate) fn run_model(settings: &Settings, inputs: &[PathBuf], selection: &Sel
     }
     let model = AnyModel::from_settings(settings)?;
     let (provenance, detector) = (Provenance::of_model(&model, given)?, replay.open(model)?);
-    let output =
-        if settings.fixed_frame.is_some() && is_stamped { Output::Objects } else { Output::Detections3d };
+    let output = if settings.fixed_frame.is_some() && is_stamped { Output::Objects } else { Output::Detections3d };
     let title = format!("{} on {} ({})", settings.model.display(), detector.facts().backend, output.name());
     let camera = (sensors == 1 && !is_lidar).then(CameraFrames::default);
     let is_sampled = selection.every.is_some();

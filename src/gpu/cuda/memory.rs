@@ -30,9 +30,7 @@ impl Buffer {
     pub fn clear(&self, stream: &Stream) -> Result<()> {
         self.device.bind()?;
         // SAFETY: the range is this buffer's own.
-        check("clear GPU memory", unsafe {
-            sys::cuMemsetD8Async(self.address, 0, self.bytes, stream.raw())
-        })?;
+        check("clear GPU memory", unsafe { sys::cuMemsetD8Async(self.address, 0, self.bytes, stream.raw()) })?;
         stream.synchronize()
     }
 
@@ -161,9 +159,7 @@ pub(crate) fn pinned_address(bytes: &[u8]) -> Option<u64> {
         [(&raw mut kind).cast(), (&raw mut address).cast(), (&raw mut start).cast(), (&raw mut size).cast()];
     let first = bytes.as_ptr() as u64;
     // SAFETY: each answer has its attribute's type. Memory that CUDA does not know is not an error here.
-    unsafe { sys::cuPointerGetAttributes(4, wanted.as_mut_ptr(), answers.as_mut_ptr(), first) }
-        .result()
-        .ok()?;
+    unsafe { sys::cuPointerGetAttributes(4, wanted.as_mut_ptr(), answers.as_mut_ptr(), first) }.result().ok()?;
     let inside = start <= first && first + bytes.len() as u64 <= start + size as u64;
     (kind == CUmemorytype::CU_MEMORYTYPE_HOST as u32 && address != 0 && inside).then_some(address)
 }

@@ -30,8 +30,7 @@ static CAPTURES: RwLock<()> = RwLock::new(());
 
 fn failed(action: &'static str) -> impl FnOnce(DriverError) -> Error {
     move |error| {
-        let words =
-            [error.error_string(), error.error_name()].map(|text| text.unwrap_or(c"?").to_string_lossy());
+        let words = [error.error_string(), error.error_name()].map(|text| text.unwrap_or(c"?").to_string_lossy());
         Error::Cuda { action, message: format!("{} ({})", words[0], words[1]) }
     }
 }
@@ -64,9 +63,7 @@ pub(crate) fn gpus() -> Result<Vec<Gpu>> {
     let mut driver = 0;
     // SAFETY: the library is there, and the pointer is valid.
     let started = unsafe { sys::cuDriverGetVersion(&mut driver) }.result().and_then(|()| result::init());
-    started.map_err(|error| {
-        missing(failed("find a GPU")(error).to_string(), "check that `nvidia-smi` lists one")
-    })?;
+    started.map_err(|error| missing(failed("find a GPU")(error).to_string(), "check that `nvidia-smi` lists one"))?;
     if driver < OLDEST_DRIVER {
         let what = format!("the NVIDIA driver is for CUDA {}.{}", driver / 1000, driver % 1000 / 10);
         return Err(missing(what, "install one for CUDA 11.4 or later"));
@@ -104,10 +101,7 @@ impl Device {
     pub fn open(ordinal: usize) -> Result<Self> {
         let all = gpus()?;
         let gpu = all.get(ordinal).cloned().ok_or_else(|| {
-            Error::Usage(format!(
-                "device: there is no GPU {ordinal}, as CUDA sees {} and counts from 0",
-                all.len()
-            ))
+            Error::Usage(format!("device: there is no GPU {ordinal}, as CUDA sees {} and counts from 0", all.len()))
         })?;
         let context = CudaContext::new(ordinal).map_err(failed("open the GPU"))?;
         Ok(Self(Arc::new(Opened { context, gpu, abandoned: AtomicBool::new(false) })))

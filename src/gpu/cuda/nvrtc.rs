@@ -32,8 +32,7 @@ pub(crate) fn compiles_for(library: &Path, (major, minor): (i32, i32)) -> Option
         let (nvrtc, mut count) = (Nvrtc::load(library).ok()?, 0);
         ((nvrtc.nvrtcGetNumSupportedArchs)(&mut count) == 0).then_some(())?;
         let mut known = vec![0; count.try_into().ok()?];
-        ((nvrtc.nvrtcGetSupportedArchs)(known.as_mut_ptr()) == 0)
-            .then(|| known.contains(&(major * 10 + minor)))
+        ((nvrtc.nvrtcGetSupportedArchs)(known.as_mut_ptr()) == 0).then(|| known.contains(&(major * 10 + minor)))
     }
 }
 
@@ -48,14 +47,7 @@ pub(crate) fn compile(library: &Path, source: &str, (major, minor): (i32, i32)) 
     let (status, output) = unsafe {
         let nvrtc = Nvrtc::load(library)?;
         let (mut program, mut size) = (ptr::null_mut(), 0);
-        (nvrtc.nvrtcCreateProgram)(
-            &mut program,
-            source.as_ptr(),
-            c"kernels.cu".as_ptr(),
-            0,
-            ptr::null(),
-            ptr::null(),
-        );
+        (nvrtc.nvrtcCreateProgram)(&mut program, source.as_ptr(), c"kernels.cu".as_ptr(), 0, ptr::null(), ptr::null());
         let status = (nvrtc.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr());
         let (measure, read) = match status {
             0 => (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),

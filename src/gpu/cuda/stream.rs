@@ -141,11 +141,9 @@ impl Stream {
         let enqueued = enqueue();
         // SAFETY: the pointers are valid, and `graph` is destroyed only if it was made.
         unsafe {
-            let captured =
-                enqueued.and(check("capture a graph", sys::cuStreamEndCapture(self.raw(), &mut graph)));
-            let made = captured.and_then(|()| {
-                check("prepare a graph", sys::cuGraphInstantiateWithFlags(&mut raw, graph, 0))
-            });
+            let captured = enqueued.and(check("capture a graph", sys::cuStreamEndCapture(self.raw(), &mut graph)));
+            let made =
+                captured.and_then(|()| check("prepare a graph", sys::cuGraphInstantiateWithFlags(&mut raw, graph, 0)));
             if !graph.is_null() {
                 _ = sys::cuGraphDestroy(graph);
             }

@@ -53,8 +53,7 @@ impl Target {
             compiler.args(FLAGS).arg("-I").arg(scratch.path()).arg("-o").arg(&output);
             // The compiler searches /usr/include last. Named here, it would come before the C++ library's
             // headers, whose `#include_next <stdlib.h>` would then find nothing.
-            let is_default =
-                |folder: &Path| folder.canonicalize().is_ok_and(|real| real == Path::new("/usr/include"));
+            let is_default = |folder: &Path| folder.canonicalize().is_ok_and(|real| real == Path::new("/usr/include"));
             for folder in headers.folders.iter().filter(|folder| !is_default(folder)) {
                 compiler.arg("-isystem").arg(folder);
             }

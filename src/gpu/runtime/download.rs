@@ -42,9 +42,7 @@ impl Home {
 
     pub(super) fn scratch(&self) -> Result<TempDir> {
         let parent = self.path.join(".scratch");
-        fs::create_dir_all(&parent)
-            .and_then(|()| TempDir::new_in(&parent))
-            .map_err(Error::io("write", &parent))
+        fs::create_dir_all(&parent).and_then(|()| TempDir::new_in(&parent)).map_err(Error::io("write", &parent))
     }
 
     fn receipt_path(&self, place: &str) -> PathBuf {
@@ -97,15 +95,7 @@ impl Home {
         let python = variable("TRT_DETECTOR_PYTHON").unwrap_or_else(|| "python3".into());
         let remedy = "install Python and pip: the Debian package is python3-pip";
         let mut pip = Command::new(&python);
-        pip.args([
-            "-m",
-            "pip",
-            "download",
-            "--no-input",
-            "--no-deps",
-            "--only-binary=:all:",
-            "--require-hashes",
-        ]);
+        pip.args(["-m", "pip", "download", "--no-input", "--no-deps", "--only-binary=:all:", "--require-hashes"]);
         // No Python code of the wheel is run, so the same file serves whichever Python is here.
         pip.args(["--python-version=3.12", "--implementation=cp", "--abi=cp312"]);
         pip.args(["manylinux_2_28", "manylinux2014"].map(|libc| format!("--platform={libc}_{ARCH}")));
@@ -114,9 +104,7 @@ impl Home {
 
         for archive in wheels.read_dir().map_err(Error::io("read", &wheels))?.flatten() {
             let unzip = || {
-                io::Result::Ok(
-                    ZipArchive::new(BufReader::new(File::open(archive.path())?))?.extract(scratch.path())?,
-                )
+                io::Result::Ok(ZipArchive::new(BufReader::new(File::open(archive.path())?))?.extract(scratch.path())?)
             };
             unzip().map_err(Error::io("unpack", archive.path()))?;
         }
@@ -147,8 +135,7 @@ impl Home {
         let bytes = files::read(&archive, limits::DECOMPRESSED_BYTES)?;
         let found = files::sha256(&bytes);
         if found != package.sha256 {
-            let problem =
-                format!("its SHA-256 is {found}, not {}\n  delete it, and try again", package.sha256);
+            let problem = format!("its SHA-256 is {found}, not {}\n  delete it, and try again", package.sha256);
             return Err(Error::file(archive, problem));
         }
         let unpacked = tar::Archive::new(GzDecoder::new(&bytes[..])).unpack(scratch.path());

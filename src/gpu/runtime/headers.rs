@@ -61,18 +61,14 @@ fn tensorrt_folder(home: &Home, tensorrt: &TensorRtFiles) -> Result<PathBuf> {
     let library = format!("{} (version {major}.{minor})", tensorrt.core.display());
     if let Some(folder) = named {
         return Err(Error::Missing {
-            what: format!(
-                "TENSORRT_INCLUDE_DIR names {}, which has no headers for {library}",
-                folder.display()
-            ),
+            what: format!("TENSORRT_INCLUDE_DIR names {}, which has no headers for {library}", folder.display()),
             remedy: "give it the folder of that version's NvInfer.h, or unset it".to_owned(),
         });
     }
     let (package, inside) = pins::tensorrt_headers(version).ok_or_else(|| Error::Missing {
         what: format!("there are no headers for {library}"),
-        remedy:
-            "install libnvinfer-dev and libnvonnxparsers-dev, or name their folder in TENSORRT_INCLUDE_DIR"
-                .to_owned(),
+        remedy: "install libnvinfer-dev and libnvonnxparsers-dev, or name their folder in TENSORRT_INCLUDE_DIR"
+            .to_owned(),
     })?;
     let place = format!("include/tensorrt-{major}.{minor}");
     home.install_from_crate(&package, &inside, &place)?;

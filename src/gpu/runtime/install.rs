@@ -70,9 +70,7 @@ fn install_for_gpu(home: &Home) -> Result<Option<String>> {
         return Ok(Some(format!("there is no TensorRT 8.5 or later, and {why}\n  {remedy}")));
     };
     if !provide(home, Library::Nvrtc, wheels.map(|wheels| &wheels.nvrtc))? {
-        return Ok(Some(format!(
-            "there is no NVRTC for this GPU; it is part of the CUDA toolkit\n  {remedy}"
-        )));
+        return Ok(Some(format!("there is no NVRTC for this GPU; it is part of the CUDA toolkit\n  {remedy}")));
     }
     if !provide(home, Library::NvJpeg, wheels.map(|wheels| &wheels.nvjpeg))? {
         info!("there is no nvJPEG, so JPEG will be decoded on the CPU");

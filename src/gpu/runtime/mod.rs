@@ -46,9 +46,9 @@ impl Library {
         match self {
             Self::OnnxRuntime => vec![pins::ONNX_RUNTIME_FILE.to_owned()],
             // Every NVRTC from 11.2 to 11.8 is named for 11.2.
-            Self::Nvrtc => majors()
-                .map(|&major| format!("libnvrtc.so.{major}{}", if major == 11 { ".2" } else { "" }))
-                .collect(),
+            Self::Nvrtc => {
+                majors().map(|&major| format!("libnvrtc.so.{major}{}", if major == 11 { ".2" } else { "" })).collect()
+            }
             Self::NvJpeg => majors().map(|major| format!("libnvjpeg.so.{major}")).collect(),
             Self::Bridge => vec![compile::BRIDGE.file_name()],
             Self::Plugins => vec![compile::PLUGINS.file_name()],

@@ -126,10 +126,8 @@ pub(super) fn tensorrt_headers((major, minor): (u32, u32)) -> Option<(HeaderCrat
         version: "0.9.1+rtx1.7",
         sha256: "5480ee056292951daa1bc74532162d6cb75190f091e45d7d97c0c356916ae171",
     };
-    let older = HeaderCrate {
-        version: "0.5.0",
-        sha256: "1efd9036abbd2775da5df4e49793ec8e656f026fb9c60dff7e95bda2d654e634",
-    };
+    let older =
+        HeaderCrate { version: "0.5.0", sha256: "1efd9036abbd2775da5df4e49793ec8e656f026fb9c60dff7e95bda2d654e634" };
     let (package, flavour) = match (major, minor) {
         (1, 3..=7) => (newer, "RTX"),
         (11, 4) => (newer, "Enterprise"),

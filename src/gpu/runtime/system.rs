@@ -54,9 +54,8 @@ pub(super) fn cuda_driver_version() -> Option<(u32, u32)> {
     let driver = open(Path::new("libcuda.so.1")).ok()?;
     let mut version: c_int = 0;
     // SAFETY: this is the function's declaration in cuda.h, and it needs no initialised driver.
-    let status = unsafe {
-        driver.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(b"cuDriverGetVersion").ok()?(&mut version)
-    };
+    let status =
+        unsafe { driver.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(b"cuDriverGetVersion").ok()?(&mut version) };
     let version = u32::try_from(version).ok().filter(|_| status == 0)?;
     Some((version / 1000, version % 1000 / 10))
 }
@@ -121,15 +120,10 @@ impl TensorRtFiles {
 
     /// The user's own installation.
     pub(super) fn users() -> Result<Option<Self>> {
-        if let Some(folder) = variable("TENSORRT_LIB_DIR").filter(|folder| Self::in_folder(folder).is_none())
-        {
+        if let Some(folder) = variable("TENSORRT_LIB_DIR").filter(|folder| Self::in_folder(folder).is_none()) {
             return Err(Error::Missing {
-                what: format!(
-                    "TENSORRT_LIB_DIR names {}, which holds no supported TensorRT",
-                    folder.display()
-                ),
-                remedy: "give it the folder of libnvinfer.so (8.5, 8.6, 10 or 11) or of libtensorrt_rtx.so.1"
-                    .into(),
+                what: format!("TENSORRT_LIB_DIR names {}, which holds no supported TensorRT", folder.display()),
+                remedy: "give it the folder of libnvinfer.so (8.5, 8.6, 10 or 11) or of libtensorrt_rtx.so.1".into(),
             });
         }
         match library_folders().iter().find_map(|folder| Self::in_folder(folder)) {
@@ -149,9 +143,8 @@ impl TensorRtFiles {
     /// Major and minor, as the library itself gives them. It may not load where there is no driver.
     pub(super) fn version(&self) -> Result<(u32, u32)> {
         // SAFETY: this is the function's declaration in NvInferRuntimeBase.h.
-        let version =
-            unsafe { open(&self.core)?.get::<unsafe extern "C" fn() -> u32>(b"getInferLibVersion") }
-                .map_err(|_| Error::file(&self.core, "is not a TensorRT library"))?;
+        let version = unsafe { open(&self.core)?.get::<unsafe extern "C" fn() -> u32>(b"getInferLibVersion") }
+            .map_err(|_| Error::file(&self.core, "is not a TensorRT library"))?;
         // SAFETY: it takes nothing and returns a constant.
         let version = unsafe { version() };
         // TensorRT 8 gives the minor version one digit, and the later ones two.

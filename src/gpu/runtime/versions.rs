@@ -27,22 +27,17 @@ pub(crate) fn describe(library: Library) -> Result<String> {
                 let version = CStr::from_ptr((base.version)()).to_string_lossy().into_owned();
                 if (base.get_api)(ort::MINOR_VERSION).is_null() {
                     let needed = ort::MINOR_VERSION;
-                    return Err(Error::file(
-                        &path,
-                        format!("is version {version}; 1.{needed} or later is needed"),
-                    ));
+                    return Err(Error::file(&path, format!("is version {version}; 1.{needed} or later is needed")));
                 }
                 version
             }
             Library::Nvrtc => {
-                let get =
-                    loaded.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>(b"nvrtcVersion");
+                let get = loaded.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>(b"nvrtcVersion");
                 get.map_err(wrong_kind)?(&mut major, &mut minor);
                 format!("{major}.{minor}")
             }
             Library::NvJpeg => {
-                let get =
-                    loaded.get::<unsafe extern "C" fn(c_int, *mut c_int) -> c_int>(b"nvjpegGetProperty");
+                let get = loaded.get::<unsafe extern "C" fn(c_int, *mut c_int) -> c_int>(b"nvjpegGetProperty");
                 let get = get.map_err(wrong_kind)?;
                 get(0, &mut major);
                 get(1, &mut minor);

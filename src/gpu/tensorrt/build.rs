@@ -131,22 +131,19 @@ impl BuildOptions {
         let inputs = onnx.graph.signature()?.inputs;
         for (name, [min, optimum, max]) in self.profiles.iter().flat_map(|profile| &profile.0) {
             let input = inputs.iter().find(|input| input.name == *name);
-            let shape =
-                &input.ok_or_else(|| tensor_error(name, "a profile names it, but it is not an input"))?.shape;
+            let shape = &input.ok_or_else(|| tensor_error(name, "a profile names it, but it is not an input"))?.shape;
             let fits = |own: &[i64]| {
                 own.len() == shape.len()
                     && own.iter().zip(shape).all(|(&own, &axis)| own >= 0 && (axis < 0 || own == axis))
             };
             if !(fits(min) && fits(max) && ordered(min, optimum) && ordered(optimum, max)) {
-                let problem = format!(
-                    "a profile needs rising shapes that fit {shape:?}, not {min:?}, {optimum:?}, {max:?}"
-                );
+                let problem =
+                    format!("a profile needs rising shapes that fit {shape:?}, not {min:?}, {optimum:?}, {max:?}");
                 return Err(tensor_error(name, problem));
             }
         }
-        let covered = |name| {
-            !self.profiles.is_empty() && self.profiles.iter().all(|profile| profile.range(name).is_some())
-        };
+        let covered =
+            |name| !self.profiles.is_empty() && self.profiles.iter().all(|profile| profile.range(name).is_some());
         match inputs.iter().find(|input| input.shape.contains(&-1) && !covered(&input.name)) {
             Some(input) => Err(tensor_error(
                 &input.name,
@@ -181,29 +178,21 @@ impl TensorRt {
     ) -> Result<Vec<u8>> {
         options.check(onnx)?;
         if device.is_none() && !self.is_rtx() {
-            return Err(Error::Usage(format!(
-                "{} builds only on the GPU that will run the engine",
-                self.version()
-            )));
+            return Err(Error::Usage(format!("{} builds only on the GPU that will run the engine", self.version())));
         }
         device.map(Device::bind).transpose()?;
         let (mut names, mut ranges) = (Vec::new(), Vec::new());
         for (profile, (name, shapes)) in
             (0..).zip(&options.profiles).flat_map(|(index, all)| all.0.iter().map(move |one| (index, one)))
         {
-            let shapes =
-                [shape_of(name, &shapes[0])?, shape_of(name, &shapes[1])?, shape_of(name, &shapes[2])?];
+            let shapes = [shape_of(name, &shapes[0])?, shape_of(name, &shapes[1])?, shape_of(name, &shapes[2])?];
             let name = c_string(name)?;
             ranges.push(sys::Range { input: name.as_ptr(), profile, shapes });
             names.push(name);
         }
 
         let (start, task) = (Instant::now(), "building the engine");
-        tracing::info!(
-            "{task} with {}{}",
-            self.version(),
-            if self.is_rtx() { "" } else { ", which can take minutes" }
-        );
+        tracing::info!("{task} with {}{}", self.version(), if self.is_rtx() { "" } else { ", which can take minutes" });
         let plan = with_heartbeat(task, listener, |step| {
             let graph = onnx.for_parser(self, options.precision)?;
             let mut timings = timing_cache.map(Timings::new);
@@ -247,13 +236,7 @@ mod tests {
 
     #[test]
     fn workspace_is_limited_unasked_only_where_the_system_shares_the_memory() {
-        let orin = Gpu {
-            name: "Orin".into(),
-            capability: (8, 7),
-            memory_bytes: 8 << 30,
-            driver: 0,
-            integrated: true,
-        };
+        let orin = Gpu { name: "Orin".into(), capability: (8, 7), memory_bytes: 8 << 30, driver: 0, integrated: true };
         let card = Gpu { integrated: false, ..orin.clone() };
         assert_eq!(BuildOptions::new().workspace_bytes(Some(&orin)), Some(1 << 30));
         assert_eq!(BuildOptions::new().workspace_bytes(Some(&card)), None);

@@ -144,8 +144,7 @@ impl EngineCache {
         make: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Vec<u8>> {
         let entry = self.entry(inputs, extension);
-        if let Ok(Some(kept)) =
-            entry.read().inspect_err(|error| tracing::warn!("making a cached file again: {error}"))
+        if let Ok(Some(kept)) = entry.read().inspect_err(|error| tracing::warn!("making a cached file again: {error}"))
         {
             return Ok(kept);
         }
@@ -160,9 +159,7 @@ fn timings_path(engines: &Path, tensorrt: &TensorRt, device: &Device) -> PathBuf
 }
 
 fn why_absent(entry: &Entry, Key { graph, settings, .. }: &Key) -> &'static str {
-    let has = |prefix: String| {
-        entry.neighbours().any(|name| name.starts_with(&prefix) && name.ends_with(".engine"))
-    };
+    let has = |prefix: String| entry.neighbours().any(|name| name.starts_with(&prefix) && name.ends_with(".engine"));
     if has(format!("{graph}-{settings}-")) {
         "the cached engine for this model is from another TensorRT version or another GPU"
     } else if has(format!("{graph}-")) {

@@ -89,11 +89,7 @@ impl Context {
             tensor.resize(self.output_shape(name)?.axes())?;
         }
         let outputs = outputs.iter().map(|(name, tensor)| (*name, &**tensor));
-        inputs
-            .iter()
-            .copied()
-            .chain(outputs)
-            .try_for_each(|(name, tensor)| self.bind(name, tensor.address()))?;
+        inputs.iter().copied().chain(outputs).try_for_each(|(name, tensor)| self.bind(name, tensor.address()))?;
         // SAFETY: each tensor is large enough, and waits for the device before it frees its memory.
         unsafe { self.run() }
     }
@@ -108,10 +104,7 @@ impl Context {
             let info = wanted.iter().find(|info| info.name == name).ok_or_else(|| {
                 tensor_error(
                     name,
-                    format!(
-                        "the engine has no such {role}{}",
-                        hint(name, wanted.iter().map(|info| &*info.name))
-                    ),
+                    format!("the engine has no such {role}{}", hint(name, wanted.iter().map(|info| &*info.name))),
                 )
             })?;
             if tensor.data_type() != info.data_type {
@@ -124,20 +117,17 @@ impl Context {
                 return Err(tensor_error(name, "the tensor belongs to another stream than the context"));
             }
         }
-        wanted.iter().try_for_each(|info| {
-            match given.clone().filter(|(name, _)| *name == info.name).count() {
-                0 => Err(tensor_error(&info.name, format!("this {role} is not bound"))),
-                1 => Ok(()),
-                _ => Err(tensor_error(&info.name, format!("this {role} is bound more than once"))),
-            }
+        wanted.iter().try_for_each(|info| match given.clone().filter(|(name, _)| *name == info.name).count() {
+            0 => Err(tensor_error(&info.name, format!("this {role} is not bound"))),
+            1 => Ok(()),
+            _ => Err(tensor_error(&info.name, format!("this {role} is bound more than once"))),
         })
     }
 
     /// The tensor's place among the inputs and then the outputs.
     fn position(&self, name: &str) -> Result<usize> {
         let mut all = self.engine.inputs().iter().chain(self.engine.outputs());
-        all.position(|info| info.name == name)
-            .ok_or_else(|| tensor_error(name, "the engine has no such tensor"))
+        all.position(|info| info.name == name).ok_or_else(|| tensor_error(name, "the engine has no such tensor"))
     }
 
     fn bridge(&self) -> &'static sys::Bridge {
@@ -159,9 +149,8 @@ impl Context {
             self.stream.device().bind()?;
             let (name, axes) = (self.engine.0.names[position].as_ptr(), shape_of(input, shape)?);
             // SAFETY: the context is alive, and the pointers are valid.
-            let set = attempt("take its shape", || unsafe {
-                (self.bridge().td_context_set_shape)(self.raw, name, &axes)
-            });
+            let set =
+                attempt("take its shape", || unsafe { (self.bridge().td_context_set_shape)(self.raw, name, &axes) });
             set.map_err(|error| tensor_error(input, error.to_string()))?;
             shape.clone_into(self.shapes[position].get_or_insert_default());
         }
@@ -171,9 +160,8 @@ impl Context {
     fn output_shape(&self, output: &str) -> Result<sys::Shape> {
         let (name, mut shape) = (self.engine.0.names[self.position(output)?].as_ptr(), sys::Shape::default());
         // SAFETY: the context is alive, and the pointers are valid.
-        let known = attempt("work out its shape", || unsafe {
-            (self.bridge().td_context_shape)(self.raw, name, &mut shape)
-        });
+        let known =
+            attempt("work out its shape", || unsafe { (self.bridge().td_context_shape)(self.raw, name, &mut shape) });
         known.map_err(|error| tensor_error(output, error.to_string()))?;
         match shape.axes().contains(&-1) {
             true => Err(tensor_error(output, "its shape depends on the data, which is not supported")),
@@ -189,8 +177,7 @@ impl Context {
     pub(crate) fn bind(&mut self, name: &str, address: u64) -> Result<()> {
         let c_name = self.engine.0.names[self.position(name)?].as_ptr();
         // SAFETY: the context is alive, and the address is only noted.
-        let bound =
-            attempt("bind it", || unsafe { (self.bridge().td_context_bind)(self.raw, c_name, address) });
+        let bound = attempt("bind it", || unsafe { (self.bridge().td_context_bind)(self.raw, c_name, address) });
         bound.map_err(|error| tensor_error(name, error.to_string()))
     }
 
@@ -202,9 +189,7 @@ impl Context {
         self.stream.device().bind()?;
         let _compiling = self.engine.0.lock_kernels();
         // SAFETY: the context is alive, and the caller vouches for the bound addresses.
-        attempt("run the engine", || unsafe {
-            (self.bridge().td_context_enqueue)(self.raw, self.stream.as_ptr())
-        })
+        attempt("run the engine", || unsafe { (self.bridge().td_context_enqueue)(self.raw, self.stream.as_ptr()) })
     }
 }
 

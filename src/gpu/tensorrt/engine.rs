@@ -47,21 +47,13 @@ impl TensorRt {
 }
 
 impl Engine {
-    pub(super) fn load(
-        tensorrt: TensorRt,
-        plan: &[u8],
-        device: &Device,
-        kernels: Option<Entry>,
-    ) -> Result<Self> {
+    pub(super) fn load(tensorrt: TensorRt, plan: &[u8], device: &Device, kernels: Option<Entry>) -> Result<Self> {
         device.bind()?;
         // SAFETY: the plan outlives the call, and TensorRT keeps no pointer into it.
-        let raw = create("load the engine", || unsafe {
-            (tensorrt.bridge().td_engine_load)(plan.as_ptr(), plan.len())
-        })?;
-        let (signature, names, profiles, device) =
-            (Signature::default(), Vec::new(), Vec::new(), device.clone());
-        let mut loaded =
-            Loaded { tensorrt, device, raw, signature, names, profiles, kernels: Mutex::default() };
+        let raw =
+            create("load the engine", || unsafe { (tensorrt.bridge().td_engine_load)(plan.as_ptr(), plan.len()) })?;
+        let (signature, names, profiles, device) = (Signature::default(), Vec::new(), Vec::new(), device.clone());
+        let mut loaded = Loaded { tensorrt, device, raw, signature, names, profiles, kernels: Mutex::default() };
         loaded.read_tensors()?;
         loaded.read_profiles();
         if let Some(entry) = kernels {
@@ -107,13 +99,9 @@ impl Loaded {
             // SAFETY: the name belongs to the engine.
             let c_name = unsafe { CStr::from_ptr(tensor.name) };
             let name = c_name.to_string_lossy().into_owned();
-            let data_type =
-                DataType::from_code(tensor.data_type).filter(|_| tensor.plain).ok_or_else(|| {
-                    tensor_error(
-                        &name,
-                        "it must be a row-major tensor on the GPU, of f32, f16, u8, i8, i32, i64 or bool",
-                    )
-                })?;
+            let data_type = DataType::from_code(tensor.data_type).filter(|_| tensor.plain).ok_or_else(|| {
+                tensor_error(&name, "it must be a row-major tensor on the GPU, of f32, f16, u8, i8, i32, i64 or bool")
+            })?;
             let (infos, names) = match tensor.input {
                 true => (&mut self.signature.inputs, &mut self.names),
                 false => (&mut self.signature.outputs, &mut output_names),
@@ -138,9 +126,8 @@ impl Loaded {
         };
         // SAFETY: the engine is loaded.
         let count = unsafe { (bridge.td_engine_profiles)(self.raw) }.max(1);
-        let profile = |index| {
-            Profile(self.signature.inputs.iter().zip(&self.names).map(|input| range(index, input)).collect())
-        };
+        let profile =
+            |index| Profile(self.signature.inputs.iter().zip(&self.names).map(|input| range(index, input)).collect());
         self.profiles = (0..count).map(profile).collect();
     }
 

@@ -85,8 +85,7 @@ impl CacheItem {
                 by_stem.entry(stem.into()).or_default().extend(examine(file.path()));
             }
         }
-        let items =
-            by_stem.into_iter().filter_map(|(stem, files)| Self::new(folder.join(stem + ".lock"), files));
+        let items = by_stem.into_iter().filter_map(|(stem, files)| Self::new(folder.join(stem + ".lock"), files));
         let mut items: Vec<_> = items.collect();
         items.sort_by_key(|item| std::cmp::Reverse(item.last_use));
         Ok(items)

@@ -51,12 +51,7 @@ pub(super) fn kernels_file_name(tensorrt: &TensorRt, plan: &[u8], gpu: &Gpu) -> 
     fingerprint([plan, platform.as_bytes()]) + ".kernels"
 }
 
-fn settings_text(
-    options: &BuildOptions,
-    no_tf32: bool,
-    flexible_types: bool,
-    libraries: &[String],
-) -> String {
+fn settings_text(options: &BuildOptions, no_tf32: bool, flexible_types: bool, libraries: &[String]) -> String {
     // With no `..`, a new option does not compile until it has its place here.
     let BuildOptions { precision, workspace_mb, profiles } = options;
     let precision = optional(precision.map(|precision| match precision {
@@ -82,9 +77,7 @@ fn profile_text(Profile(inputs): &Profile) -> String {
 }
 
 fn platform_text(version: &str, gpu: Option<&Gpu>) -> String {
-    let kind = |Gpu { name, capability: (major, minor), .. }: &Gpu| {
-        format!("({}, ({major}, {minor}))", quoted(name))
-    };
+    let kind = |Gpu { name, capability: (major, minor), .. }: &Gpu| format!("({}, ({major}, {minor}))", quoted(name));
     format!("{version} {}", optional(gpu.map(kind)))
 }
 
@@ -106,8 +99,7 @@ fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
 
 /// `text` as a Rust string literal.
 fn quoted(text: &str) -> String {
-    let escape =
-        |letter: char| if letter == '\'' { letter.into() } else { letter.escape_debug().to_string() };
+    let escape = |letter: char| if letter == '\'' { letter.into() } else { letter.escape_debug().to_string() };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
@@ -129,17 +121,8 @@ mod tests {
 
     #[test]
     fn gpu_is_spelt_as_release_0_1_0_spelt_it() {
-        let gpu = Gpu {
-            name: "Orin".into(),
-            capability: (8, 7),
-            memory_bytes: 64,
-            driver: 12060,
-            integrated: true,
-        };
-        assert_eq!(
-            platform_text("TensorRT 10.3.0.30", Some(&gpu)),
-            r#"TensorRT 10.3.0.30 Some(("Orin", (8, 7)))"#
-        );
+        let gpu = Gpu { name: "Orin".into(), capability: (8, 7), memory_bytes: 64, driver: 12060, integrated: true };
+        assert_eq!(platform_text("TensorRT 10.3.0.30", Some(&gpu)), r#"TensorRT 10.3.0.30 Some(("Orin", (8, 7)))"#);
         assert_eq!(
             gpu_text(&gpu),
             r#"Gpu { name: "Orin", capability: (8, 7), memory_bytes: 64, driver: 12060, integrated: true }"#

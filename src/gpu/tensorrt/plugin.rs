@@ -58,8 +58,7 @@ impl TensorRt {
     fn open_plugins(&self, path: &Path) -> Result<PluginLibrary> {
         let path = c_string(path.as_os_str().as_bytes())?;
         // SAFETY: the path is a C string.
-        let raw =
-            create("load a plugin library", || unsafe { (self.bridge().td_plugins_load)(path.as_ptr()) })?;
+        let raw = create("load a plugin library", || unsafe { (self.bridge().td_plugins_load)(path.as_ptr()) })?;
         Ok(PluginLibrary { tensorrt: *self, raw })
     }
 }
@@ -79,13 +78,7 @@ impl PluginLibrary {
         let (name, version, bridge) = (c_string(name)?, c_string(version)?, self.tensorrt.bridge());
         // SAFETY: each field points to its name and its values, which the plugin copies.
         let raw = create("create a plugin", || unsafe {
-            (bridge.td_plugin_new)(
-                self.raw,
-                name.as_ptr(),
-                version.as_ptr(),
-                fields.as_ptr(),
-                fields.len() as i32,
-            )
+            (bridge.td_plugin_new)(self.raw, name.as_ptr(), version.as_ptr(), fields.as_ptr(), fields.len() as i32)
         })?;
         Ok(PluginRunner { bridge, raw, bindings: Vec::new() })
     }
@@ -120,13 +113,7 @@ impl PluginRunner {
             self.bindings.split_last().ok_or_else(|| Error::Usage("a plugin has no tensors".into()))?;
         // SAFETY: the caller keeps the bound tensors alive, and the plugin checks the shapes.
         attempt("run a plugin", || unsafe {
-            (self.bridge.td_plugin_enqueue)(
-                self.raw,
-                inputs.as_ptr(),
-                inputs.len() as i32,
-                output,
-                stream.as_ptr(),
-            )
+            (self.bridge.td_plugin_enqueue)(self.raw, inputs.as_ptr(), inputs.len() as i32, output, stream.as_ptr())
         })
     }
 }

@@ -24,11 +24,7 @@ impl fmt::Display for Progress {
 pub(crate) type Listener<'a> = &'a (dyn Fn(&Progress) + Sync);
 
 /// Runs `work`, telling `listener` of `task` each second and the log every five. `work` may name its step.
-pub(crate) fn with_heartbeat<T>(
-    task: &str,
-    listener: Listener<'_>,
-    work: impl FnOnce(&Mutex<String>) -> T,
-) -> T {
+pub(crate) fn with_heartbeat<T>(task: &str, listener: Listener<'_>, work: impl FnOnce(&Mutex<String>) -> T) -> T {
     let (start, step) = (Instant::now(), Mutex::new(String::new()));
     let progress = || {
         let step = step.lock().map(|step| step.clone()).unwrap_or_default();
@@ -41,9 +37,9 @@ pub(crate) fn with_heartbeat<T>(
     let (working, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         let beat = move || {
-            for second in (1..).take_while(|_| {
-                finished.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout)
-            }) {
+            for second in
+                (1..).take_while(|_| finished.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout))
+            {
                 listener(&progress());
                 if second % 5 == 0 {
                     tracing::info!("{}", progress());

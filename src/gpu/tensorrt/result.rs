@@ -24,10 +24,7 @@ pub(super) unsafe extern "C" fn log(severity: i32, message: *const c_char) {
     let message = message.trim_end();
     // A subscriber may panic, and that must not unwind into C++.
     _ = catch_unwind(|| match severity {
-        ..=1 if ERRORS
-            .with_borrow_mut(|errors| errors.as_mut().map(|all| all.push(message.into())))
-            .is_some() =>
-        {
+        ..=1 if ERRORS.with_borrow_mut(|errors| errors.as_mut().map(|all| all.push(message.into()))).is_some() => {
             tracing::debug!("TensorRT: {message}");
         }
         ..=1 => {
@@ -66,16 +63,11 @@ pub(super) fn create(action: &'static str, call: impl FnOnce() -> sys::Handle) -
 }
 
 /// Makes a call to the bridge that hands bytes to a sink.
-pub(super) fn receive(
-    action: &'static str,
-    call: impl FnOnce(sys::Sink, *mut c_void) -> bool,
-) -> Result<Vec<u8>> {
+pub(super) fn receive(action: &'static str, call: impl FnOnce(sys::Sink, *mut c_void) -> bool) -> Result<Vec<u8>> {
     unsafe extern "C" fn append(bytes: *mut c_void, data: *const c_void, size: usize) {
         if size > 0 {
             // SAFETY: `bytes` is the vector below, and the bridge hands over `size` bytes.
-            unsafe {
-                (*bytes.cast::<Vec<u8>>()).extend_from_slice(std::slice::from_raw_parts(data.cast(), size))
-            };
+            unsafe { (*bytes.cast::<Vec<u8>>()).extend_from_slice(std::slice::from_raw_parts(data.cast(), size)) };
         }
     }
     let mut bytes = Vec::<u8>::new();
@@ -92,6 +84,5 @@ pub(super) fn tensor_error(name: &str, problem: impl Into<String>) -> Error {
 }
 
 pub(super) fn shape_of(name: &str, axes: &[i64]) -> Result<sys::Shape> {
-    sys::Shape::new(axes)
-        .ok_or_else(|| tensor_error(name, format!("the shape {axes:?} has more than 8 axes")))
+    sys::Shape::new(axes).ok_or_else(|| tensor_error(name, format!("the shape {axes:?} has more than 8 axes")))
 }

@@ -22,9 +22,9 @@ const HEADER: usize = FORMAT.len() + 32;
 
 /// Sixteen hexadecimal digits that stand for `parts`.
 pub(super) fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
-    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| {
-        hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part)
-    });
+    let hash = parts
+        .into_iter()
+        .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part));
     hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -35,11 +35,9 @@ pub(super) fn is_fingerprint(text: &str) -> bool {
 /// Whether the file is an entry of any version, however early it was cut off. Looking does not count as a use,
 /// except for another user's file, whose access time only its owner may hold back.
 pub(super) fn starts_as_an_entry(path: &Path) -> bool {
-    let file =
-        File::options().read(true).custom_flags(libc::O_NOATIME).open(path).or_else(|_| File::open(path));
+    let file = File::options().read(true).custom_flags(libc::O_NOATIME).open(path).or_else(|_| File::open(path));
     let mut start = Vec::new();
-    file.and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start)).is_ok()
-        && MAGIC.starts_with(&start)
+    file.and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start)).is_ok() && MAGIC.starts_with(&start)
 }
 
 fn content(file: &[u8]) -> Result<&[u8], &'static str> {
@@ -65,9 +63,7 @@ impl Entry {
     /// The content, or `None` if there is no such file. An error says why the file is of no use.
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         let mut file = match files::read(&self.0, limits::MODEL_BYTES) {
-            Err(Error::Io { cause, .. })
-                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
+            Err(Error::Io { cause, .. }) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                 return Ok(None);
             }
             other => other?,

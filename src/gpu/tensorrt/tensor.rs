@@ -36,8 +36,7 @@ pub struct Tensor {
 }
 
 fn byte_length(data_type: DataType, shape: &[i64]) -> Result<usize> {
-    let length =
-        shape.iter().try_fold(data_type.bytes(), |length, &axis| length.checked_mul(axis.try_into().ok()?));
+    let length = shape.iter().try_fold(data_type.bytes(), |length, &axis| length.checked_mul(axis.try_into().ok()?));
     length.ok_or_else(|| Error::Usage(format!("no tensor can have the shape {shape:?}")))
 }
 

@@ -102,8 +102,7 @@ pub(super) fn storage_files(path: &Path) -> Result<Vec<PathBuf>> {
                     .map(|file| if file.exists() { file } else { twin(&file).cloned().unwrap_or(file) })
                     .collect();
                 if present.is_empty() || files.iter().any(|file| file.exists()) {
-                    let is_listed =
-                        |file: &Path| files.iter().any(|it| unpacked_name(it) == unpacked_name(file));
+                    let is_listed = |file: &Path| files.iter().any(|it| unpacked_name(it) == unpacked_name(file));
                     for file in present.iter().filter(|file| !is_listed(file)) {
                         tracing::warn!("skipping {}: {METADATA} does not list it", file.display());
                     }

@@ -92,9 +92,7 @@ enum Reader<'a> {
 impl Reader<'_> {
     fn read(&mut self, topics: &TopicNames, on_message: &mut OnMessage<'_>) -> ControlFlow<()> {
         let mut on_message = |message: io::Result<Message>| {
-            on_message(
-                message.and_then(|message| Ok(Message { data: unpack::message(message.data)?, ..message })),
-            )
+            on_message(message.and_then(|message| Ok(Message { data: unpack::message(message.data)?, ..message })))
         };
         match self {
             Self::Mcap(source, index) => mcap::read(source, index, topics, &mut on_message),
@@ -165,9 +163,7 @@ impl Bag {
 
     /// The damage that is known before any message is read.
     pub fn faults(&self) -> impl Iterator<Item = Error> {
-        self.parts
-            .iter()
-            .flat_map(|part| part.contents.faults.iter().map(|fault| Error::file(&part.path, fault)))
+        self.parts.iter().flat_map(|part| part.contents.faults.iter().map(|fault| Error::file(&part.path, fault)))
     }
 
     /// In the order of their names.
@@ -192,8 +188,7 @@ impl Bag {
 
     /// The error for a bag that has no `what`: it lists the topics that there are.
     pub fn lacks(&self, what: &str) -> Error {
-        let line =
-            |topic: &Topic| format!("\n  {} ({}, {} messages)", topic.name, topic.message_type, topic.count);
+        let line = |topic: &Topic| format!("\n  {} ({}, {} messages)", topic.name, topic.message_type, topic.count);
         let listing: String = self.topics.iter().map(line).collect();
         let faults: String = self.faults().map(|fault| format!("\n  {fault}")).collect();
         let has = if listing.is_empty() { "nor any other topic" } else { "its topics are:" };

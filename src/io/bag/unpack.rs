@@ -136,8 +136,9 @@ pub(super) fn message(data: Vec<u8>) -> io::Result<Vec<u8>> {
     let damaged = |error| io::Error::other(format!("a compressed message is damaged: {error}"));
     let size = match stated {
         Some(size) => size,
-        None => io::copy(&mut zstd::Decoder::with_buffer(&data[..])?.take(limit + 1), &mut io::sink())
-            .map_err(damaged)?,
+        None => {
+            io::copy(&mut zstd::Decoder::with_buffer(&data[..])?.take(limit + 1), &mut io::sink()).map_err(damaged)?
+        }
     };
     within(limits::MESSAGE_BYTES, size)?;
     zstd::bulk::decompress(&data, size as usize).map_err(damaged)

@@ -109,12 +109,8 @@ impl Writer {
 
     /// `message` must be of the type that the channel was made for.
     pub fn write(&mut self, channel: &mut Channel, log_time: u64, message: &impl Message) -> Result<()> {
-        let header = MessageHeader {
-            channel_id: channel.id,
-            sequence: channel.written,
-            log_time,
-            publish_time: log_time,
-        };
+        let header =
+            MessageHeader { channel_id: channel.id, sequence: channel.written, log_time, publish_time: log_time };
         channel.written = channel.written.wrapping_add(1);
         self.mcap.write_to_known_channel(&header, &messages::encode(message)).map_err(failed(&self.path))
     }

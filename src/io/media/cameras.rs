@@ -62,15 +62,10 @@ pub(super) fn choose(bag: &Bag, asked: &[String]) -> Result<Vec<(Topic, Content)
     // A name that was recorded with two types is one camera, whose odd messages are rejected.
     chosen.dedup_by_key(|topic| topic.name.clone());
     if chosen.iter().all(|topic| topic.count == 0) {
-        let what = if asked.is_empty() {
-            "camera images".into()
-        } else {
-            format!("images on {}", asked.join(" or "))
-        };
+        let what = if asked.is_empty() { "camera images".into() } else { format!("images on {}", asked.join(" or ")) };
         return Err(bag.lacks(&what));
     }
-    let cameras: Vec<_> =
-        chosen.into_iter().map(|topic| (topic.clone(), Content::of(topic, first(topic)))).collect();
+    let cameras: Vec<_> = chosen.into_iter().map(|topic| (topic.clone(), Content::of(topic, first(topic)))).collect();
     let videos = cameras.iter().filter(|(_, content)| *content == Content::Video).count();
     let too_many = |error| Error::file(bag.path(), format!("{error}\n  choose some with --topic"));
     limits::VIDEO_TOPICS.check(videos).map(|()| cameras).map_err(too_many)
@@ -105,7 +100,6 @@ fn better_twin<'a>(bag: &'a Bag, topic: &Topic) -> Option<&'a Topic> {
     match &*topic.message_type {
         Image::TYPE => None,
         CompressedImage::TYPE => holding(base, Image::TYPE),
-        _ => holding(base, Image::TYPE)
-            .or_else(|| holding(&format!("{base}/compressed"), CompressedImage::TYPE)),
+        _ => holding(base, Image::TYPE).or_else(|| holding(&format!("{base}/compressed"), CompressedImage::TYPE)),
     }
 }

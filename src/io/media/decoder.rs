@@ -66,11 +66,8 @@ impl VideoDecoder {
         if self.pixels.fill_buf().map_err(broken)?.is_empty() {
             return Ok(None);
         }
-        let Ok(logged @ Logged { size: Some([width, height]), .. }) = self.logged.recv_timeout(PATIENCE)
-        else {
-            return Err(Error::Invalid(
-                "ffmpeg does not log a picture's size\n  it must be 4.4 or later".into(),
-            ));
+        let Ok(logged @ Logged { size: Some([width, height]), .. }) = self.logged.recv_timeout(PATIENCE) else {
+            return Err(Error::Invalid("ffmpeg does not log a picture's size\n  it must be 4.4 or later".into()));
         };
         ffmpeg::check_size(width.into(), height.into())?;
         let stride = Encoding::Rgb8.row_bytes(width);
@@ -102,8 +99,7 @@ fn read_log(log: impl Read, pictures: &Sender<Logged>) -> Vec<String> {
             complaints.extend((complaints.len() < COMPLAINTS_KEPT).then(|| complaint.to_owned()));
         }
         if let Some(size) = word_after(" s:").and_then(size::parse) {
-            let time_ns =
-                word_after(" pts:").and_then(|micros| micros.parse::<i64>().ok()?.checked_mul(1000));
+            let time_ns = word_after(" pts:").and_then(|micros| micros.parse::<i64>().ok()?.checked_mul(1000));
             picture = Logged { size: Some(size), time_ns, uuids: Vec::new() };
         } else if let Some(uuid) = word_after("UUID=") {
             picture.uuids.push(uuid.replace('-', ""));

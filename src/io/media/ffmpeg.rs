@@ -23,12 +23,7 @@ impl Process {
         let (log, complaints) = complaints.map_err(Error::io("write in", std::env::temp_dir()))?;
         let mut command = Command::new(program);
         // In a group of its own it does not see Ctrl-C, and so ends in order when its pipe closes.
-        command
-            .args(["-v", "error"])
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(log)
-            .process_group(0);
+        command.args(["-v", "error"]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).process_group(0);
         let child = configure(&mut command).spawn().map_err(|error| Error::Missing {
             what: format!("video needs `{program}`, which cannot be started: {error}"),
             remedy: "install it with `sudo apt install ffmpeg`".into(),

@@ -83,12 +83,7 @@ impl StoredFrame {
         payload: Payload,
         log_time: Option<u64>,
     ) -> Result<Self> {
-        let key = FrameKey {
-            source: sequence.source.clone(),
-            frame,
-            topic: sequence.topic.clone(),
-            stamp_ns: None,
-        };
+        let key = FrameKey { source: sequence.source.clone(), frame, topic: sequence.topic.clone(), stamp_ns: None };
         let time_ns = (frame as i64).saturating_mul(NOMINAL_PERIOD_NS);
         let mut origin = Origin { key, sequence: index, frame_id: String::new(), log_time, time_ns };
         match &payload {
@@ -107,9 +102,7 @@ impl StoredFrame {
     pub fn decode(self, decompress: impl Fn(&[u8]) -> Result<Image>) -> Result<(Origin, Picture)> {
         let Self { origin, payload } = self;
         let picture = match payload {
-            Payload::File(path) => {
-                Image::open_with(&path, decompress).map(|image| Picture::File(image, path))
-            }
+            Payload::File(path) => Image::open_with(&path, decompress).map(|image| Picture::File(image, path)),
             Payload::Pixels(image, _) => Ok(Picture::Pixels(image)),
             Payload::Raw(cdr) => Picture::raw(Cdr(cdr)),
             Payload::Compressed(cdr) => Picture::decompressed(Box::new(Cdr(cdr)), decompress),

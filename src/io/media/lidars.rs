@@ -9,8 +9,7 @@ use crate::io::messages::{Message, PointCloud2};
 /// `configured` does. Without such a topic and with nothing configured, every point cloud.
 pub(super) fn choose(bag: &Bag, asked: &[String], configured: &[String]) -> Result<Vec<Topic>> {
     let is_cloud = |topic: &&Topic| topic.message_type == PointCloud2::TYPE;
-    let mut chosen: Vec<&Topic> =
-        bag.topics().iter().filter(is_cloud).filter(|topic| topic.count > 0).collect();
+    let mut chosen: Vec<&Topic> = bag.topics().iter().filter(is_cloud).filter(|topic| topic.count > 0).collect();
     let named: Vec<_> = asked.iter().filter_map(|name| bag.find(name)).collect();
     if let Some(Topic { name, message_type, .. }) = named.iter().find(|topic| !is_cloud(topic)) {
         return Err(Error::file(
@@ -18,8 +17,7 @@ pub(super) fn choose(bag: &Bag, asked: &[String], configured: &[String]) -> Resu
             format!("{name} holds {message_type}, and a lidar model needs point clouds"),
         ));
     }
-    let is_configured =
-        |topic: &&Topic| configured.iter().any(|end| format!("/{}", topic.name).ends_with(end));
+    let is_configured = |topic: &&Topic| configured.iter().any(|end| format!("/{}", topic.name).ends_with(end));
     let wanted = match asked {
         [] if configured == ["/points"] && !chosen.iter().any(is_configured) => &[],
         [] => configured,
@@ -27,11 +25,7 @@ pub(super) fn choose(bag: &Bag, asked: &[String], configured: &[String]) -> Resu
     };
     chosen.retain(|topic| {
         let is_wanted = wanted.is_empty()
-            || if asked.is_empty() {
-                is_configured(topic)
-            } else {
-                named.iter().any(|one| one.name == topic.name)
-            };
+            || if asked.is_empty() { is_configured(topic) } else { named.iter().any(|one| one.name == topic.name) };
         if !is_wanted && asked.is_empty() {
             tracing::info!("skipping {}: it is not points_topic; --topic selects it", topic.name);
         }

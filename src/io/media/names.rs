@@ -30,11 +30,7 @@ pub(crate) fn sequence_name(source: &str, topic: Option<&str>) -> String {
     match topic {
         // No ROS name has a `-`, so this can be undone.
         Some(topic) => {
-            format!(
-                "{}{SEPARATOR}{}",
-                bag_name(source),
-                plain(&topic.trim_start_matches('/').replace('/', "-"))
-            )
+            format!("{}{SEPARATOR}{}", bag_name(source), plain(&topic.trim_start_matches('/').replace('/', "-")))
         }
         None if video::is_video(path) => plain(&stem),
         None => stem.into_owned(),
@@ -70,11 +66,7 @@ pub(crate) fn parse(file_name: &str) -> Option<SavedFrame> {
     let name = Path::new(file_name).file_name()?.to_str()?;
     let (bag, rest) = name.split('.').next()?.split_once(SEPARATOR)?;
     let (topic, stamp) = rest.rsplit_once(SEPARATOR)?;
-    Some(SavedFrame {
-        bag: bag.into(),
-        topic: format!("/{}", topic.replace('-', "/")),
-        stamp_ns: stamp.parse().ok()?,
-    })
+    Some(SavedFrame { bag: bag.into(), topic: format!("/{}", topic.replace('-', "/")), stamp_ns: stamp.parse().ok()? })
 }
 
 #[cfg(test)]

@@ -44,8 +44,7 @@ impl PacketDecoder {
         match own.and_then(|codes| codes.chars().skip(1).step_by(2).collect::<String>().parse().ok()) {
             Some(number) => Ok(Some((number, image))),
             None => Err(Error::Invalid(
-                "a picture cannot be traced to its message\n  each message must hold at most one picture"
-                    .into(),
+                "a picture cannot be traced to its message\n  each message must hold at most one picture".into(),
             )),
         }
     }

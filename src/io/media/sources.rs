@@ -117,9 +117,7 @@ impl<'a> Finder<'a> {
         } else {
             if let Some([first, second]) = pictures.windows(2).find(|pair| misnumbered(&pair[0], &pair[1])) {
                 let (first, second) = (first.display(), second.display());
-                tracing::warn!(
-                    "{first} is read before {second}: pad the numbers with zeros if order matters"
-                );
+                tracing::warn!("{first} is read before {second}: pad the numbers with zeros if order matters");
             }
             let index = self.push(folder, SequenceKind::Images, Some(pictures.len() as u64));
             found.push(self.pictures(index, pictures));
@@ -149,10 +147,9 @@ impl<'a> Finder<'a> {
         self.unmatched.retain(|topic| bag.find(topic).is_none());
         let first = self.sequences.len();
         let cameras = match self.lidars {
-            Some(configured) => lidars::choose(&bag, self.topics, configured)?
-                .into_iter()
-                .map(|topic| (topic, Content::Raw))
-                .collect(),
+            Some(configured) => {
+                lidars::choose(&bag, self.topics, configured)?.into_iter().map(|topic| (topic, Content::Raw)).collect()
+            }
             None => cameras::choose(&bag, self.topics)?,
         };
         for (topic, content) in &cameras {
@@ -172,9 +169,7 @@ impl<'a> Finder<'a> {
 /// The frames of a bag's `cameras`, whose sequences begin at `first`.
 fn bag_frames(bag: &Bag, cameras: Vec<(Topic, Content)>, first: usize) -> Result<Frames> {
     let names: Vec<Arc<str>> = cameras.iter().map(|(topic, _)| topic.name.clone()).collect();
-    let open = |(topic, content): &(Topic, Content)| {
-        (*content == Content::Video).then(|| VideoTopic::open(bag, topic))
-    };
+    let open = |(topic, content): &(Topic, Content)| (*content == Content::Video).then(|| VideoTopic::open(bag, topic));
     let mut videos: Vec<_> = cameras.iter().map(|camera| open(camera).transpose()).collect::<Result<_>>()?;
     let places: HashMap<Arc<str>, usize> = names.iter().cloned().zip(0..).collect();
     Ok(Box::new(bag.read(&names).flat_map(move |message| {
@@ -184,8 +179,7 @@ fn bag_frames(bag: &Bag, cameras: Vec<(Topic, Content)>, first: usize) -> Result
             (other, _) => vec![other],
         };
         let payload = if cameras[at].1 == Content::Compressed { Payload::Compressed } else { Payload::Raw };
-        due.into_iter()
-            .map(move |frame| frame.map(|frame| (first + at, payload(frame.data), Some(frame.log_time))))
+        due.into_iter().map(move |frame| frame.map(|frame| (first + at, payload(frame.data), Some(frame.log_time))))
     })))
 }
 

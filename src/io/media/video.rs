@@ -16,8 +16,8 @@ use crate::io::bag::extension_is;
 use crate::{Error, Image, Result};
 
 const EXTENSIONS: &[&str] = &[
-    "mp4", "m4v", "mov", "mkv", "webm", "avi", "mpg", "mpeg", "ts", "mts", "m2ts", "wmv", "flv", "ogv",
-    "3gp", "h264", "264", "h265", "265", "hevc", "mjpg", "mjpeg", "y4m", "gif",
+    "mp4", "m4v", "mov", "mkv", "webm", "avi", "mpg", "mpeg", "ts", "mts", "m2ts", "wmv", "flv", "ogv", "3gp", "h264",
+    "264", "h265", "265", "hevc", "mjpg", "mjpeg", "y4m", "gif",
 ];
 /// The extensions that can be written, with ffmpeg's name for each container.
 const CONTAINERS: &[(&str, &str)] =
@@ -45,9 +45,7 @@ impl Video {
             return Err(Error::file(path, kind));
         }
         let (report, complaints) = ffmpeg::probe(|command| {
-            command
-                .args(["-protocol_whitelist", "file", "-select_streams", "V:0", "-show_streams"])
-                .arg(url(path))
+            command.args(["-protocol_whitelist", "file", "-select_streams", "V:0", "-show_streams"]).arg(url(path))
         })?;
         let stream = &report["streams"][0];
         let side = |name: &str| stream[name].as_u64().filter(|&side| side > 0);
@@ -73,8 +71,7 @@ impl Video {
         let mut state = Some(VideoDecoder::start(|command| {
             command.args(["-nostdin", "-protocol_whitelist", "file", "-i"]).arg(url(&self.path))
         }));
-        let (period_ns, mut last_ns) =
-            (self.rate.map_or(NOMINAL_PERIOD_NS, |rate| (1e9 / rate) as i64), None);
+        let (period_ns, mut last_ns) = (self.rate.map_or(NOMINAL_PERIOD_NS, |rate| (1e9 / rate) as i64), None);
         std::iter::from_fn(move || {
             let mut decoder = match state.take()? {
                 Ok(running) => running,
@@ -89,8 +86,7 @@ impl Video {
                     Some(Ok((image, *last_ns.insert(time_ns))))
                 }
                 Ok(None) => {
-                    let problem =
-                        format!("the video is cut off or damaged; ffmpeg says: {}", decoder.finish().err()?);
+                    let problem = format!("the video is cut off or damaged; ffmpeg says: {}", decoder.finish().err()?);
                     Some(Err(Error::file(&self.path, problem)))
                 }
                 Err(error) => Some(Err(error.in_file(&self.path))),
@@ -109,34 +105,16 @@ pub(crate) struct VideoWriter {
 
 impl VideoWriter {
     pub fn create(path: &Path, rate: f64) -> Result<Self> {
-        let Some((_, container)) = CONTAINERS.iter().find(|(extension, _)| extension_is(path, &[extension]))
-        else {
+        let Some((_, container)) = CONTAINERS.iter().find(|(extension, _)| extension_is(path, &[extension])) else {
             let known: Vec<&str> = CONTAINERS.iter().map(|(extension, _)| *extension).collect();
-            return Err(Error::Usage(format!(
-                "{}: a video is written as {}",
-                path.display(),
-                known.join(", ")
-            )));
+            return Err(Error::Usage(format!("{}: a video is written as {}", path.display(), known.join(", "))));
         };
         let file = files::temporary_beside(path)?;
         let process = Process::start("ffmpeg", |command| {
-            command.args([
-                "-f",
-                "image2pipe",
-                "-c:v",
-                "ppm",
-                "-framerate",
-                &rate.to_string(),
-                "-i",
-                "pipe:0",
-            ]);
+            command.args(["-f", "image2pipe", "-c:v", "ppm", "-framerate", &rate.to_string(), "-i", "pipe:0"]);
             // Players want 4:2:0, which needs even sides.
             command.args(["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-q:v", "2"]);
-            command
-                .args(["-f", container, "-y"])
-                .arg(url(file.path()))
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
+            command.args(["-f", container, "-y"]).arg(url(file.path())).stdin(Stdio::piped()).stdout(Stdio::null())
         })?;
         Ok(Self { process, file, path: path.to_owned(), frames: 0 })
     }
@@ -151,9 +129,7 @@ impl VideoWriter {
     }
 
     fn end(&mut self) -> Result<()> {
-        self.process
-            .finish()
-            .map_err(|cause| Error::file(&self.path, format!("ffmpeg cannot write it: {cause}")))
+        self.process.finish().map_err(|cause| Error::file(&self.path, format!("ffmpeg cannot write it: {cause}")))
     }
 
     pub fn finish(mut self) -> Result<()> {

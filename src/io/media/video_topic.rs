@@ -71,8 +71,7 @@ impl VideoTopic {
                     None
                 })
             });
-            let still_possible =
-                next.as_ref().map_or(u64::MAX, |(own, _)| own.saturating_sub(MOST_REORDERED));
+            let still_possible = next.as_ref().map_or(u64::MAX, |(own, _)| own.saturating_sub(MOST_REORDERED));
             let kept = self.waiting.split_off(&still_possible);
             for lost in std::mem::replace(&mut self.waiting, kept).into_keys() {
                 due.push(Err(self.blame(lost, &"ffmpeg made no picture of it")));
@@ -99,9 +98,7 @@ impl VideoTopic {
                 self.waiting.insert(number, (messages::decode(&message.data)?, message.log_time));
             }
             _ => {
-                return Err(Error::Frame(
-                    "no key frame with the video's parameters was recorded before it".into(),
-                ));
+                return Err(Error::Frame("no key frame with the video's parameters was recorded before it".into()));
             }
         }
         Ok(())
@@ -114,14 +111,10 @@ impl VideoTopic {
                 self.decoder = Some(decoder);
                 return Ok(Some(picture));
             }
-            Ok(None) => {
-                decoder.finish().err().map(|cause| format!("the video is damaged; ffmpeg says: {cause}"))
-            }
+            Ok(None) => decoder.finish().err().map(|cause| format!("the video is damaged; ffmpeg says: {cause}")),
             Err(problem) => Some(problem.to_string()),
         };
-        problem.map_or(Ok(None), |problem| {
-            Err(Error::file(self.bag.path(), format!("{}: {problem}", self.topic.name)))
-        })
+        problem.map_or(Ok(None), |problem| Err(Error::file(self.bag.path(), format!("{}: {problem}", self.topic.name))))
     }
 
     fn as_message(&mut self, number: u64, picture: Image) -> Result<Message> {

@@ -77,16 +77,11 @@ fn shape(cuboid: &Cuboid) -> Shape {
 }
 
 /// The boxes of a frame of this width and height, in whole pixels, for Autoware's fusion with a lidar.
-pub(crate) fn rois(
-    header: &Header,
-    size: (u32, u32),
-    detections: &[Detection],
-) -> DetectedObjectsWithFeature<'static> {
+pub(crate) fn rois(header: &Header, size: (u32, u32), detections: &[Detection]) -> DetectedObjectsWithFeature<'static> {
     let map = |found: &Detection| {
         let [left, top, right, bottom] = found.bounds.corners().map(|edge| edge.round() as u32);
         let (x_offset, y_offset) = (left.min(size.0), top.min(size.1));
-        let (width, height) =
-            (right.min(size.0).saturating_sub(x_offset), bottom.min(size.1).saturating_sub(y_offset));
+        let (width, height) = (right.min(size.0).saturating_sub(x_offset), bottom.min(size.1).saturating_sub(y_offset));
         DetectedObjectWithFeature {
             object: DetectedObject {
                 existence_probability: found.score,
@@ -99,10 +94,7 @@ pub(crate) fn rois(
             },
         }
     };
-    DetectedObjectsWithFeature {
-        header: header.clone(),
-        feature_objects: detections.iter().map(map).collect(),
-    }
+    DetectedObjectsWithFeature { header: header.clone(), feature_objects: detections.iter().map(map).collect() }
 }
 
 fn object(cuboid: &Cuboid, kinematics: DetectedObjectKinematics) -> DetectedObject {

@@ -7,12 +7,7 @@ use crate::{Error, Result};
 
 impl<'a> PointCloud2<'a> {
     /// A cloud of `height` rows, whose `fields` are each a name and a type of four bytes, in this machine's order.
-    pub(crate) fn packed(
-        header: &Header,
-        fields: &[(&str, u8)],
-        (width, height): (u32, u32),
-        data: &'a [u8],
-    ) -> Self {
+    pub(crate) fn packed(header: &Header, fields: &[(&str, u8)], (width, height): (u32, u32), data: &'a [u8]) -> Self {
         let point_step = 4 * fields.len() as u32;
         let field = |(&(name, datatype), offset): (&(&str, u8), u32)| PointField {
             name: name.into(),
@@ -85,9 +80,7 @@ impl<'a> PointCloud2<'a> {
         };
         let (offset, step) = (field.offset as usize, self.point_step as usize);
         if offset + field.bytes().unwrap_or(0) > step {
-            return Err(
-                self.refuse(format!("has `{name}` at byte {offset}, beyond its point_step of {step}"))
-            );
+            return Err(self.refuse(format!("has `{name}` at byte {offset}, beyond its point_step of {step}")));
         }
         Ok(field)
     }

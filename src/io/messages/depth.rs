@@ -28,8 +28,7 @@ impl CompressedImage<'_> {
         let (encoding, step) = match (&*encoding, header) {
             ("32fc1", Some(header)) => {
                 let [scale, offset] = [1, 2].map(|at| f32::from_le_bytes(header.as_chunks().0[at]));
-                let metres =
-                    |&sample: &u16| if sample == 0 { f32::NAN } else { scale / (f32::from(sample) - offset) };
+                let metres = |&sample: &u16| if sample == 0 { f32::NAN } else { scale / (f32::from(sample) - offset) };
                 *room = samples.iter().map(metres).flat_map(f32::to_le_bytes).collect();
                 ("32FC1", width * 4)
             }

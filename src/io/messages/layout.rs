@@ -149,24 +149,12 @@ mod tests {
     #[test]
     fn hashes_equal_those_that_rosidl_generates() {
         for (name, hash) in [
-            (
-                "vision_msgs/msg/Detection2DArray",
-                "214274120007f4a683866481336b70310268cfa107aebe9d594a6acf75bda968",
-            ),
+            ("vision_msgs/msg/Detection2DArray", "214274120007f4a683866481336b70310268cfa107aebe9d594a6acf75bda968"),
             ("vision_msgs/msg/LabelInfo", "3d37df4015cdf660cc851c51897f2acd957e1ca6205ba0a99aebffb9406b0783"),
-            (
-                "vision_msgs/msg/VisionInfo",
-                "95d3116a17484ad91c9a2686e1d54890bbfc3ff6c6a2de137738c4950d45d284",
-            ),
+            ("vision_msgs/msg/VisionInfo", "95d3116a17484ad91c9a2686e1d54890bbfc3ff6c6a2de137738c4950d45d284"),
             ("sensor_msgs/msg/Image", "d31d41a9a4c4bc8eae9be757b0beed306564f7526c88ea6a4588fb9582527d47"),
-            (
-                "sensor_msgs/msg/CompressedImage",
-                "15640771531571185e2efc8a100baf923961a4d15d5569652e6cb6691e8e371a",
-            ),
-            (
-                "sensor_msgs/msg/CameraInfo",
-                "b3dfd68ff46c9d56c80fd3bd4ed22c7a4ddce8c8348f2f59c299e73118e7e275",
-            ),
+            ("sensor_msgs/msg/CompressedImage", "15640771531571185e2efc8a100baf923961a4d15d5569652e6cb6691e8e371a"),
+            ("sensor_msgs/msg/CameraInfo", "b3dfd68ff46c9d56c80fd3bd4ed22c7a4ddce8c8348f2f59c299e73118e7e275"),
         ] {
             assert_eq!(find_type(name).map(RosType::hash), Some(format!("RIHS01_{hash}")), "{name}");
         }
@@ -186,10 +174,7 @@ mod tests {
     fn a_definition_has_the_defaults_the_flat_arrays_and_the_other_names() {
         let text = PoseWithCovariance::ROS_TYPE.definition();
         assert!(text.starts_with("geometry_msgs/Pose pose\nfloat64[36] covariance\n"), "{text}");
-        assert!(
-            text.contains("MSG: geometry_msgs/Point\nfloat64 x\n") && !text.contains("Vector3"),
-            "{text}"
-        );
+        assert!(text.contains("MSG: geometry_msgs/Point\nfloat64 x\n") && !text.contains("Vector3"), "{text}");
         assert!(text.ends_with("float64 x 0\nfloat64 y 0\nfloat64 z 0\nfloat64 w 1\n"), "{text}");
     }
 }

@@ -14,19 +14,12 @@ use crate::settings::ClassId;
 /// The variance of an angle that could be anything: a box shows no orientation.
 const UNKNOWN_ANGLE: f64 = PI * PI / 3.0;
 
-pub(super) fn results(
-    found: &Label,
-    class_id: ClassId,
-    pose: PoseWithCovariance,
-) -> Vec<ObjectHypothesisWithPose> {
+pub(super) fn results(found: &Label, class_id: ClassId, pose: PoseWithCovariance) -> Vec<ObjectHypothesisWithPose> {
     let class_id = match class_id {
         ClassId::Name => found.class.to_string(),
         ClassId::Index => found.class_index.to_string(),
     };
-    vec![ObjectHypothesisWithPose {
-        hypothesis: ObjectHypothesis { class_id, score: found.score.into() },
-        pose,
-    }]
+    vec![ObjectHypothesisWithPose { hypothesis: ObjectHypothesis { class_id, score: found.score.into() }, pose }]
 }
 
 fn id(found: &Detection) -> String {
@@ -37,17 +30,12 @@ fn bounding_box(found: &Detection) -> BoundingBox2D {
     // In f64 these sums are exact, so a reader gets the very corners back.
     let [left, top, right, bottom] = found.bounds.corners().map(f64::from);
     let upright = [(left + right) / 2.0, (top + bottom) / 2.0, right - left, bottom - top, 0.0];
-    let [x, y, size_x, size_y, theta] =
-        found.oriented.map_or(upright, |turned| turned.numbers().map(f64::from));
+    let [x, y, size_x, size_y, theta] = found.oriented.map_or(upright, |turned| turned.numbers().map(f64::from));
     BoundingBox2D { center: Pose2D { position: Point2D { x, y }, theta }, size_x, size_y }
 }
 
 /// A frame's boxes, with the image's header on the array and on each of them.
-pub(crate) fn detections_2d(
-    header: &Header,
-    detections: &[Detection],
-    class_id: ClassId,
-) -> Detection2DArray {
+pub(crate) fn detections_2d(header: &Header, detections: &[Detection], class_id: ClassId) -> Detection2DArray {
     let map = |found: &Detection| Detection2D {
         header: header.clone(),
         results: results(&Label::of(found), class_id, PoseWithCovariance::default()),
@@ -95,9 +83,8 @@ pub(crate) fn label_info<'a>(
     threshold: f32,
 ) -> LabelInfo {
     // `limits::CLASSES` keeps every index within 16 bits.
-    let class = |(index, name): (u32, &str)| {
-        Some(VisionClass { class_id: index.try_into().ok()?, class_name: name.into() })
-    };
+    let class =
+        |(index, name): (u32, &str)| Some(VisionClass { class_id: index.try_into().ok()?, class_name: name.into() });
     LabelInfo { header: header.clone(), class_map: labels.into_iter().filter_map(class).collect(), threshold }
 }
 
@@ -117,18 +104,14 @@ mod tests {
         let header = Header { stamp: Time { sec: 3, nanosec: 4 }, frame_id: "front".into() };
         let plain = Detection::new(2, "car", 0.5, [10.0, 20.0, 40.0, 100.0].into());
         let found = [Detection { track_id: Some(7), ..plain.clone() }, plain];
-        let array: Detection2DArray =
-            decode(&encode(&detections_2d(&header, &found, ClassId::Name))).unwrap();
+        let array: Detection2DArray = decode(&encode(&detections_2d(&header, &found, ClassId::Name))).unwrap();
         let [tracked, untracked] = &array.detections[..] else { panic!("{array:?}") };
         let BoundingBox2D { center, size_x, size_y } = &tracked.bbox;
         assert_eq!([center.position.x, center.position.y, *size_x, *size_y], [25.0, 60.0, 30.0, 80.0]);
         assert_eq!((&array.header, &tracked.header), (&header, &header));
         assert_eq!((&*tracked.id, &*untracked.id), ("7", ""));
         assert_eq!(tracked.results[0].hypothesis, ObjectHypothesis { class_id: "car".into(), score: 0.5 });
-        assert_eq!(
-            detections_2d(&header, &found, ClassId::Index).detections[0].results[0].hypothesis.class_id,
-            "2"
-        );
+        assert_eq!(detections_2d(&header, &found, ClassId::Index).detections[0].results[0].hypothesis.class_id, "2");
     }
 
     #[test]

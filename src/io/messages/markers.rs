@@ -50,11 +50,7 @@ const LIFETIME: i32 = 1;
 type Shown<'a> = (&'a Cuboid, u64, [u8; 3], String, Option<nalgebra::Vector3<f64>>);
 
 /// Each object is in the colour of its id.
-pub(crate) fn of_objects(
-    header: &Header,
-    objects: &[Object],
-    colour: fn(u64) -> [u8; 3],
-) -> MarkerArray<'static> {
+pub(crate) fn of_objects(header: &Header, objects: &[Object], colour: fn(u64) -> [u8; 3]) -> MarkerArray<'static> {
     markers(
         header,
         objects.iter().map(|Object { id, cuboid, velocity, .. }| {
@@ -75,13 +71,7 @@ pub(crate) fn of_boxes(header: &Header, boxes: &[Box3d], colour: fn(u64) -> [u8;
         header,
         (0..).zip(boxes).map(|(id, Box3d { cuboid, velocity, .. })| {
             let text = format!("{} {:.2}", cuboid.label.class, cuboid.label.score);
-            (
-                cuboid,
-                id,
-                colour(cuboid.label.class_index.into()),
-                text,
-                velocity.map(|(velocity, _)| velocity),
-            )
+            (cuboid, id, colour(cuboid.label.class_index.into()), text, velocity.map(|(velocity, _)| velocity))
         }),
     )
 }

@@ -26,27 +26,17 @@ const FIELDS: [(&str, u8); 9] = {
 pub(crate) type Row = [u32; FIELDS.len()];
 
 pub(super) fn pose(cuboid: &Cuboid) -> Pose {
-    Pose {
-        position: cuboid.centre.into(),
-        orientation: UnitQuaternion::from_euler_angles(0.0, 0.0, cuboid.yaw).into(),
-    }
+    Pose { position: cuboid.centre.into(), orientation: UnitQuaternion::from_euler_angles(0.0, 0.0, cuboid.yaw).into() }
 }
 
 /// With the variances that its model gives, and zeros for the others.
 pub(super) fn measured_pose(Box3d { cuboid, yaw_variance, .. }: &Box3d) -> PoseWithCovariance {
     let mut measured = with_covariance(pose(cuboid), cuboid.covariance);
-    (3..6)
-        .zip([0.0, 0.0, *yaw_variance])
-        .for_each(|(angle, variance)| measured.covariance[angle][angle] = variance);
+    (3..6).zip([0.0, 0.0, *yaw_variance]).for_each(|(angle, variance)| measured.covariance[angle][angle] = variance);
     measured
 }
 
-fn detection(
-    header: &Header,
-    cuboid: &Cuboid,
-    results: Vec<ObjectHypothesisWithPose>,
-    id: String,
-) -> Detection3D {
+fn detection(header: &Header, cuboid: &Cuboid, results: Vec<ObjectHypothesisWithPose>, id: String) -> Detection3D {
     let bbox = BoundingBox3D { center: pose(cuboid), size: cuboid.size.into() };
     Detection3D { header: header.clone(), results, bbox, id }
 }
@@ -62,12 +52,7 @@ pub(crate) fn boxes(header: &Header, objects: &[Object], class_id: ClassId) -> D
 /// What a lidar model found in one sweep.
 pub(crate) fn found(header: &Header, boxes: &[Box3d], class_id: ClassId) -> Detection3DArray {
     let map = |one: &Box3d| {
-        detection(
-            header,
-            &one.cuboid,
-            results(&one.cuboid.label, class_id, measured_pose(one)),
-            String::new(),
-        )
+        detection(header, &one.cuboid, results(&one.cuboid.label, class_id, measured_pose(one)), String::new())
     };
     Detection3DArray { header: header.clone(), detections: boxes.iter().map(map).collect() }
 }

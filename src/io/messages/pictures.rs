@@ -27,8 +27,7 @@ impl<'a> Image<'a> {
 
     /// The pixels, not copied, if the encoding is known and they are all there.
     pub(crate) fn frame(&self) -> Result<Frame<'a>> {
-        let frame =
-            Frame::new(self.data, self.width, self.height, self.step as usize, self.encoding.parse()?)?;
+        let frame = Frame::new(self.data, self.width, self.height, self.step as usize, self.encoding.parse()?)?;
         Ok(frame.with_big_endian(self.is_bigendian != 0))
     }
 
@@ -40,8 +39,7 @@ impl<'a> Image<'a> {
 impl<'a> CompressedImage<'a> {
     /// The first word of `format` is the encoding before compression.
     pub(crate) fn is_depth(&self) -> bool {
-        self.format.contains("compressedDepth")
-            || self.format.split(';').next().is_some_and(Encoding::is_depth)
+        self.format.contains("compressedDepth") || self.format.split(';').next().is_some_and(Encoding::is_depth)
     }
 
     /// The bytes to decode. They tell their codec themselves: `format` is too often empty or wrong.
@@ -76,8 +74,7 @@ mod tests {
 
     #[test]
     fn compressed_depth_is_refused_by_name_and_any_other_format_passes() {
-        let with =
-            |format: &str| CompressedImage { header: Default::default(), format: format.into(), data: b"x" };
+        let with = |format: &str| CompressedImage { header: Default::default(), format: format.into(), data: b"x" };
         for format in ["", "jpg", "rgb8; jpeg compressed bgr8"] {
             assert_eq!(with(format).picture().unwrap(), b"x");
         }
@@ -89,15 +86,9 @@ mod tests {
     #[test]
     fn sixteen_bit_samples_follow_is_bigendian() {
         let picture = image::RgbImage::new(1, 1);
-        let base = Image {
-            encoding: "mono16".into(),
-            step: 2,
-            data: &[0xff, 0],
-            ..Image::rgb8(Default::default(), &picture)
-        };
-        let grey = |is_bigendian| {
-            Image { is_bigendian, ..base.clone() }.frame().unwrap().to_rgb().unwrap().as_raw()[0]
-        };
+        let base =
+            Image { encoding: "mono16".into(), step: 2, data: &[0xff, 0], ..Image::rgb8(Default::default(), &picture) };
+        let grey = |is_bigendian| Image { is_bigendian, ..base.clone() }.frame().unwrap().to_rgb().unwrap().as_raw()[0];
         assert_eq!((grey(0), grey(1)), (1, 254));
     }
 }

@@ -60,8 +60,7 @@ impl RosType {
 
     /// The messages that it holds at any depth, in name order.
     fn nested(self) -> BTreeMap<&'static str, RosType> {
-        let messages =
-            self.fields.iter().map(|field| field.ros_type).filter(|inner| !inner.fields.is_empty());
+        let messages = self.fields.iter().map(|field| field.ros_type).filter(|inner| !inner.fields.is_empty());
         messages.flat_map(|inner| inner.nested().into_iter().chain([(inner.name, inner)])).collect()
     }
 

@@ -112,30 +112,20 @@ impl CenterPoint {
         let max_points: u32 = stated.or("cloud_capacity", 2_000_000)?;
         limits::POINTS.check(max_points)?;
 
-        if stated.or("trt_precision", Precision::Fp16)? == Precision::Fp32
-            && settings.precision != Precision::Fp32
-        {
-            tracing::warn!(
-                "{} is not taken: set `precision: fp32` for that",
-                stated.describe("trt_precision")
-            );
+        if stated.or("trt_precision", Precision::Fp16)? == Precision::Fp32 && settings.precision != Precision::Fp32 {
+            tracing::warn!("{} is not taken: set `precision: fp32` for that", stated.describe("trt_precision"));
         }
         let Grid { min, max, pillar, cells: [columns, rows], max_pillars, features, .. } = grid;
         let notes = vec![
             format!("format: Autoware's CenterPoint, with {}", stated.file_names()),
             format!("encoder: {}; {}", paths[0].display(), encoder.summary()),
             format!("head: {}; {}", paths[1].display(), head.summary()),
-            format!(
-                "input: up to {max_points} points from {min:?} to {max:?} m, with {features} features each"
-            ),
+            format!("input: up to {max_points} points from {min:?} to {max:?} m, with {features} features each"),
             format!("pillars: up to {max_pillars} of {columns}x{rows}, each {pillar:?} m"),
             format!("labels: {}", labels.join(", ")),
             match settings.lidar_threshold() {
                 Some(threshold) => format!("scores: from {threshold}, by score_threshold"),
-                None => format!(
-                    "scores: from {:?} within {} m, by the model",
-                    decoding.scores[0], decoding.bands[0]
-                ),
+                None => format!("scores: from {:?} within {} m, by the model", decoding.scores[0], decoding.bands[0]),
             },
             format!(
                 "sweeps: Autoware would add {}, and past_sweeps is {}",
@@ -158,10 +148,8 @@ fn grid(stated: &Parameters) -> Result<Grid> {
     let counts = [0, 1, 2].map(|axis| (max[axis] - min[axis]) / pillar[axis]);
     let is_whole = |count: &f32| *count > 0.5 && (count - count.round()).abs() < 0.01;
     if !counts.iter().all(is_whole) || counts[2].round() != 1.0 || pillar.iter().any(|side| *side <= 0.0) {
-        let problem = format!(
-            "does not cut {} into whole pillars of its full height",
-            stated.describe("point_cloud_range")
-        );
+        let problem =
+            format!("does not cut {} into whole pillars of its full height", stated.describe("point_cloud_range"));
         return Err(stated.refuse("voxel_size", &problem));
     }
     let cells = [0, 1].map(|axis| counts[axis].round() as u32);
@@ -179,10 +167,8 @@ fn grid(stated: &Parameters) -> Result<Grid> {
     match (features, stated.or("point_feature_size", if features == 11 { 5u32 } else { 4 })?) {
         (9 | 10, 4) | (11, 5) => Ok(Grid { min, max, pillar, cells, downsample, max_pillars, features }),
         (9..=11, _) => {
-            let problem = format!(
-                "does not go with {}: 9 and 10 need 4, and 11 needs 5",
-                stated.describe("point_feature_size")
-            );
+            let problem =
+                format!("does not go with {}: 9 and 10 need 4, and 11 needs 5", stated.describe("point_feature_size"));
             Err(stated.refuse("encoder_in_feature_size", &problem))
         }
         _ => Err(stated.refuse("encoder_in_feature_size", "is not 9, 10 or 11")),
@@ -198,8 +184,7 @@ fn decoding(stated: &Parameters, labels: &mut Vec<String>) -> Result<Decoding> {
     }
     // Earlier versions state one score for all classes, or one for each.
     let for_all = vec![stated.or("score_threshold", 0.35)? as f32; labels.len()];
-    let mut scores =
-        vec![stated.list("score_thresholds", Some(labels.len()))?.unwrap_or(for_all); bands.len()];
+    let mut scores = vec![stated.list("score_thresholds", Some(labels.len()))?.unwrap_or(for_all); bands.len()];
     for (class, name) in labels.iter().enumerate() {
         let own = stated.list(&format!("min_confidence_scores.{name}"), Some(bands.len()))?;
         scores.iter_mut().zip(own.into_iter().flatten()).for_each(|(band, score)| band[class] = score);
@@ -231,9 +216,7 @@ fn remappings(stated: &Parameters, labels: &mut Vec<String>) -> Result<Vec<Remap
             return Err(stated.refuse(ALLOWED, "is not a square matrix"));
         }
         let areas = |name| {
-            stated
-                .list(name, Some(allowed.len()))?
-                .ok_or_else(|| Error::Invalid(format!("{ALLOWED} needs {name}")))
+            stated.list(name, Some(allowed.len()))?.ok_or_else(|| Error::Invalid(format!("{ALLOWED} needs {name}")))
         };
         let (least, most) = (areas("min_area_matrix")?, areas("max_area_matrix")?);
         let rule = |at: usize| {

@@ -79,8 +79,7 @@ impl Package {
             let above = self.name.is_empty().then(|| self.file.with_file_name("..").join(name));
             [self.file.with_file_name(name)].into_iter().chain(above).find(|file| file.exists())
         });
-        let own =
-            Some(self.file.with_file_name(format!("{}.param.yaml", self.name))).filter(|file| file.exists());
+        let own = Some(self.file.with_file_name(format!("{}.param.yaml", self.name))).filter(|file| file.exists());
         shared.chain(own).chain([self.file.clone()]).collect()
     }
 
@@ -88,11 +87,8 @@ impl Package {
     /// the package.
     pub fn networks(&self, stated: &Parameters) -> Result<[PathBuf; 2]> {
         let [encoder, head] = NETWORKS.map(|(parameter, start)| -> Result<PathBuf> {
-            let usual = if self.name.is_empty() {
-                format!("{start}.onnx")
-            } else {
-                format!("{start}_{}.onnx", self.name)
-            };
+            let usual =
+                if self.name.is_empty() { format!("{start}.onnx") } else { format!("{start}_{}.onnx", self.name) };
             let given: String = stated.or(parameter, usual.clone())?;
             let last = given.rsplit('/').next().filter(|last| !last.contains("$("));
             Ok(self.file.with_file_name(if given.contains("$(") { last.unwrap_or(&usual) } else { &given }))

@@ -15,10 +15,7 @@ impl Parameters {
     /// Later files override earlier ones.
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let read = |path: &PathBuf| {
-            Ok((
-                path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-                ParameterFile::read(path)?,
-            ))
+            Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), ParameterFile::read(path)?))
         };
         Ok(Self { files: paths.iter().map(read).collect::<Result<_>>()? })
     }
@@ -28,11 +25,8 @@ impl Parameters {
     }
 
     fn find(&self, name: &str) -> Option<(&str, &Value)> {
-        let is_it = |full: &str| {
-            full.strip_suffix(name).is_some_and(|group| group.is_empty() || group.ends_with('.'))
-        };
-        let all =
-            self.files.iter().flat_map(|(file, own)| own.all().map(move |(full, value)| (file, full, value)));
+        let is_it = |full: &str| full.strip_suffix(name).is_some_and(|group| group.is_empty() || group.ends_with('.'));
+        let all = self.files.iter().flat_map(|(file, own)| own.all().map(move |(full, value)| (file, full, value)));
         all.filter(|(_, full, _)| is_it(full)).last().map(|(file, _, value)| (file.as_str(), value))
     }
 
@@ -75,15 +69,11 @@ impl Parameters {
     pub fn list(&self, name: &str, length: Option<usize>) -> Result<Option<Vec<f32>>> {
         let numbers: Vec<f64> = match self.find(name) {
             None => return Ok(None),
-            Some((_, Value::List(items))) => {
-                items.iter().map(|item| self.typed(name, item)).collect::<Result<_>>()?
-            }
+            Some((_, Value::List(items))) => items.iter().map(|item| self.typed(name, item)).collect::<Result<_>>()?,
             Some(_) => return Err(self.refuse(name, "is not a list")),
         };
         match length {
-            Some(length) if numbers.len() != length => {
-                Err(self.refuse(name, &format!("needs {length} numbers")))
-            }
+            Some(length) if numbers.len() != length => Err(self.refuse(name, &format!("needs {length} numbers"))),
             _ => Ok(Some(numbers.into_iter().map(|number| number as f32).collect())),
         }
     }

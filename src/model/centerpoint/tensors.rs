@@ -25,18 +25,14 @@ impl Expected {
 
     /// A negative length is one that is not known yet, and an empty shape has only such.
     pub fn check(&self, found: &[i64]) -> Result<()> {
-        let differs =
-            |((length, _), found): &(&(usize, String), &i64)| **found >= 0 && **found != *length as i64;
+        let differs = |((length, _), found): &(&(usize, String), &i64)| **found >= 0 && **found != *length as i64;
         let reason = match self.axes.iter().zip(found).find(differs) {
             _ if !found.is_empty() && found.len() != self.axes.len() => "CenterPoint",
             Some(((_, reason), _)) => reason,
             None => return Ok(()),
         };
         let (name, shape) = (&self.name, self.shape());
-        Err(Error::file(
-            &self.file,
-            format!("`{name}` has the shape {found:?}, but {reason} calls for {shape:?}"),
-        ))
+        Err(Error::file(&self.file, format!("`{name}` has the shape {found:?}, but {reason} calls for {shape:?}")))
     }
 }
 
@@ -50,11 +46,7 @@ pub(crate) struct Shapes {
 }
 
 /// The tensors of a network, which must be so many, and of floats.
-fn of_floats<const N: usize>(
-    tensors: Vec<TensorInfo>,
-    role: &str,
-    file: &PathBuf,
-) -> Result<[TensorInfo; N]> {
+fn of_floats<const N: usize>(tensors: Vec<TensorInfo>, role: &str, file: &PathBuf) -> Result<[TensorInfo; N]> {
     if let Some(other) = tensors.iter().find(|one| !matches!(one.data_type, DataType::F32 | DataType::F16)) {
         return Err(Error::file(file, format!("`{}` holds {}, not floats", other.name, other.data_type)));
     }
@@ -79,8 +71,7 @@ impl Shapes {
         };
         let by = |length: u32, name: &str| (length as usize, stated.describe(name));
         let always = |length: usize| (length, "CenterPoint".to_owned());
-        let (pillars, ranges) =
-            (by(grid.max_pillars, "max_voxel_size"), stated.describe("point_cloud_range"));
+        let (pillars, ranges) = (by(grid.max_pillars, "max_voxel_size"), stated.describe("point_cloud_range"));
 
         let [input] = of_floats(encoder.inputs()?, "inputs", encoder_file)?;
         let axes = vec![pillars.clone(), always(PILLAR_POINTS), by(grid.features, "encoder_in_feature_size")];
@@ -90,15 +81,12 @@ impl Shapes {
         whole.settle().map_err(|error| error.in_file(encoder_file))?;
         let [output] = of_floats(whole.signature()?.outputs, "outputs", encoder_file)?;
         let [input] = of_floats(head.inputs()?, "inputs", head_file)?;
-        let channels =
-            [output.shape.get(2), input.shape.get(1)].into_iter().flatten().find(|&&length| length > 0);
-        let channels =
-            (channels.map_or(32, |&length| length as usize), format!("the encoder's `{}`", output.name));
+        let channels = [output.shape.get(2), input.shape.get(1)].into_iter().flatten().find(|&&length| length > 0);
+        let channels = (channels.map_or(32, |&length| length as usize), format!("the encoder's `{}`", output.name));
         let encoded = expect(&output, encoder_file, vec![pillars, always(1), channels.clone()])?;
 
         let side = |cells: u32| (cells as usize, format!("{} with {ranges}", stated.describe("voxel_size")));
-        let canvas =
-            expect(&input, head_file, vec![always(1), channels, side(grid.cells[1]), side(grid.cells[0])])?;
+        let canvas = expect(&input, head_file, vec![always(1), channels, side(grid.cells[1]), side(grid.cells[0])])?;
         *head = head.with_input_shape(&canvas.name, &canvas.shape());
         head.settle().map_err(|error| error.in_file(head_file))?;
         let outputs: [_; 1 + MAPS.len()] = of_floats(head.signature()?.outputs, "outputs", head_file)?;
@@ -112,9 +100,8 @@ impl Shapes {
         let channels = MAPS.map(|(_, channels)| by(times * channels as u32, "has_variance"));
         let [columns, rows] = grid.map_cells().map(|cells| by(cells, "downsample_factor"));
         let all = [by(decoding.yaw_norms.len() as u32, "class_names")].into_iter().chain(channels);
-        let map = |(output, channels)| {
-            expect(output, head_file, vec![always(1), channels, rows.clone(), columns.clone()])
-        };
+        let map =
+            |(output, channels)| expect(output, head_file, vec![always(1), channels, rows.clone(), columns.clone()]);
         Ok(Self { features, encoded, canvas, maps: outputs.iter().zip(all).map(map).collect::<Result<_>>()? })
     }
 }

@@ -90,9 +90,7 @@ impl Section {
         match (values, self.entry(key)) {
             (_, None) => Ok(None),
             (&[value], _) => Ok(Some(value)),
-            (_, Some(entry)) => {
-                Err(self.error(key, format!("`{key}` must be one number, not `{}`", entry.value)))
-            }
+            (_, Some(entry)) => Err(self.error(key, format!("`{key}` must be one number, not `{}`", entry.value))),
         }
     }
 
@@ -115,9 +113,8 @@ impl Section {
 
     /// Refuses keys that would change the result, unless they have the value that changes nothing.
     pub(super) fn refuse(&self, keys: &[&str], neutral: &str) -> Result<()> {
-        let differs = |value: &str| {
-            value != neutral && value.parse::<f32>().ok().is_none_or(|v| Ok(v) != neutral.parse())
-        };
+        let differs =
+            |value: &str| value != neutral && value.parse::<f32>().ok().is_none_or(|v| Ok(v) != neutral.parse());
         match keys.iter().find_map(|&key| Some((key, self.text(key).filter(|value| differs(value))?))) {
             Some((key, value)) => Err(self.error(key, format!("`{key}={value}` is not supported"))),
             None => Ok(()),

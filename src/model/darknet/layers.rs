@@ -95,8 +95,7 @@ impl Net {
     /// Reads a cfg, for an input of `size` (width, height) in place of its own.
     pub(super) fn parse(text: &str, size: Option<[u32; 2]>) -> Result<Self> {
         let sections = cfg::parse(text)?;
-        let Some((first, rest)) =
-            sections.split_first().filter(|(net, _)| matches!(&*net.kind, "net" | "network"))
+        let Some((first, rest)) = sections.split_first().filter(|(net, _)| matches!(&*net.kind, "net" | "network"))
         else {
             return Err(Error::Invalid("this is not a Darknet cfg: it does not begin with `[net]`".into()));
         };
@@ -119,9 +118,7 @@ impl Net {
             }
             let layer = Layer { operation, shape, line: section.line };
             let elements = shape.iter().fold(1, |all: i64, &side| all.saturating_mul(side)) as u64;
-            limits::TENSOR_ELEMENTS
-                .check(elements.max(layer.floats()))
-                .map_err(|error| section.error("", error))?;
+            limits::TENSOR_ELEMENTS.check(elements.max(layer.floats())).map_err(|error| section.error("", error))?;
             net.layers.push(layer);
         }
         Ok(net)
@@ -146,10 +143,7 @@ impl Net {
                 section.refuse(&["weights_type"], "none")?;
                 section.refuse(&["alpha", "beta"], "1")?;
                 let from = self.sources(section, "from", Some(before))?;
-                (
-                    Operation::Shortcut { from, activation: activation(section, LayerActivation::Linear)? },
-                    before,
-                )
+                (Operation::Shortcut { from, activation: activation(section, LayerActivation::Linear)? }, before)
             }
             "upsample" => {
                 section.refuse(&["scale"], "1")?;
@@ -158,8 +152,7 @@ impl Net {
             }
             "reorg" => {
                 section.refuse(&["reverse", "flatten", "extra"], "0")?;
-                if section.int("stride", Some(1), 1)? != 2 || channels % 4 != 0 || height % 2 + width % 2 != 0
-                {
+                if section.int("stride", Some(1), 1)? != 2 || channels % 4 != 0 || height % 2 + width % 2 != 0 {
                     let found = format!("{channels} channels of {width}x{height}");
                     return Err(section.error(
                         "stride",
@@ -171,11 +164,8 @@ impl Net {
             "dropout" => (Operation::Dropout, before),
             "yolo" | "region" => (self.head(section, before)?, before),
             other => {
-                let problem = format!(
-                    "is not a supported layer{}\n  these are: {}",
-                    hint(other, KINDS),
-                    KINDS.join(", ")
-                );
+                let problem =
+                    format!("is not a supported layer{}\n  these are: {}", hint(other, KINDS), KINDS.join(", "));
                 return Err(section.error("", problem));
             }
         })
@@ -188,8 +178,7 @@ impl Net {
             return Err(section.error(key, format!("needs `{key}`")));
         }
         let find = |stated: i64| {
-            let index =
-                usize::try_from(if stated < 0 { count + stated } else { stated }).unwrap_or(usize::MAX);
+            let index = usize::try_from(if stated < 0 { count + stated } else { stated }).unwrap_or(usize::MAX);
             let problem = match self.layers.get(index) {
                 None => format!("names layer {stated}, but is itself layer {count}"),
                 Some(Layer { operation: Operation::Head { .. }, .. }) => {
@@ -214,9 +203,7 @@ impl Net {
         let (groups, group) = (section.int("groups", Some(1), 1)?, section.int("group_id", Some(0), 0)?);
         let shapes = from.iter().map(|&index| self.layers[index].shape);
         if group >= groups || shapes.clone().any(|shape| shape[0] % groups != 0) {
-            return Err(
-                section.error("groups", format!("cannot take group {group} of {groups} equal groups"))
-            );
+            return Err(section.error("groups", format!("cannot take group {group} of {groups} equal groups")));
         }
         let [_, height, width] = self.layers[from[0]].shape;
         let channels = shapes.map(|shape| shape[0] / groups).sum();
@@ -239,13 +226,11 @@ impl Net {
         // A region's anchors are in grid cells.
         let cell = [self.input[2] as f32 / width as f32, self.input[1] as f32 / height as f32];
         let unit = if region { cell } else { [1.0; 2] };
-        let pair = |&index: &i64| match usize::try_from(index)
-            .ok()
-            .and_then(|index| all.as_chunks().0.get(index))
-        {
+        let pair = |&index: &i64| match usize::try_from(index).ok().and_then(|index| all.as_chunks().0.get(index)) {
             Some([w, h]) => Ok([w * unit[0], h * unit[1]]),
-            None => Err(section
-                .error("anchors", format!("uses anchor {index}, but `anchors` has {} pairs", all.len() / 2))),
+            None => {
+                Err(section.error("anchors", format!("uses anchor {index}, but `anchors` has {} pairs", all.len() / 2)))
+            }
         };
         let anchors = mask.iter().map(pair).collect::<Result<Vec<_>>>()?;
         let needed = anchors.len() as i64 * (5 + classes);
@@ -272,17 +257,8 @@ fn strides(section: &Section) -> Result<[i64; 2]> {
 }
 
 fn convolution(section: &Section, [channels, height, width]: Shape) -> Result<(Operation, Shape)> {
-    let exotic = [
-        "antialiasing",
-        "binary",
-        "xnor",
-        "flipped",
-        "sway",
-        "rotate",
-        "stretch",
-        "stretch_sway",
-        "coordconv",
-    ];
+    let exotic =
+        ["antialiasing", "binary", "xnor", "flipped", "sway", "rotate", "stretch", "stretch_sway", "coordconv"];
     section.refuse(&exotic, "0")?;
     section.refuse(&["dontload", "dontloadscales"], "0")?;
     section.refuse(&["share_index"], "")?;
@@ -290,23 +266,17 @@ fn convolution(section: &Section, [channels, height, width]: Shape) -> Result<(O
     limits::INPUT_SIDE.check(size).map_err(|error| section.error("size", error))?;
     let groups = section.int("groups", Some(1), 1)?;
     if channels % groups + filters % groups != 0 {
-        return Err(section.error(
-            "groups",
-            format!("cannot split {channels} channels and {filters} filters into {groups} groups"),
-        ));
+        return Err(section
+            .error("groups", format!("cannot split {channels} channels and {filters} filters into {groups} groups")));
     }
     let dilation = if size == 1 { 1 } else { section.int("dilation", Some(1), 1)? };
     let pad = if section.flag("pad")? { size / 2 } else { section.int("padding", Some(0), 0)? };
-    let window = Window {
-        stride: strides(section)?,
-        dilation: [dilation; 2],
-        ..Window::square(size, 1, pad * dilation)
-    };
+    let window =
+        Window { stride: strides(section)?, dilation: [dilation; 2], ..Window::square(size, 1, pad * dilation) };
     let [height, width] = window.positions([height, width]);
     let batch_norm = section.flag("batch_normalize")? || section.flag("cbn")?;
     let activation = activation(section, LayerActivation::Logistic)?;
-    let operation =
-        Operation::Convolution { window, groups, depth: channels / groups, batch_norm, activation };
+    let operation = Operation::Convolution { window, groups, depth: channels / groups, batch_norm, activation };
     Ok((operation, [filters, height, width]))
 }
 
@@ -316,17 +286,13 @@ fn max_pool(section: &Section, [channels, height, width]: Shape) -> Result<(Oper
     let total = section.int("padding", Some(size - 1), 0)?;
     let (near, far) = (total / 2, total - total / 2);
     if far >= size {
-        return Err(
-            section.error("padding", format!("pads by {total}, so that a window of {size} may see nothing"))
-        );
+        return Err(section.error("padding", format!("pads by {total}, so that a window of {size} may see nothing")));
     }
-    let mut window =
-        Window { stride: strides(section)?, pads: [near, near, far, far], ..Window::square(size, 1, 0) };
+    let mut window = Window { stride: strides(section)?, pads: [near, near, far, far], ..Window::square(size, 1, 0) };
     let positions = window.positions([height, width]);
     // Padding that no window reaches would keep TensorRT from its plain pooling kernels.
     for (axis, side) in [height, width].into_iter().enumerate() {
-        window.pads[axis + 2] =
-            ((positions[axis] - 1) * window.stride[axis] + size - side - near).clamp(0, far);
+        window.pads[axis + 2] = ((positions[axis] - 1) * window.stride[axis] + size - side - near).clamp(0, far);
     }
     Ok((Operation::MaxPool(window), [channels, positions[0], positions[1]]))
 }

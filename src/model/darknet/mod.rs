@@ -21,8 +21,7 @@ use layers::{Layer, LayerActivation, Net, Operation};
 
 pub(super) fn import(cfg: &Path, weights: &Path, size: Option<[u32; 2]>) -> Result<Imported> {
     let net = read_cfg(cfg, size)?;
-    let heads: Vec<_> =
-        net.layers.iter().filter(|layer| matches!(layer.operation, Operation::Head { .. })).collect();
+    let heads: Vec<_> = net.layers.iter().filter(|layer| matches!(layer.operation, Operation::Head { .. })).collect();
     let stated = describe(&net, &heads).map_err(|error| error.in_file(cfg))?;
     // A file of the wrong length is refused before it is read.
     let (start, length) = files::peek(weights)?;
@@ -33,19 +32,13 @@ pub(super) fn import(cfg: &Path, weights: &Path, size: Option<[u32; 2]>) -> Resu
     let bytes = files::read(weights, limits::MODEL_BYTES)?;
     let floats = check_weights(&net, &bytes, cfg).map_err(|error| error.in_file(weights))?;
     if floats.as_chunks().0.iter().any(|&value| !f32::from_le_bytes(value).is_finite()) {
-        tracing::warn!(
-            "{}: some weights are not finite numbers; training may have diverged",
-            weights.display()
-        );
+        tracing::warn!("{}: some weights are not finite numbers; training may have diverged", weights.display());
     }
     let graph = build(&net, floats).map_err(|error| error.in_file(cfg))?;
-    let mut imported =
-        Imported::new(graph, stated, format!("Darknet: {} with {}", cfg.display(), weights.display()));
+    let mut imported = Imported::new(graph, stated, format!("Darknet: {} with {}", cfg.display(), weights.display()));
     imported.files = vec![cfg.into(), weights.into()];
     if net.has_nms_keys {
-        imported
-            .notes
-            .push("the cfg's `thresh` and `nms_kind` are replaced by score_threshold and greedy NMS".into());
+        imported.notes.push("the cfg's `thresh` and `nms_kind` are replaced by score_threshold and greedy NMS".into());
     }
     Ok(imported)
 }
@@ -53,17 +46,12 @@ pub(super) fn import(cfg: &Path, weights: &Path, size: Option<[u32; 2]>) -> Resu
 /// What the cfg says about the raw heads `outputs` of another file, which are told apart by their shapes.
 pub(super) fn describe_outputs(cfg: &Path, size: [u32; 2], outputs: &[TensorInfo]) -> Result<Manifest> {
     let net = read_cfg(cfg, Some(size))?;
-    let mut unused: Vec<_> =
-        net.layers.iter().filter(|l| matches!(l.operation, Operation::Head { .. })).collect();
-    let mut find =
-        |output: &TensorInfo| match unused.iter().position(|head| output.shape.get(1..) == Some(&head.shape))
-        {
-            Some(index) => Ok(unused.remove(index)),
-            None => Err(Error::file(
-                cfg,
-                format!("has no head of the shape of `{}`, {:?}", output.name, output.shape),
-            )),
-        };
+    let mut unused: Vec<_> = net.layers.iter().filter(|l| matches!(l.operation, Operation::Head { .. })).collect();
+    let mut find = |output: &TensorInfo| match unused.iter().position(|head| output.shape.get(1..) == Some(&head.shape))
+    {
+        Some(index) => Ok(unused.remove(index)),
+        None => Err(Error::file(cfg, format!("has no head of the shape of `{}`, {:?}", output.name, output.shape))),
+    };
     let heads = outputs.iter().map(&mut find).collect::<Result<Vec<_>>>()?;
     describe(&net, &heads).map_err(|error| error.in_file(cfg))
 }
@@ -78,19 +66,15 @@ fn describe(net: &Net, heads: &[&Layer]) -> Result<Manifest> {
         if let Operation::Head { scale, classes, region } = &head.operation {
             let first = *kind.get_or_insert((*classes, *region));
             if first != (*classes, *region) {
-                let problem = format!(
-                    "this head has classes={classes}; all must be of one kind, with classes={}",
-                    first.0
-                );
+                let problem =
+                    format!("this head has classes={classes}; all must be of one kind, with classes={}", first.0);
                 return Err(cfg::at_line(head.line, problem));
             }
             scales.push(scale.clone());
         }
     }
     let Some((_, region)) = kind else {
-        return Err(Error::Invalid(
-            "the cfg has no [yolo] or [region] layer, so the network finds no boxes".into(),
-        ));
+        return Err(Error::Invalid("the cfg has no [yolo] or [region] layer, so the network finds no boxes".into()));
     };
     let mut stated = state_scales(&scales);
     stated.head = Some(if region { Family::Region } else { Family::Darknet });
@@ -143,8 +127,7 @@ fn check_length(net: &Net, start: &[u8], found: u64, cfg: &Path) -> Result<usize
 
 /// `floats` has passed [`check_weights`].
 fn build(net: &Net, mut floats: &[u8]) -> Result<super::Graph> {
-    let mut take =
-        |count: i64| DataType::F32.widen(floats.split_off(..4 * count as usize).unwrap_or_default());
+    let mut take = |count: i64| DataType::F32.widen(floats.split_off(..4 * count as usize).unwrap_or_default());
     let mut graph = Builder::new("darknet", net.input);
     let mut results: Vec<String> = Vec::new();
     for (index, layer) in net.layers.iter().enumerate() {

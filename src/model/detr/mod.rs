@@ -51,12 +51,10 @@ impl Config {
     fn read(path: &Path) -> Result<Self> {
         let config: Self = read_json(path)?;
         let other = |value: &Option<String>, usual| value.clone().filter(|value| value != usual);
-        let unsupported =
-            (config.model_type != "detr").then(|| format!("the model type `{}`", config.model_type));
+        let unsupported = (config.model_type != "detr").then(|| format!("the model type `{}`", config.model_type));
         let unsupported = unsupported
             .or(other(&config.activation_function, "relu").map(|name| format!("the activation `{name}`")))
-            .or(other(&config.position_embedding_type, "sine")
-                .map(|name| format!("the position embedding `{name}`")))
+            .or(other(&config.position_embedding_type, "sine").map(|name| format!("the position embedding `{name}`")))
             .or((config.dilation == Some(true)).then(|| "a dilated backbone".into()));
         match unsupported {
             Some(what) => Err(Error::file(
@@ -93,45 +91,30 @@ pub(super) fn import(folder: &Path, size: Option<[u32; 2]>) -> Result<Imported> 
     if !weights.exists() {
         return Err(Error::file(
             folder,
-            format!(
-                "{WEIGHTS} is missing\n  load the model in `transformers`, and call `save_pretrained` again"
-            ),
+            format!("{WEIGHTS} is missing\n  load the model in `transformers`, and call `save_pretrained` again"),
         ));
     }
     build(config, preprocessor.exists().then_some(&*preprocessor), &weights, size)
 }
 
-fn build(
-    config: Config,
-    preprocessor: Option<&Path>,
-    weights: &Path,
-    size: Option<[u32; 2]>,
-) -> Result<Imported> {
+fn build(config: Config, preprocessor: Option<&Path>, weights: &Path, size: Option<[u32; 2]>) -> Result<Imported> {
     let labels = config.id2label.filter(|labels| matches!(labels, Labels::Names(_)));
     let mut stated = Manifest { head: Some(Family::Detr), labels, ..Manifest::default() };
-    if let Some(Preprocessor { image_mean, image_std, do_normalize }) =
-        preprocessor.map(read_json).transpose()?
-    {
+    if let Some(Preprocessor { image_mean, image_std, do_normalize }) = preprocessor.map(read_json).transpose()? {
         let pixels = |fractions: Option<Numbers>, plain| match do_normalize {
             Some(false) => Some(Numbers(vec![plain])),
-            _ => fractions
-                .map(|fractions| Numbers(fractions.0.iter().map(|fraction| fraction * 255.0).collect())),
+            _ => fractions.map(|fractions| Numbers(fractions.0.iter().map(|fraction| fraction * 255.0).collect())),
         };
         (stated.input.mean, stated.input.std) = (pixels(image_mean, 0.0), pixels(image_std, 255.0));
     }
     let bytes = files::read(weights, limits::MODEL_BYTES)?;
     kind::refuse_other_formats(&bytes).map_err(|error| error.in_file(weights))?;
     let damaged = |error| {
-        Error::file(
-            weights,
-            format!("the file is truncated or damaged ({error})\n  delete it, and download it again"),
-        )
+        Error::file(weights, format!("the file is truncated or damaged ({error})\n  delete it, and download it again"))
     };
     let tensors = SafeTensors::deserialize(&bytes).map_err(damaged)?;
-    let heads =
-        [config.encoder_attention_heads, config.decoder_attention_heads].map(|heads| heads.unwrap_or(8));
-    let graph =
-        network::build(&tensors, heads, size.unwrap_or(SIZE)).map_err(|error| error.in_file(weights))?;
+    let heads = [config.encoder_attention_heads, config.decoder_attention_heads].map(|heads| heads.unwrap_or(8));
+    let graph = network::build(&tensors, heads, size.unwrap_or(SIZE)).map_err(|error| error.in_file(weights))?;
     Ok(Imported {
         files: vec![weights.into()],
         ..Imported::new(graph, stated, format!("DETR from {}", weights.display()))

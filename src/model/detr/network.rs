@@ -19,8 +19,7 @@ pub(super) fn build(tensors: &SafeTensors<'_>, heads: [i64; 2], [width, height]:
     let mut net = DetrBuilder { tensors, graph, width: 0 };
     let features = net.backbone()?;
     let ([model_width, ..], weights) = net.tensor::<4>("model.input_projection.weight")?;
-    let filters =
-        Filters { weights, bias: net.vector("model.input_projection.bias", model_width)?, groups: 1 };
+    let filters = Filters { weights, bias: net.vector("model.input_projection.bias", model_width)?, groups: 1 };
     net.width = model_width;
     if model_width % 4 != 0 || heads.iter().any(|&heads| heads < 1 || model_width % heads != 0) {
         return Err(Error::Invalid(format!(
@@ -32,8 +31,7 @@ pub(super) fn build(tensors: &SafeTensors<'_>, heads: [i64; 2], [width, height]:
     let flat = net.graph.reshape(&projected, &[model_width, rows * columns]);
     let mut memory = net.graph.transpose(&flat, &[0, 2, 1]);
     limits::TENSOR_ELEMENTS.check(rows * columns * model_width)?;
-    let places =
-        net.graph.floats(&[1, rows * columns, model_width], sine_embedding(rows, columns, model_width));
+    let places = net.graph.floats(&[1, rows * columns, model_width], sine_embedding(rows, columns, model_width));
 
     for layer in net.numbered("model.encoder.layers", "fc1.weight") {
         let placed = net.graph.op("Add", &[&memory, &places]);
@@ -75,9 +73,7 @@ fn sine_embedding(rows: i64, columns: i64, width: i64) -> Vec<f32> {
             if index % 2 == 0 { angle.sin() } else { angle.cos() }
         })
     };
-    (0..rows * columns)
-        .flat_map(|cell| waves(cell / columns, rows).chain(waves(cell % columns, columns)))
-        .collect()
+    (0..rows * columns).flat_map(|cell| waves(cell / columns, rows).chain(waves(cell % columns, columns))).collect()
 }
 
 struct DetrBuilder<'a> {
@@ -112,13 +108,9 @@ impl DetrBuilder<'_> {
         let values = match view.dtype() {
             Dtype::F32 => DataType::F32.widen(view.data()),
             Dtype::F16 => DataType::F16.widen(view.data()),
-            Dtype::BF16 => view
-                .data()
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&value| half::bf16::from_le_bytes(value).to_f32())
-                .collect(),
+            Dtype::BF16 => {
+                view.data().as_chunks().0.iter().map(|&value| half::bf16::from_le_bytes(value).to_f32()).collect()
+            }
             other => return Err(invalid(format!("has the type {other}"))),
         };
         Ok((shape.map(|dim| dim as i64), values))
@@ -127,9 +119,7 @@ impl DetrBuilder<'_> {
     fn vector(&self, name: &str, length: i64) -> Result<Vec<f32>> {
         match self.tensor(name)? {
             ([found], values) if found == length => Ok(values),
-            ([found], _) => {
-                Err(Error::Invalid(format!("the tensor `{name}` has {found} values, and needs {length}")))
-            }
+            ([found], _) => Err(Error::Invalid(format!("the tensor `{name}` has {found} values, and needs {length}"))),
         }
     }
 
@@ -155,25 +145,17 @@ impl DetrBuilder<'_> {
         for stage in 0..4 {
             let blocks = match timm {
                 true => self.numbered(&format!("{BACKBONE}.layer{}", stage + 1), "conv1.weight"),
-                false => self.numbered(
-                    &format!("{BACKBONE}.encoder.stages.{stage}.layers"),
-                    "layer.0.convolution.weight",
-                ),
+                false => {
+                    self.numbered(&format!("{BACKBONE}.encoder.stages.{stage}.layers"), "layer.0.convolution.weight")
+                }
             };
             if blocks.is_empty() {
-                return Err(Error::Invalid(format!(
-                    "the backbone is not a ResNet: it has no stage {}",
-                    stage + 1
-                )));
+                return Err(Error::Invalid(format!("the backbone is not a ResNet: it has no stage {}", stage + 1)));
             }
             for (index, block) in blocks.iter().enumerate() {
                 let stride = if stage > 0 && index == 0 { 2 } else { 1 };
                 let step = |at: usize| {
-                    names(
-                        block,
-                        [&format!("conv{}", at + 1), &format!("bn{}", at + 1)],
-                        &format!("layer.{at}"),
-                    )
+                    names(block, [&format!("conv{}", at + 1), &format!("bn{}", at + 1)], &format!("layer.{at}"))
                 };
                 let steps = if self.has(&format!("{}.weight", step(2)[0])) { 3 } else { 2 };
                 let mut y = x.clone();
@@ -203,33 +185,20 @@ impl DetrBuilder<'_> {
             weights.extend(stored[column..].iter().step_by(inputs as usize).map(|weight| weight * gain));
         }
         let bias = self.vector(&format!("{name}.bias"), outputs)?.iter().map(|bias| bias * gain).collect();
-        let (weights, bias) =
-            (self.graph.floats(&[inputs, outputs], weights), self.graph.floats(&[outputs], bias));
+        let (weights, bias) = (self.graph.floats(&[inputs, outputs], weights), self.graph.floats(&[outputs], bias));
         let product = self.graph.op("MatMul", &[input, &weights]);
         Ok(self.graph.op("Add", &[&product, &bias]))
     }
 
     fn layer_norm(&mut self, name: &str, input: &str) -> Result<String> {
-        let (scale, bias) = (
-            self.vector(&format!("{name}.weight"), self.width)?,
-            self.vector(&format!("{name}.bias"), self.width)?,
-        );
+        let (scale, bias) =
+            (self.vector(&format!("{name}.weight"), self.width)?, self.vector(&format!("{name}.bias"), self.width)?);
         let [scale, bias] = [scale, bias].map(|values| self.graph.floats(&[self.width], values));
-        Ok(self.graph.node(
-            "LayerNormalization",
-            &[input, &scale, &bias],
-            vec![Attribute::float("epsilon", 1e-5)],
-        ))
+        Ok(self.graph.node("LayerNormalization", &[input, &scale, &bias], vec![Attribute::float("epsilon", 1e-5)]))
     }
 
     /// Attention of queries, keys and values, added to `state` and normalised.
-    fn attend(
-        &mut self,
-        name: &str,
-        state: &str,
-        [queries, keys, values]: [&str; 3],
-        heads: i64,
-    ) -> Result<String> {
+    fn attend(&mut self, name: &str, state: &str, [queries, keys, values]: [&str; 3], heads: i64) -> Result<String> {
         let depth = self.width / heads;
         let mut project = |part: &str, input: &str, gain: f32, order: &[i64]| {
             let projected = self.linear(&format!("{name}.{part}_proj"), input, gain)?;
@@ -237,8 +206,7 @@ impl DetrBuilder<'_> {
             Ok::<_, Error>(self.graph.transpose(&split, order))
         };
         let queries = project("q", queries, (depth as f32).sqrt().recip(), &[0, 2, 1, 3])?;
-        let (keys, values) =
-            (project("k", keys, 1.0, &[0, 2, 3, 1])?, project("v", values, 1.0, &[0, 2, 1, 3])?);
+        let (keys, values) = (project("k", keys, 1.0, &[0, 2, 3, 1])?, project("v", values, 1.0, &[0, 2, 1, 3])?);
         let likeness = self.graph.op("MatMul", &[&queries, &keys]);
         let shares = self.graph.op("Softmax", &[&likeness]);
         let mixed = self.graph.op("MatMul", &[&shares, &values]);
@@ -260,11 +228,8 @@ impl DetrBuilder<'_> {
     /// The decoder's first state. It has the real batch, since TensorRT fuses no attention that broadcasts.
     fn zeros_for_each_frame(&mut self, queries: i64) -> Result<String> {
         limits::TENSOR_ELEMENTS.check(queries * self.width)?;
-        let (shape, first, rest) = (
-            self.graph.op("Shape", &[INPUT]),
-            self.graph.ints(&[0]),
-            self.graph.ints(&[queries, self.width]),
-        );
+        let (shape, first, rest) =
+            (self.graph.op("Shape", &[INPUT]), self.graph.ints(&[0]), self.graph.ints(&[queries, self.width]));
         let batch = self.graph.op("Gather", &[&shape, &first]);
         let (target, zero) = (self.graph.concat(&[batch, rest], 0), self.graph.floats(&[1, 1, 1], vec![0.0]));
         Ok(self.graph.op("Expand", &[&zero, &target]))

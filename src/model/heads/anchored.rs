@@ -48,9 +48,7 @@ pub(crate) fn state_plugins(layers: &[PluginLayer]) -> Manifest {
         Some(Plugin::Yolo { .. }) => {
             Manifest { head, ..state_scales(&layers.iter().filter_map(scale).collect::<Vec<_>>()) }
         }
-        Some(Plugin::YoloV3 { .. }) => {
-            Manifest { head, plugin: Some(PluginChoice::YoloV3), ..Manifest::default() }
-        }
+        Some(Plugin::YoloV3 { .. }) => Manifest { head, plugin: Some(PluginChoice::YoloV3), ..Manifest::default() },
         _ => Manifest::default(),
     }
 }
@@ -134,8 +132,7 @@ impl Grid<'_> {
     fn through(&self, choice: PluginChoice, size: [u32; 2]) -> Result<(PluginLayer, Part), &'static str> {
         let (grid, classes, network) =
             (self.cells.map(|side| side as i32), self.classes as i32, size.map(|side| side as f32));
-        let (Scale { anchors, scale_xy, new_coords }, output) =
-            (self.scale.clone(), format!("{}_decoded", self.name));
+        let (Scale { anchors, scale_xy, new_coords }, output) = (self.scale.clone(), format!("{}_decoded", self.name));
         let stride = size[0] as i32 / grid[0];
         let (plugin, part) = match choice {
             _ if anchors.len() > MAX_ANCHORS || anchors.as_flattened().iter().any(|&side| side <= 0.0) => {
@@ -149,9 +146,7 @@ impl Grid<'_> {
                 self.part(&output, Family::YoloLayerV3, network),
             ),
             _ if grid.map(|side| side as u32 * stride as u32) != size || scale_xy < 1.0 => {
-                return Err(
-                    "an input that is a whole multiple of each grid, and a `scale_x_y` of at least 1",
-                );
+                return Err("an input that is a whole multiple of each grid, and a `scale_x_y` of at least 1");
             }
             _ => (
                 Plugin::Yolo { grid, stride, classes, new_coords, anchors: anchors.concat(), scale_xy },
@@ -174,8 +169,7 @@ fn needs_anchors(family: Family, evidence: &Evidence<'_>) -> Error {
         }
         _ => family.to_string(),
     };
-    let anchors =
-        format!("{PLACEHOLDER}  # [[width, height, ...], ...] in input pixels, a list for each output");
+    let anchors = format!("{PLACEHOLDER}  # [[width, height, ...], ...] in input pixels, a list for each output");
     needs_manifest(evidence, &problem, &format!("head: {head}\nanchors: {anchors}"))
 }
 
@@ -184,20 +178,16 @@ fn grids<'a>(family: Family, evidence: &Evidence<'a>, manifest: &Manifest) -> Re
     let Some(anchors) = manifest.anchors.as_ref().filter(|anchors| anchors.len() == count) else {
         return Err(needs_anchors(family, evidence));
     };
-    let each = |key, stated: &Option<Numbers>, usual| {
-        stated.as_ref().unwrap_or(&Numbers(vec![usual])).each(key, count)
-    };
+    let each = |key, stated: &Option<Numbers>, usual| stated.as_ref().unwrap_or(&Numbers(vec![usual])).each(key, count);
     let (scales, new_coords) =
         (each("scale_x_y", &manifest.scale_x_y, 1.0)?, each("new_coords", &manifest.new_coords, 0.0)?);
     let mut grids: Vec<Grid<'_>> = Vec::new();
     for (index, output) in evidence.outputs.iter().enumerate() {
-        let [channels, height, width] = axes(output)
-            .ok_or_else(|| evidence.wrong_outputs(family, "outputs of [N, A * (5 + C), H, W]"))?;
+        let [channels, height, width] =
+            axes(output).ok_or_else(|| evidence.wrong_outputs(family, "outputs of [N, A * (5 + C), H, W]"))?;
         limits::INPUT_SIDE.check(width.max(height))?;
         let (pairs, odd) = anchors[index].0.as_chunks();
-        let fields = channels
-            .checked_div(pairs.len())
-            .filter(|fields| *fields > 5 && fields * pairs.len() == channels);
+        let fields = channels.checked_div(pairs.len()).filter(|fields| *fields > 5 && fields * pairs.len() == channels);
         let classes = fields
             .map(|fields| fields - 5)
             .filter(|&classes| odd.is_empty() && grids.iter().all(|grid| grid.classes == classes));
@@ -209,8 +199,7 @@ fn grids<'a>(family: Family, evidence: &Evidence<'a>, manifest: &Manifest) -> Re
                 anchors[index].0.len()
             )));
         };
-        let scale =
-            Scale { anchors: pairs.into(), scale_xy: scales[index], new_coords: new_coords[index] != 0.0 };
+        let scale = Scale { anchors: pairs.into(), scale_xy: scales[index], new_coords: new_coords[index] != 0.0 };
         grids.push(Grid { name: &output.name, cells: [width, height], classes, scale });
         limits::BOXES.check(grids.iter().map(Grid::count).sum::<usize>())?;
     }
@@ -229,16 +218,10 @@ pub(super) fn darknet(
     if family != Family::Darknet || choice == PluginChoice::None {
         return Ok((raw, None));
     }
-    match grids
-        .iter()
-        .map(|grid| grid.through(choice, evidence.size))
-        .collect::<Result<(Vec<_>, Vec<_>), _>>()
-    {
+    match grids.iter().map(|grid| grid.through(choice, evidence.size)).collect::<Result<(Vec<_>, Vec<_>), _>>() {
         Ok((layers, parts)) => Ok((raw, Some(PluginStage { layers, head: head(parts) }))),
         Err(_) if manifest.plugin.is_none() => Ok((raw, None)),
-        Err(needs) => {
-            Err(Error::Invalid(format!("{choice} needs {needs}\n  state `plugin: none` in a manifest")))
-        }
+        Err(needs) => Err(Error::Invalid(format!("{choice} needs {needs}\n  state `plugin: none` in a manifest"))),
     }
 }
 
@@ -246,16 +229,11 @@ pub(super) fn darknet(
 pub(super) fn ssd(evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<(Head, Option<PluginStage>)> {
     let stated = manifest.priors.iter().flatten().flat_map(|row| row.0.iter().copied()).collect::<Vec<_>>();
     let (stated @ [_, ..], []) = stated.as_chunks() else {
-        return Err(Error::Invalid(
-            "an ssd_raw head needs `priors`: cy, cx, h, w for each box, as fractions".into(),
-        ));
+        return Err(Error::Invalid("an ssd_raw head needs `priors`: cy, cx, h, w for each box, as fractions".into()));
     };
     let count = stated.len();
     let misfit = || {
-        evidence.wrong_outputs(
-            Family::SsdRaw,
-            &format!("4 numbers and a row of scores for each of its {count} priors"),
-        )
+        evidence.wrong_outputs(Family::SsdRaw, &format!("4 numbers and a row of scores for each of its {count} priors"))
     };
     let total = |outputs: &[TensorInfo]| outputs.iter().map(length).sum::<Option<usize>>().unwrap_or(0);
     let (mut boxes, mut scores) = evidence.outputs.split_at(evidence.outputs.len() / 2);
@@ -263,17 +241,14 @@ pub(super) fn ssd(evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<(H
         (boxes, scores) = (scores, boxes);
     }
     let fields = total(scores) / count;
-    let pairs_up = |(boxes, scores)| {
-        length(boxes).is_some_and(|own| own % 4 == 0 && Some(own / 4 * fields) == length(scores))
-    };
+    let pairs_up =
+        |(boxes, scores)| length(boxes).is_some_and(|own| own % 4 == 0 && Some(own / 4 * fields) == length(scores));
     if total(boxes) != 4 * count || boxes.len() != scores.len() || !boxes.iter().zip(scores).all(pairs_up) {
         return Err(misfit());
     }
     let classes = manifest.classes.filter(|&classes| classes == fields).unwrap_or(fields.saturating_sub(1));
-    let divisors = manifest
-        .box_scales
-        .get_or_insert_with(|| Numbers(vec![10.0, 10.0, 5.0, 5.0]))
-        .each("box_scales", 4)?;
+    let divisors =
+        manifest.box_scales.get_or_insert_with(|| Numbers(vec![10.0, 10.0, 5.0, 5.0])).each("box_scales", 4)?;
     if classes == 0 || divisors.iter().any(|&divisor| divisor <= 0.0) {
         return Err(Error::Invalid(format!(
             "an SSD needs a class beside the background, and `box_scales` above 0, not {divisors:?}"
@@ -298,9 +273,7 @@ pub(super) fn ssd(evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<(H
         objectness: None,
         scores: match (activation, View::rows(scores, fields), fields - classes) {
             (ScoreActivation::None, view, first) => Scores::PerClass(view.skip(first), Activation::None),
-            (ScoreActivation::Sigmoid, view, first) => {
-                Scores::PerClass(view.skip(first), Activation::Sigmoid)
-            }
+            (ScoreActivation::Sigmoid, view, first) => Scores::PerClass(view.skip(first), Activation::Sigmoid),
             (ScoreActivation::Softmax, view, first) => Scores::Softmax { view, fields, first },
         },
         valid: None,

@@ -50,10 +50,7 @@ impl Evidence<'_> {
     ) -> Result<Option<&TensorInfo>> {
         if let Some(name) = stated {
             let missing = || {
-                Error::Invalid(format!(
-                    "outputs: {key} is `{name}`, but there are only {}",
-                    describe_all(self.outputs)
-                ))
+                Error::Invalid(format!("outputs: {key} is `{name}`, but there are only {}", describe_all(self.outputs)))
             };
             return self.outputs.iter().find(|output| output.name == *name).map(Some).ok_or_else(missing);
         }
@@ -100,15 +97,8 @@ impl Evidence<'_> {
 
     /// The usual strides whose grids have `count` cells between them.
     pub(super) fn strides_with(&self, count: usize) -> Option<&'static [u32]> {
-        const USUAL: [&[u32]; 7] = [
-            &[8, 16, 32],
-            &[8, 16, 32, 64],
-            &[4, 8, 16, 32],
-            &[4, 8, 16, 32, 64],
-            &[4, 8, 16],
-            &[8, 16],
-            &[16, 32],
-        ];
+        const USUAL: [&[u32]; 7] =
+            [&[8, 16, 32], &[8, 16, 32, 64], &[4, 8, 16, 32], &[4, 8, 16, 32, 64], &[4, 8, 16], &[8, 16], &[16, 32]];
         USUAL.into_iter().find(|strides| self.cells(strides) == count)
     }
 }

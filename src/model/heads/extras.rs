@@ -12,11 +12,7 @@ use crate::onnx::tensor::TensorInfo;
 use crate::{Error, Result};
 
 /// What the last numbers of each box in `table` are, by the manifest's `task`. It completes `manifest`.
-pub(super) fn meaning(
-    evidence: &Evidence<'_>,
-    table: &TensorInfo,
-    manifest: &mut Manifest,
-) -> Result<Option<Meaning>> {
+pub(super) fn meaning(evidence: &Evidence<'_>, table: &TensorInfo, manifest: &mut Manifest) -> Result<Option<Meaning>> {
     Ok(match manifest.task {
         None | Some(TaskName::Detect) => None,
         Some(TaskName::Obb) => Some(Meaning::Angle),
@@ -34,9 +30,7 @@ fn points(evidence: &Evidence<'_>, table: &TensorInfo, manifest: &mut Manifest) 
         )
     })?;
     let (count, fields) = match manifest.kpt_shape.insert(shape).0[..] {
-        [count, fields @ (2.0 | 3.0)] if count >= 1.0 && count.fract() == 0.0 => {
-            (count as usize, fields as usize)
-        }
+        [count, fields @ (2.0 | 3.0)] if count >= 1.0 && count.fract() == 0.0 => (count as usize, fields as usize),
         ref other => {
             return Err(Error::Invalid(format!(
                 "`kpt_shape` is {other:?}, and needs the number of keypoints, then 2 for x and y or 3 with a score"
@@ -86,8 +80,7 @@ fn prototypes(evidence: &Evidence<'_>, manifest: &Manifest) -> Result<Prototypes
     let stated = manifest.outputs.prototypes.as_ref();
     let output = evidence.pick("prototypes", stated, |output| output.shape.len() == 4)?.ok_or_else(misfit)?;
     let [first, second, third] = axes(output).ok_or_else(misfit)?;
-    let covers_the_input =
-        |grid: [usize; 2]| evidence.grid(evidence.size[0].div_ceil(grid[0] as u32)) == grid;
+    let covers_the_input = |grid: [usize; 2]| evidence.grid(evidence.size[0].div_ceil(grid[0] as u32)) == grid;
     // Where both orders fit, a graph that ends by turning them has put the channels last, as TFLite's do.
     let (view, count, grid) = match (covers_the_input([third, second]), covers_the_input([second, first])) {
         (planes, true) if !planes || evidence.tail_has(output, "Transpose") => {

@@ -21,16 +21,14 @@ fn mentions(output: &TensorInfo, words: &[&str]) -> bool {
 
 /// DETR and similar models: logits for each query.
 pub(super) fn detr(family: Family, evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<Head> {
-    let misfit = || {
-        evidence.wrong_outputs(family, "boxes of [N, K, 4] and logits of [N, K, C]; `outputs` can name them")
-    };
+    let misfit =
+        || evidence.wrong_outputs(family, "boxes of [N, K, 4] and logits of [N, K, C]; `outputs` can name them");
     let stated = &manifest.outputs;
-    let boxes = evidence.pick("boxes", stated.boxes.as_ref(), |output| {
-        is_boxes(output) && !mentions(output, &["logit", "label"])
-    })?;
+    let boxes = evidence
+        .pick("boxes", stated.boxes.as_ref(), |output| is_boxes(output) && !mentions(output, &["logit", "label"]))?;
     let boxes = boxes.ok_or_else(misfit)?;
-    let logits = evidence
-        .pick("scores", stated.scores.as_ref(), |output| output.shape.len() == 3 && output != boxes)?;
+    let logits =
+        evidence.pick("scores", stated.scores.as_ref(), |output| output.shape.len() == 3 && output != boxes)?;
     let logits = logits.ok_or_else(misfit)?;
     let (view, classes, count, fields) = match (axes(boxes), axes(logits)) {
         (Some([count, 4]), Some([rows, fields])) if rows == count => {
@@ -46,25 +44,18 @@ pub(super) fn detr(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
     } else {
         Scores::PerClass(view, Activation::Sigmoid)
     };
-    let (boxes, coding) =
-        (View::rows(&boxes.name, 4), Coding::Centre { scale: evidence.scale(), axes: Axes::Xy });
+    let (boxes, coding) = (View::rows(&boxes.name, 4), Coding::Centre { scale: evidence.scale(), axes: Axes::Xy });
     Ok(Head::new(classes, false, vec![Part { count, boxes, coding, objectness: None, scores, valid: None }]))
 }
 
 /// Both ways of naming the scores and the classes, where a head of `family` has two lists that look alike.
 pub(super) fn open_roles(family: Family, evidence: &Evidence<'_>, manifest: &Manifest) -> Vec<Outputs> {
     let has_lists = matches!(family, Family::Ssd | Family::RtDetr | Family::EfficientNms);
-    let lists = evidence
-        .outputs
-        .iter()
-        .filter(|output| matches!(output.shape[..], [_, _] | [_, _, 1]) && !is_count(output));
+    let lists =
+        evidence.outputs.iter().filter(|output| matches!(output.shape[..], [_, _] | [_, _, 1]) && !is_count(output));
     match lists.map(|output| Some(output.name.clone())).collect::<Vec<_>>().as_slice() {
         [a, b] if has_lists && labelled(family, evidence, &mut manifest.clone()).is_err() => [(a, b), (b, a)]
-            .map(|(scores, classes)| Outputs {
-                scores: scores.clone(),
-                classes: classes.clone(),
-                ..Outputs::default()
-            })
+            .map(|(scores, classes)| Outputs { scores: scores.clone(), classes: classes.clone(), ..Outputs::default() })
             .into(),
         _ => Vec::new(),
     }
@@ -74,9 +65,8 @@ pub(super) fn open_roles(family: Family, evidence: &Evidence<'_>, manifest: &Man
 pub(super) fn labelled(family: Family, evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<Head> {
     let stated = &manifest.outputs;
     let misfit = || evidence.wrong_outputs(family, "boxes of [N, K, 4], and scores and classes of [N, K]");
-    let boxes = evidence
-        .pick("boxes", stated.boxes.as_ref(), is_boxes)?
-        .filter(|boxes| matches!(boxes.shape[..], [_, _, 4]));
+    let boxes =
+        evidence.pick("boxes", stated.boxes.as_ref(), is_boxes)?.filter(|boxes| matches!(boxes.shape[..], [_, _, 4]));
     let boxes = boxes.ok_or_else(misfit)?;
     let is_list = |output: &TensorInfo| {
         let lengths_agree = |own: i64| own == boxes.shape[1] || own.min(boxes.shape[1]) < 0;
@@ -85,12 +75,10 @@ pub(super) fn labelled(family: Family, evidence: &Evidence<'_>, manifest: &mut M
     };
     let is_whole = |output: &TensorInfo| {
         let origin = evidence.flow.as_ref().and_then(|flow| flow.origin(&output.name));
-        !matches!(output.data_type, DataType::F32 | DataType::F16)
-            || origin.is_some_and(|node| node.op() == "Cast")
+        !matches!(output.data_type, DataType::F32 | DataType::F16) || origin.is_some_and(|node| node.op() == "Cast")
     };
-    let mut classes = evidence.pick("classes", stated.classes.as_ref(), |output| {
-        is_list(output) && mentions(output, &["class", "label"])
-    })?;
+    let mut classes = evidence
+        .pick("classes", stated.classes.as_ref(), |output| is_list(output) && mentions(output, &["class", "label"]))?;
     if classes.is_none() {
         classes = evidence.pick("classes", None, |output| is_list(output) && is_whole(output))?;
     }
@@ -114,9 +102,8 @@ pub(super) fn labelled(family: Family, evidence: &Evidence<'_>, manifest: &mut M
             &lines,
         ));
     };
-    let valid = evidence.pick("count", stated.count.as_ref(), |output| {
-        is_count(output) && output != classes && output != scores
-    })?;
+    let valid = evidence
+        .pick("count", stated.count.as_ref(), |output| is_count(output) && output != classes && output != scores)?;
     if !is_list(classes) || !is_list(scores) || valid.is_some_and(|valid| !is_count(valid)) {
         return Err(misfit());
     }

@@ -38,15 +38,9 @@ pub(super) fn pieces<'a>(evidence: &Evidence<'a>, anchors: usize) -> Option<Vec<
     Some(pieces)
 }
 
-fn one_grid<'a>(
-    evidence: &Evidence<'_>,
-    output: &'a TensorInfo,
-    stride: u32,
-    anchors: usize,
-) -> Option<Piece<'a>> {
+fn one_grid<'a>(evidence: &Evidence<'_>, output: &'a TensorInfo, stride: u32, anchors: usize) -> Option<Piece<'a>> {
     let ([width, height], name) = (evidence.grid(stride), &output.name);
-    let (cells, shape) =
-        (width * height, output.shape.get(1..)?.iter().map(|&axis| usize::try_from(axis).ok()));
+    let (cells, shape) = (width * height, output.shape.get(1..)?.iter().map(|&axis| usize::try_from(axis).ok()));
     let (fields, view) = match shape.collect::<Option<Vec<_>>>()?[..] {
         [channels, h, w] if [w, h] == [width, height] && channels % anchors == 0 => {
             (channels / anchors, View::planes(name, channels / anchors, cells))
@@ -57,9 +51,7 @@ fn one_grid<'a>(
         }
         [own, h, w, fields] if [own, w, h] == [anchors, width, height] => (fields, View::rows(name, fields)),
         // A grid of a few cells could be taken for the fields of a table that holds all the strides.
-        [rows, fields] if rows == anchors * cells && evidence.outputs.len() > 2 => {
-            (fields, View::rows(name, fields))
-        }
+        [rows, fields] if rows == anchors * cells && evidence.outputs.len() > 2 => (fields, View::rows(name, fields)),
         [fields, rows] if rows == cells && anchors == 1 && evidence.outputs.len() > 2 => {
             (fields, View::planes(name, fields, cells))
         }
@@ -69,13 +61,8 @@ fn one_grid<'a>(
 }
 
 /// An output that lists the grids of all the strides, one after the other.
-fn joined_grids<'a>(
-    evidence: &Evidence<'_>,
-    output: &'a TensorInfo,
-    anchors: usize,
-) -> Option<Vec<Piece<'a>>> {
-    let strides_of =
-        |rows: usize| evidence.strides_with(rows / anchors).filter(|_| rows.is_multiple_of(anchors));
+fn joined_grids<'a>(evidence: &Evidence<'_>, output: &'a TensorInfo, anchors: usize) -> Option<Vec<Piece<'a>>> {
+    let strides_of = |rows: usize| evidence.strides_with(rows / anchors).filter(|_| rows.is_multiple_of(anchors));
     let [first, second] = axes(output)?;
     let (strides, fields, mut view) = match strides_of(first) {
         Some(strides) => (strides, second, View::rows(&output.name, second)),
@@ -89,13 +76,7 @@ fn joined_grids<'a>(
 }
 
 /// A prior for each cell of `stride`, whose origin lies `shift` cells from the cell's top left corner.
-fn cell_priors(
-    evidence: &Evidence<'_>,
-    stride: u32,
-    shift: f32,
-    gain: f32,
-    size: [f32; 2],
-) -> Result<Vec<Prior>> {
+fn cell_priors(evidence: &Evidence<'_>, stride: u32, shift: f32, gain: f32, size: [f32; 2]) -> Result<Vec<Prior>> {
     let ([width, height], step) = (evidence.grid(stride), stride as f32);
     limits::BOXES.check(width * height)?;
     let prior = |cell: usize| Prior {
@@ -112,9 +93,7 @@ fn activation(family: Family, manifest: &mut Manifest) -> Result<Activation> {
     match manifest.score_activation.get_or_insert(usual) {
         ScoreActivation::None => Ok(Activation::None),
         ScoreActivation::Sigmoid => Ok(Activation::Sigmoid),
-        ScoreActivation::Softmax => {
-            Err(Error::Invalid(format!("a {family} head has no softmax over its scores")))
-        }
+        ScoreActivation::Softmax => Err(Error::Invalid(format!("a {family} head has no softmax over its scores"))),
     }
 }
 
@@ -126,9 +105,7 @@ pub(super) fn yolov5(evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result
         || pieces.iter().any(|piece| piece.fields != fields)
         || !pieces.is_sorted_by(|a, b| a.stride < b.stride)
     {
-        return Err(
-            evidence.wrong_outputs(Family::Yolov5Raw, "a grid of 3 * (5 + C) numbers a cell for each stride")
-        );
+        return Err(evidence.wrong_outputs(Family::Yolov5Raw, "a grid of 3 * (5 + C) numbers a cell for each stride"));
     }
     let activation = activation(Family::Yolov5Raw, manifest)?;
     let anchors: Vec<f32> = manifest.anchors.iter().flatten().flat_map(|Numbers(row)| row.clone()).collect();
@@ -190,14 +167,7 @@ pub(super) fn bins(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
         let shift = if family == Family::NanodetPlus { 0.0 } else { 0.5 };
         let priors = cell_priors(evidence, own[0].stride, shift, 1.0, [0.0; 2])?;
         let (count, scores) = (priors.len(), Scores::PerClass(scores, activation));
-        parts.push(Part {
-            count,
-            boxes,
-            coding: Coding::Bins { priors, bins },
-            objectness: None,
-            scores,
-            valid: None,
-        });
+        parts.push(Part { count, boxes, coding: Coding::Bins { priors, bins }, objectness: None, scores, valid: None });
     }
     let classes = classes.filter(|&classes| classes > 0).ok_or_else(misfit)?;
     Ok(Head::new(manifest.classes.unwrap_or(usize::MAX).min(classes), true, parts))

@@ -43,9 +43,7 @@ pub(super) fn read(
                  `transposed` and `nms` go with `head: plain`"
             )));
         }
-        Family::Darknet | Family::Region | Family::YoloLayerV3 => {
-            anchored::darknet(family, evidence, manifest)?
-        }
+        Family::Darknet | Family::Region | Family::YoloLayerV3 => anchored::darknet(family, evidence, manifest)?,
         Family::YoloLayer => (anchored::records(evidence)?, None),
         Family::SsdRaw => anchored::ssd(evidence, manifest)?,
         Family::Yolov5Raw => (grids::yolov5(evidence, manifest)?, None),
@@ -54,9 +52,7 @@ pub(super) fn read(
         }
         Family::FastestDet => (grids::fastest_det(evidence)?, None),
         Family::Detr | Family::DetrSigmoid => (finished::detr(family, evidence, manifest)?, None),
-        Family::Ssd | Family::RtDetr | Family::EfficientNms => {
-            (finished::labelled(family, evidence, manifest)?, None)
-        }
+        Family::Ssd | Family::RtDetr | Family::EfficientNms => (finished::labelled(family, evidence, manifest)?, None),
         Family::Yolov7EndToEnd => (rows::after_nms(evidence)?, None),
         _ => (rows::head(family, evidence, manifest)?, None),
     };
@@ -66,9 +62,7 @@ pub(super) fn read(
     match (manifest.classes, head.classes) {
         (Some(0), _) => return Err(Error::Invalid("`classes` must be at least 1".into())),
         (Some(stated), shown @ 1..) if stated != shown => {
-            return Err(Error::Invalid(format!(
-                "`classes` is {stated}, but as {family} the outputs have {shown}"
-            )));
+            return Err(Error::Invalid(format!("`classes` is {stated}, but as {family} the outputs have {shown}")));
         }
         (_, 0) => {}
         (_, shown) => manifest.classes = Some(shown),
@@ -83,9 +77,7 @@ pub(super) fn read(
 fn check_task(family: Family, manifest: &Manifest) -> Result<()> {
     let task = manifest.task.unwrap_or(TaskName::Detect);
     Err(Error::Invalid(match task {
-        _ if manifest.kpt_shape.is_some() && task != TaskName::Pose => {
-            "`kpt_shape` goes with `task: pose`".into()
-        }
+        _ if manifest.kpt_shape.is_some() && task != TaskName::Pose => "`kpt_shape` goes with `task: pose`".into(),
         _ if manifest.outputs.prototypes.is_some() && task != TaskName::Segment => {
             "`outputs: prototypes` goes with `task: segment`".into()
         }
@@ -110,9 +102,7 @@ fn set_unit(head: &mut Head, family: Family, unit: [f32; 2]) -> Result<()> {
             *scale = unit;
             Ok(())
         }
-        _ => Err(Error::Invalid(format!(
-            "a {family} head measures boxes by its grid, and takes no `box_unit`"
-        ))),
+        _ => Err(Error::Invalid(format!("a {family} head measures boxes by its grid, and takes no `box_unit`"))),
     })
 }
 
@@ -126,10 +116,7 @@ pub(super) fn trained_like(family: Family, head: &Head, evidence: &Evidence<'_>)
     let decodes_with_exp = evidence.outputs.iter().any(|output| evidence.tail_has(output, "Exp"));
     if decodes_with_exp && flow.is_some_and(|flow| flow.starts_with("Slice")) {
         Family::Yolox
-    } else if family == Family::Plain
-        && !head.needs_nms
-        && flow.is_some_and(|flow| flow.contains("GridSample"))
-    {
+    } else if family == Family::Plain && !head.needs_nms && flow.is_some_and(|flow| flow.contains("GridSample")) {
         Family::RtDetr
     } else if family == Family::Plain {
         Family::Yolov8

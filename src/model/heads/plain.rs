@@ -19,9 +19,7 @@ pub(super) fn layout_of(family: Family) -> Option<&'static str> {
         Family::YoloNas => "{box_form: corners}",
         Family::SsdDecoded => "{box_form: corners, box_unit: fractions, background: first}",
         Family::Mmdeploy => "{box_form: corners, columns: {scores: 4, total: 5}, nms: false}",
-        Family::YoloxEndToEnd => {
-            "{box_form: corners, columns: {classes: 1, scores: 2, boxes: 3}, nms: false}"
-        }
+        Family::YoloxEndToEnd => "{box_form: corners, columns: {classes: 1, scores: 2, boxes: 3}, nms: false}",
         Family::RfDetr => "{box_form: centre, box_unit: fractions, score_activation: sigmoid, nms: false}",
         Family::Plain => "{}",
         _ => return None,
@@ -42,8 +40,7 @@ impl Place<'_> {
 
     /// The number of columns from here to the next of `others`, or to the table's end.
     fn room(&self, others: &[Place<'_>]) -> usize {
-        let later =
-            others.iter().filter(|other| other.table.name == self.table.name && other.column > self.column);
+        let later = others.iter().filter(|other| other.table.name == self.table.name && other.column > self.column);
         let end = later.map(|other| other.column).min().unwrap_or(usize::MAX);
         end.min(self.table.columns as usize).saturating_sub(self.column)
     }
@@ -72,8 +69,7 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
     let activation = manifest.score_activation.unwrap_or(ScoreActivation::None);
     let (class_count, scores) = match classes {
         Some(_) if activation != ScoreActivation::None || manifest.background.is_some() => {
-            let problem =
-                "`score_activation` and `background` need a score for each class, and this has one a box";
+            let problem = "`score_activation` and `background` need a score for each class, and this has one a box";
             return Err(Error::Invalid(problem.into()));
         }
         Some(classes) => {
@@ -82,8 +78,7 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
         }
         None => per_class(scores.view(), scores.room(&all), manifest)?,
     };
-    let on_objectness =
-        if activation == ScoreActivation::None { Activation::None } else { Activation::Sigmoid };
+    let on_objectness = if activation == ScoreActivation::None { Activation::None } else { Activation::Sigmoid };
     let (scale, axes) = ([1.0; 2], manifest.box_axes.unwrap_or(Axes::Xy));
     let count = evidence.pick("count", manifest.outputs.count.as_ref(), |_| false)?;
     let part = Part {
@@ -104,8 +99,7 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
 /// The number of classes among `fields` scores, and how to read them.
 fn per_class(view: View, fields: usize, manifest: &Manifest) -> Result<(usize, Scores)> {
     let background = manifest.background.unwrap_or(BackgroundColumn::None);
-    let (first, others) =
-        (usize::from(background == BackgroundColumn::First), background != BackgroundColumn::None);
+    let (first, others) = (usize::from(background == BackgroundColumn::First), background != BackgroundColumn::None);
     // Fewer classes may be stated, where other numbers follow the scores.
     let classes = (fields - usize::from(others)).min(manifest.classes.unwrap_or(usize::MAX));
     if classes == 0 {
@@ -140,31 +134,28 @@ impl<'a> Places<'a> {
         };
         let is_wide = |table: Table<'_>| table.columns != 1 && table.rows != 1;
         let has_four = |table: Table<'_>| table.columns == 4 || table.turned().columns == 4;
-        let boxes = match evidence.pick("boxes", names.boxes.as_ref(), |own| {
-            Table::of(own, evidence.outputs).is_some_and(has_four)
-        })? {
-            None if evidence.outputs.len() == 1 => evidence.outputs.first(),
-            None => {
-                let is = |own: &TensorInfo, test: &dyn Fn(Table<'_>) -> bool| {
-                    Table::of(own, evidence.outputs).is_some_and(test)
-                };
-                // Four scores for each box have the boxes' own shape.
-                let says_boxes = |name: &str| ["box", "dets"].iter().any(|word| name.contains(word));
-                evidence.pick("boxes", None, |own| is(own, &is_wide))?.or(evidence.pick(
-                    "boxes",
-                    None,
-                    |own| is(own, &has_four) && says_boxes(&own.name.to_lowercase()),
-                )?)
-            }
-            found => found,
-        };
+        let boxes =
+            match evidence
+                .pick("boxes", names.boxes.as_ref(), |own| Table::of(own, evidence.outputs).is_some_and(has_four))?
+            {
+                None if evidence.outputs.len() == 1 => evidence.outputs.first(),
+                None => {
+                    let is = |own: &TensorInfo, test: &dyn Fn(Table<'_>) -> bool| {
+                        Table::of(own, evidence.outputs).is_some_and(test)
+                    };
+                    // Four scores for each box have the boxes' own shape.
+                    let says_boxes = |name: &str| ["box", "dets"].iter().any(|word| name.contains(word));
+                    evidence.pick("boxes", None, |own| is(own, &is_wide))?.or(evidence
+                        .pick("boxes", None, |own| is(own, &has_four) && says_boxes(&own.name.to_lowercase()))?)
+                }
+                found => found,
+            };
         let mut boxes = boxes.and_then(table).ok_or_else(|| not_found("boxes"))?;
         if manifest.transposed.unwrap_or(boxes.looks_transposed()) {
             boxes = boxes.turned();
         }
         if boxes.columns < 0 {
-            boxes.columns =
-                columns.total.filter(|&total| total <= 1 << 20).ok_or_else(|| not_found("boxes"))? as i64;
+            boxes.columns = columns.total.filter(|&total| total <= 1 << 20).ok_or_else(|| not_found("boxes"))? as i64;
         }
         if boxes.transposed && boxes.rows < 0 {
             return Err(Error::Invalid(format!("`{}` is `transposed`, and its length is open", boxes.name)));
@@ -172,8 +163,7 @@ impl<'a> Places<'a> {
 
         // The table that `name` states, or else the only other one that has a row for each box.
         let other = |key, name: &Option<String>| {
-            let beside =
-                |own| table(own).and_then(|own| own.beside(&boxes)).filter(|own| own.name != boxes.name);
+            let beside = |own| table(own).and_then(|own| own.beside(&boxes)).filter(|own| own.name != boxes.name);
             let is_other = |own: &_| {
                 Table::of(own, evidence.outputs)
                     .is_some_and(|own| own.name != boxes.name && own.beside(&boxes).is_some())

@@ -68,8 +68,7 @@ pub(crate) fn by_shape(evidence: &Evidence<'_>, manifest: &Manifest) -> Result<V
     if let Some((family, why)) = recognise::family(evidence, manifest) {
         let reading = Reading::new(family, why, standing);
         readings.push(reading.clone());
-        let with_roles =
-            |outputs| Reading { keys: Manifest { outputs, ..reading.keys.clone() }, ..reading.clone() };
+        let with_roles = |outputs| Reading { keys: Manifest { outputs, ..reading.keys.clone() }, ..reading.clone() };
         readings.extend(finished::open_roles(family, evidence, manifest).into_iter().map(with_roles));
     }
     readings.sort_by_key(|reading| reading.standing);
@@ -95,8 +94,7 @@ fn raw_yolov5(evidence: &Evidence<'_>, manifest: &Manifest) -> Vec<Reading> {
     let Some(rank) = pieces.first().map(|piece| piece.output.shape.len()) else { return Vec::new() };
     // YOLOv7 multiplies its grids by a learnt factor.
     let arithmetic = if rank == 3 { "Add Sub Mul Div Exp Pow Softmax" } else { "Sub Div Exp Pow Softmax" };
-    let activation =
-        undecoded(evidence, &pieces, arithmetic).filter(|_| !has_two_branches(evidence, &pieces));
+    let activation = undecoded(evidence, &pieces, arithmetic).filter(|_| !has_two_branches(evidence, &pieces));
     let Some(activation) = activation else { return Vec::new() };
     // Darknet's grids of logits have the same shapes and another coding. Few of its networks use SiLU.
     let could_be_darknet = rank == 4 && activation == ScoreActivation::Sigmoid;
@@ -140,9 +138,7 @@ fn with_bins(evidence: &Evidence<'_>) -> Vec<Reading> {
         [_] if is_rows && activation == ScoreActivation::None => return Vec::new(),
         [one] if one.fields > 64 && has_two_branches(evidence, &pieces) => (Family::Yolov8Raw, 16),
         [_] => return Vec::new(),
-        _ if has(32) && (is_rows || !has(64)) => {
-            (if has_coarsest { Family::Picodet } else { Family::Nanodet }, 8)
-        }
+        _ if has(32) && (is_rows || !has(64)) => (if has_coarsest { Family::Picodet } else { Family::Nanodet }, 8),
         _ if has(64) => (Family::Yolov8Raw, 16),
         _ if has(68) => (Family::Yolov8Raw, 17),
         _ => return Vec::new(),

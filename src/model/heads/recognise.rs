@@ -15,9 +15,7 @@ pub(super) fn family(evidence: &Evidence<'_>, manifest: &Manifest) -> Option<(Fa
     let found = |family, why: &str| Some((family, why.into()));
     match outputs.len() {
         _ if manifest.priors.is_some() => found(Family::SsdRaw, "`priors` are given"),
-        _ if outputs.iter().all(anchored::is_records) => {
-            found(Family::YoloLayer, "the output has 7 numbers a box")
-        }
+        _ if outputs.iter().all(anchored::is_records) => found(Family::YoloLayer, "the output has 7 numbers a box"),
         1 if anchored::looks_raw(outputs) && evidence.tail_has(&outputs[0], "Softmax") => {
             found(Family::FastestDet, "its one grid ends in a softmax over the classes")
         }
@@ -65,15 +63,11 @@ fn table(evidence: &Evidence<'_>, output: &TensorInfo, classes: Option<usize>) -
     }
     let tail_has = |operators| evidence.tail_has(output, operators);
     if output.shape[2] == 6 && (evidence.says("end2end", "true") || tail_has("TopK NonMaxSuppression")) {
-        return found(
-            Family::EndToEnd,
-            "the network picks its best boxes itself, with 6 numbers for each".into(),
-        );
+        return found(Family::EndToEnd, "the network picks its best boxes itself, with 6 numbers for each".into());
     }
     let [rows, columns] = axes(output)?;
-    let per_cell = |count: usize, each: usize| {
-        count.is_multiple_of(each) && evidence.strides_with(count / each).is_some()
-    };
+    let per_cell =
+        |count: usize, each: usize| count.is_multiple_of(each) && evidence.strides_with(count / each).is_some();
     let has_fields = |count: usize, leading: usize| {
         classes == count.checked_sub(leading).filter(|&rest| rest > 0) && classes.is_some()
     };
@@ -81,21 +75,15 @@ fn table(evidence: &Evidence<'_>, output: &TensorInfo, classes: Option<usize>) -
     let is_dense = one_a_cell || three_a_cell;
     let shape = format!("[{rows}, {columns}]");
 
-    if rows > 4
-        && (has_fields(rows, 4) && (rows < columns || !is_dense) || per_cell(columns, 1) && rows < columns)
-    {
-        return found(
-            Family::Yolov8,
-            format!("{shape} is a box and {} scores for each of {columns} cells", rows - 4),
-        );
+    if rows > 4 && (has_fields(rows, 4) && (rows < columns || !is_dense) || per_cell(columns, 1) && rows < columns) {
+        return found(Family::Yolov8, format!("{shape} is a box and {} scores for each of {columns} cells", rows - 4));
     }
     let is_raw = evidence.flow.is_some() && !tail_has("Add Sub Mul Div Exp Pow");
     let lacks_objectness = has_fields(columns, 4) || classes.is_none() && tail_has("Softmax");
     if one_a_cell && columns > 4 && lacks_objectness && !is_raw {
         return found(Family::Yolov8, format!("{shape} is a box and {} scores for each cell", columns - 4));
     }
-    if columns > 5 && (three_a_cell || !one_a_cell && has_fields(columns, 5) && (columns > 6 || rows > 1000))
-    {
+    if columns > 5 && (three_a_cell || !one_a_cell && has_fields(columns, 5) && (columns > 6 || rows > 1000)) {
         return found(
             Family::Yolov5,
             format!("{shape} is a box, objectness and {} scores for each anchor", columns - 5),
@@ -116,10 +104,7 @@ fn table(evidence: &Evidence<'_>, output: &TensorInfo, classes: Option<usize>) -
         }
     }
     if columns == 6 && !is_dense && rows <= 1000 && rows.is_multiple_of(100) {
-        return found(
-            Family::EndToEnd,
-            format!("{shape} is too few rows for a grid, with 6 numbers in each"),
-        );
+        return found(Family::EndToEnd, format!("{shape} is too few rows for a grid, with 6 numbers in each"));
     }
     match (classes, rows, columns) {
         (None, 84, 86..) => found(Family::Yolov8, format!("{shape} is a box and COCO's 80 scores")),

@@ -11,12 +11,8 @@ use crate::{Error, Result};
 
 pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manifest) -> Result<Head> {
     let leading = if matches!(family, Family::Yolov8 | Family::RtDetrUltralytics) { 4 } else { 5 };
-    let misfit = || {
-        evidence.wrong_outputs(
-            family,
-            &format!("one output of three axes, with more than {leading} numbers a box"),
-        )
-    };
+    let misfit =
+        || evidence.wrong_outputs(family, &format!("one output of three axes, with more than {leading} numbers a box"));
     let output = evidence
         .pick("boxes", manifest.outputs.boxes.as_ref(), |output| output.shape.len() == 3)?
         .ok_or_else(misfit)?;
@@ -61,9 +57,7 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
     }
     limits::BOXES.check(count)?;
     let coding = match family {
-        Family::EndToEnd if meaning == Some(Meaning::Angle) => {
-            Coding::Centre { scale: [1.0; 2], axes: Axes::Xy }
-        }
+        Family::EndToEnd if meaning == Some(Meaning::Angle) => Coding::Centre { scale: [1.0; 2], axes: Axes::Xy },
         Family::EndToEnd => Coding::Corners { scale: [1.0; 2], axes: Axes::Xy },
         Family::RtDetrUltralytics => Coding::Centre { scale: evidence.scale(), axes: Axes::Xy },
         Family::Yolox => yolox(evidence, count, manifest)?,
@@ -91,8 +85,7 @@ pub(super) fn head(family: Family, evidence: &Evidence<'_>, manifest: &mut Manif
 /// YOLOv7 with `--end2end`: the boxes of all frames in one table, which is why it runs frame by frame.
 pub(super) fn after_nms(evidence: &Evidence<'_>) -> Result<Head> {
     let output = evidence.pick("boxes", None, |output| matches!(output.shape[..], [_, 7]))?;
-    let output =
-        output.ok_or_else(|| evidence.wrong_outputs(Family::Yolov7EndToEnd, "one output of [K, 7]"))?;
+    let output = output.ok_or_else(|| evidence.wrong_outputs(Family::Yolov7EndToEnd, "one output of [K, 7]"))?;
     let rows = View::rows(&output.name, 7);
     let part = Part {
         count: at_most(output.shape[0]),
@@ -108,8 +101,7 @@ pub(super) fn after_nms(evidence: &Evidence<'_>) -> Result<Head> {
 /// Centre = (xy + cell) * stride, and size = exp(wh) * stride.
 fn yolox(evidence: &Evidence<'_>, count: usize, manifest: &mut Manifest) -> Result<Coding> {
     let usual = evidence.strides_with(count).unwrap_or(&[8, 16, 32]);
-    let stated =
-        manifest.strides.get_or_insert_with(|| Numbers(usual.iter().map(|&stride| stride as f32).collect()));
+    let stated = manifest.strides.get_or_insert_with(|| Numbers(usual.iter().map(|&stride| stride as f32).collect()));
     let strides: Vec<u32> = stated.0.iter().map(|&stride| (stride as u32).max(1)).collect();
     if evidence.cells(&strides) != count {
         let cells = evidence.cells(&strides);

@@ -18,8 +18,7 @@ pub(super) fn recognise(evidence: &Evidence<'_>, manifest: &Manifest) -> Result<
     refuse_a_classifier(evidence)?;
     let table = evidence.outputs.iter().find(|output| output.shape.len() == 3);
     let stated = manifest.task.filter(|task| *task != TaskName::Detect);
-    let shown =
-        stated.map(|task| (task, "the manifest says so")).or_else(|| shown_task(evidence, table, manifest));
+    let shown = stated.map(|task| (task, "the manifest says so")).or_else(|| shown_task(evidence, table, manifest));
     let (task, why) = match (shown, table.and_then(|table| joined_scores(evidence, table))) {
         (Some((TaskName::Detect, _)), _) | (None, None) => return Ok(None),
         (Some(shown), _) => shown,
@@ -57,9 +56,7 @@ fn shown_task(
         [a, b] if is_picture(a) || is_picture(b) => {
             Some((TaskName::Segment, "its second output is a stack of pictures"))
         }
-        [_] if keypoint_shape(evidence, table).is_some() => {
-            Some((TaskName::Pose, "it has keypoints after its scores"))
-        }
+        [_] if keypoint_shape(evidence, table).is_some() => Some((TaskName::Pose, "it has keypoints after its scores")),
         [_] if evidence.tail_has(table, "Cos") && evidence.tail_has(table, "Sin") => {
             Some((TaskName::Obb, "it turns its boxes by an angle"))
         }
@@ -119,8 +116,7 @@ fn unknown_numbers(evidence: &Evidence<'_>, scores: &str) -> Error {
 /// The scores' tensor, where the graph ends as Ultralytics' do: it joins boxes, scores, and then whatever else.
 fn joined_scores<'a>(evidence: &Evidence<'a>, table: &TensorInfo) -> Option<&'a str> {
     let flow = evidence.flow.as_ref()?;
-    let join =
-        flow.producer(&table.name).filter(|_| axes(table).is_some_and(|[rows, columns]| rows < columns))?;
+    let join = flow.producer(&table.name).filter(|_| axes(table).is_some_and(|[rows, columns]| rows < columns))?;
     let is_of_three = join.op() == "Concat" && join.int("axis") == Some(1) && join.input.len() == 3;
     let is_sigmoid = |at| flow.origin(join.source(at)).is_some_and(|origin| origin.op() == "Sigmoid");
     // A third part that comes from a sigmoid too is the scores, after an objectness.

@@ -54,10 +54,8 @@ impl Repository {
         // The cache is shared with Python's client, which unlike `dirs` takes a relative XDG_CACHE_HOME.
         let caches = || folder(&["XDG_CACHE_HOME"]).or_else(dirs::cache_dir);
         let home = folder(&["HF_HOME"]).or_else(|| Some(caches()?.join("huggingface")));
-        let cache =
-            folder(&["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"]).or_else(|| Some(home.as_ref()?.join("hub")));
-        let cache =
-            cache.ok_or_else(|| Error::file(source, "there is no folder to download to\n  set HF_HOME"))?;
+        let cache = folder(&["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"]).or_else(|| Some(home.as_ref()?.join("hub")));
+        let cache = cache.ok_or_else(|| Error::file(source, "there is no folder to download to\n  set HF_HOME"))?;
         let token_file = folder(&["HF_TOKEN_PATH"]).or_else(|| Some(home?.join("token")));
         let token = variable(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"])
             .or_else(|| files::read_text(&token_file?, limits::TEXT_BYTES).ok())
@@ -74,12 +72,8 @@ impl Repository {
 
     pub(super) fn cached(&self, file: &str) -> Option<PathBuf> {
         // Python's client writes no ref for a revision that is a commit.
-        let snapshot =
-            self.cache.path().join(self.repo.folder_name()).join("snapshots").join(self.repo.revision());
-        self.cache
-            .repo(self.repo.clone())
-            .get(file)
-            .or(Some(snapshot.join(file)).filter(|path| path.exists()))
+        let snapshot = self.cache.path().join(self.repo.folder_name()).join("snapshots").join(self.repo.revision());
+        self.cache.repo(self.repo.clone()).get(file).or(Some(snapshot.join(file)).filter(|path| path.exists()))
     }
 
     /// The path of a file in the cache, after downloading it if need be. `None` where the hub has no such file.
@@ -98,10 +92,7 @@ impl Repository {
             return Ok(Some(path));
         }
         if is_set(&["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]) {
-            return Err(failed(&format!(
-                "HF_HUB_OFFLINE is set, and it is not in {}",
-                self.cache.path().display()
-            )));
+            return Err(failed(&format!("HF_HUB_OFFLINE is set, and it is not in {}", self.cache.path().display())));
         }
         self.download(file).map_err(|error| failed(&error))
     }
@@ -114,16 +105,9 @@ impl Repository {
         let Some(remote) = Remote::find(&url, self.token.as_deref())? else { return Ok(None) };
 
         let folder = self.cache.path().join(self.repo.folder_name());
-        let lock = self
-            .cache
-            .path()
-            .join(".locks")
-            .join(self.repo.folder_name())
-            .join(format!("{}.lock", remote.etag));
-        let (blob, link) = (
-            folder.join("blobs").join(&remote.etag),
-            folder.join("snapshots").join(&remote.commit).join(file),
-        );
+        let lock = self.cache.path().join(".locks").join(self.repo.folder_name()).join(format!("{}.lock", remote.etag));
+        let (blob, link) =
+            (folder.join("blobs").join(&remote.etag), folder.join("snapshots").join(&remote.commit).join(file));
         for folder in [&lock, &blob, &link].into_iter().filter_map(|path| path.parent()) {
             std::fs::create_dir_all(folder).map_err(Error::io("create the folder", folder))?;
         }
@@ -139,10 +123,7 @@ impl Repository {
             let target = format!("{}blobs/{}", "../".repeat(1 + file.split('/').count()), remote.etag);
             std::os::unix::fs::symlink(target, &link).map_err(Error::io("write", &link))?;
         }
-        self.cache
-            .repo(self.repo.clone())
-            .create_ref(&remote.commit)
-            .map_err(Error::io("write in", &folder))?;
+        self.cache.repo(self.repo.clone()).create_ref(&remote.commit).map_err(Error::io("write in", &folder))?;
         Ok(Some(link))
     }
 }

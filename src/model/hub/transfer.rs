@@ -71,9 +71,7 @@ impl<'a> Remote<'a> {
                 let value = names.iter().find_map(|name| response.header(name)).unwrap_or_default();
                 let value = value.trim_start_matches("W/").trim_matches('"');
                 let plain = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-                plain
-                    .then(|| value.to_owned())
-                    .ok_or_else(|| invalid(format!("{origin} gives no valid {}", names[0])))
+                plain.then(|| value.to_owned()).ok_or_else(|| invalid(format!("{origin} gives no valid {}", names[0])))
             };
             let (commit, etag) = (header(&["X-Repo-Commit"])?, header(&["X-Linked-Etag", "ETag"])?);
             let size = header(&["X-Linked-Size", "Content-Length"])?.parse().map_err(invalid)?;

@@ -54,9 +54,7 @@ pub(crate) fn remove(network: &mut Graph, unjoin: bool) -> Result<Vec<PluginLaye
     for output in &network.0.graph.output {
         let last = flow.producer(&output.name);
         let ends: Vec<_> = match last {
-            Some(join) if join.op() == "Concat" => {
-                join.input.iter().map(|name| flow.producer(name)).collect()
-            }
+            Some(join) if join.op() == "Concat" => join.input.iter().map(|name| flow.producer(name)).collect(),
             _ => vec![last],
         };
         let layers = ends.into_iter().map(|node| node.map_or(Ok(None), from_node));
@@ -141,8 +139,7 @@ fn to_node(layer: &PluginLayer) -> Node {
 
 /// The layer that a node stands for, if it names one of our plugins.
 fn from_node(node: &Node) -> Result<Option<PluginLayer>> {
-    let invalid =
-        |problem: String| Error::Invalid(format!("the {} `{}` {problem}", node.op_type, node.result()));
+    let invalid = |problem: String| Error::Invalid(format!("the {} `{}` {problem}", node.op_type, node.result()));
     let int = |name| {
         let value = node.int(name).and_then(|value| i32::try_from(value).ok()).filter(|&value| value > 0);
         value.ok_or_else(|| invalid(format!("needs a positive integer attribute `{name}`")))
@@ -151,27 +148,16 @@ fn from_node(node: &Node) -> Result<Option<PluginLayer>> {
         let attribute = node.attr(name)?;
         let whole = attribute.i.iter().chain(&attribute.ints).map(|&value| value as f32);
         let listed = attribute.t.as_ref().and_then(|tensor| tensor.floats()).unwrap_or_default();
-        Some(
-            attribute
-                .f
-                .into_iter()
-                .chain(attribute.floats.iter().copied())
-                .chain(whole)
-                .chain(listed)
-                .collect(),
-        )
+        Some(attribute.f.into_iter().chain(attribute.floats.iter().copied()).chain(whole).chain(listed).collect())
     };
     let plugin = match node.op_type.as_str() {
-        "FlattenConcat_TRT"
-            if node.int("axis").unwrap_or(1) != 1 || node.int("ignoreBatch").unwrap_or(0) != 0 =>
-        {
+        "FlattenConcat_TRT" if node.int("axis").unwrap_or(1) != 1 || node.int("ignoreBatch").unwrap_or(0) != 0 => {
             return Err(invalid("must keep the batch and join along axis 1".into()));
         }
         "FlattenConcat_TRT" => Plugin::FlattenConcat,
         // The original has no fields, and the anchors and the shape imply ours.
         "YoloLayerV3_TRT" => {
-            let [boxes, classes, grid_size] =
-                ["numBoxes", "numClasses", "gridSize"].map(|name| int(name).unwrap_or(0));
+            let [boxes, classes, grid_size] = ["numBoxes", "numClasses", "gridSize"].map(|name| int(name).unwrap_or(0));
             Plugin::YoloV3 { boxes, classes, grid_size }
         }
         "YoloLayer_TRT" if node.attr("yoloWidth").is_none() => {
@@ -184,10 +170,7 @@ fn from_node(node: &Node) -> Result<Option<PluginLayer>> {
         "YoloLayer_TRT" => {
             let (anchors, count): (Vec<f32>, _) = (floats("anchors").unwrap_or_default(), int("numAnchors")?);
             if anchors.len() != 2 * count as usize {
-                return Err(invalid(format!(
-                    "has numAnchors={count} and {} numbers in `anchors`",
-                    anchors.len()
-                )));
+                return Err(invalid(format!("has numAnchors={count} and {} numbers in `anchors`", anchors.len())));
             }
             Plugin::Yolo {
                 grid: [int("yoloWidth")?, int("yoloHeight")?],
@@ -195,9 +178,7 @@ fn from_node(node: &Node) -> Result<Option<PluginLayer>> {
                 classes: int("numClasses")?,
                 new_coords: node.int("newCoords").unwrap_or(0) != 0,
                 anchors,
-                scale_xy: floats("scaleXY")
-                    .and_then(|values: Vec<f32>| values.first().copied())
-                    .unwrap_or(1.0),
+                scale_xy: floats("scaleXY").and_then(|values: Vec<f32>| values.first().copied()).unwrap_or(1.0),
             }
         }
         _ => return Ok(None),

@@ -35,9 +35,7 @@ pub(super) fn volume(dims: &[usize]) -> Result<usize> {
 
 /// Numbers from the file as a shape.
 pub(super) fn lengths(numbers: &[i64]) -> Result<Vec<usize>> {
-    let Ok(dims) =
-        numbers.iter().map(|&number| number.try_into()).collect::<std::result::Result<Vec<_>, _>>()
-    else {
+    let Ok(dims) = numbers.iter().map(|&number| number.try_into()).collect::<std::result::Result<Vec<_>, _>>() else {
         return damaged(format!("{numbers:?} has a negative length"));
     };
     volume(&dims).map(|_| dims)
@@ -87,12 +85,7 @@ pub(super) struct Array {
 
 impl Array {
     /// Takes each element from its index.
-    pub(super) fn from_fn(
-        dims: Vec<usize>,
-        kind: Kind,
-        budget: &Budget,
-        value: impl Fn(usize) -> f64,
-    ) -> Result<Self> {
+    pub(super) fn from_fn(dims: Vec<usize>, kind: Kind, budget: &Budget, value: impl Fn(usize) -> f64) -> Result<Self> {
         let count = volume(&dims)?;
         budget.spend(count)?;
         let bits = (0..count).map(value).map(|value| match kind {
@@ -146,13 +139,7 @@ impl Array {
 
     /// The elements that `runs` reach from `start`, in the shape `dims`. They must all lie inside this array.
     /// Slices, transposes, tiles and broadcasts differ only in their runs.
-    pub(super) fn gather(
-        &self,
-        start: isize,
-        runs: &[Run],
-        dims: Vec<usize>,
-        budget: &Budget,
-    ) -> Result<Self> {
+    pub(super) fn gather(&self, start: isize, runs: &[Run], dims: Vec<usize>, budget: &Budget) -> Result<Self> {
         let count = volume(&dims)?;
         budget.spend(count)?;
         let runs: Vec<_> = runs.iter().rev().filter(|run| run.count != 1).collect();

@@ -37,12 +37,10 @@ impl Decoder {
     pub(super) fn all(graph: &Graph) -> Vec<Self> {
         let unpacking = |exp: usize| {
             let back = |port: &Port| {
-                let factors =
-                    graph.inputs(port.node).iter().take(2).filter(|_| among(graph.op(port.node), SCALING));
+                let factors = graph.inputs(port.node).iter().take(2).filter(|_| among(graph.op(port.node), SCALING));
                 factors.copied().find(|factor| graph.op(factor.node) != "Const")
             };
-            let mut way_back =
-                std::iter::successors(graph.inputs(exp).first().copied(), back).take(1 + MAX_FACTORS);
+            let mut way_back = std::iter::successors(graph.inputs(exp).first().copied(), back).take(1 + MAX_FACTORS);
             way_back.find(|port| graph.op(port.node) == "Unpack" && port.output == 2).map(|port| port.node)
         };
         let unpackings: BTreeSet<usize> = graph.all("Exp").filter_map(unpacking).collect();
@@ -56,13 +54,8 @@ impl Decoder {
             Self::PostProcess(node) => from_operator(evaluator, node),
         }?;
         let is_sound = |prior: &[f32; 4]| prior.iter().all(|value| value.is_finite());
-        if !boxes.priors.iter().all(is_sound)
-            || !boxes.scales.iter().all(|scale| scale.is_normal() && *scale > 0.0)
-        {
-            return damaged(format!(
-                "its anchors are not finite, or its box scales {:?} not above 0",
-                boxes.scales
-            ));
+        if !boxes.priors.iter().all(is_sound) || !boxes.scales.iter().all(|scale| scale.is_normal() && *scale > 0.0) {
+            return damaged(format!("its anchors are not finite, or its box scales {:?} not above 0", boxes.scales));
         }
         Ok(boxes)
     }
@@ -88,10 +81,8 @@ fn from_operator(evaluator: &mut Evaluator<'_>, node: usize) -> Result<Boxes> {
     if anchors.dims() != [count, 4] {
         return damaged(format!("{count} boxes have anchors of the shape {:?}", anchors.dims()));
     }
-    let priors =
-        (0..count).map(|row| [0, 1, 2, 3].map(|field| anchors.get(4 * row + field) as f32)).collect();
-    let scales =
-        ["y_scale", "x_scale", "h_scale", "w_scale"].map(|key| graph.nodes[node].float(key).unwrap_or(0.0));
+    let priors = (0..count).map(|row| [0, 1, 2, 3].map(|field| anchors.get(4 * row + field) as f32)).collect();
+    let scales = ["y_scale", "x_scale", "h_scale", "w_scale"].map(|key| graph.nodes[node].float(key).unwrap_or(0.0));
     Ok(Boxes { encodings, priors, scales })
 }
 

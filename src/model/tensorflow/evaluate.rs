@@ -68,18 +68,14 @@ impl<'a> Evaluator<'a> {
             "Switch" | "Merge" | "Exit" | "NextIteration" => None,
             _ => return Ok(graph.inputs(node).into()),
         };
-        source.map_or_else(
-            || unsupported("only a loop over the frames of a batch is supported"),
-            |port| Ok(vec![port]),
-        )
+        source.map_or_else(|| unsupported("only a loop over the frames of a batch is supported"), |port| Ok(vec![port]))
     }
 
     fn compute(&mut self, port: Port, sources: &[Port]) -> Result<Value> {
         let (node, budget) = (&self.graph.nodes[port.node], self.budget);
         let inputs: Vec<Value> = sources.iter().map(|source| self.known[source].clone()).collect();
         let is_live = |value: &Value| !matches!(value, Value::Constant(_));
-        let shared =
-            |(&source, value): (&Port, &Value)| is_live(value) && self.graph.readers(source).len() > 1;
+        let shared = |(&source, value): (&Port, &Value)| is_live(value) && self.graph.readers(source).len() > 1;
         let shares_input = sources.iter().zip(&inputs).any(shared);
         match (node.op.as_str(), inputs.first()) {
             (op, _) if port.output > 0 && !among(op, "Unpack Split") => {

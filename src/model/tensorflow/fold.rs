@@ -9,9 +9,8 @@ use crate::onnx::among;
 /// The result number `output` of `node`.
 pub(super) fn fold(node: &NodeDef, output: usize, inputs: &[&Array], budget: &Budget) -> Result<Array> {
     let (x, op) = (argument(inputs, 0)?, node.op.as_str());
-    let map = |kind, function: &dyn Fn(f64) -> f64| {
-        Array::from_fn(x.dims().into(), kind, budget, |at| function(x.get(at)))
-    };
+    let map =
+        |kind, function: &dyn Fn(f64) -> f64| Array::from_fn(x.dims().into(), kind, budget, |at| function(x.get(at)));
     if let Some(function) = unary(op) {
         return map(x.kind, &function);
     }
@@ -42,8 +41,7 @@ pub(super) fn fold(node: &NodeDef, output: usize, inputs: &[&Array], budget: &Bu
             Array::from_fn(dims, filler.kind, budget, |_| value)
         }
         "Range" => {
-            let (start, end, step) =
-                (x.scalar()?, argument(inputs, 1)?.scalar()?, argument(inputs, 2)?.scalar()?);
+            let (start, end, step) = (x.scalar()?, argument(inputs, 1)?.scalar()?, argument(inputs, 2)?.scalar()?);
             let count = ((end - start) / step).ceil() as usize;
             Array::from_fn(vec![count], x.kind, budget, |at| start + at as f64 * step)
         }
@@ -134,8 +132,7 @@ fn rearrange(op: &str, x: &Array, list: &[i64], budget: &Budget) -> Result<Array
         let runs: Vec<_> = list.iter().map(|&axis| own[axis]).collect();
         return x.gather(0, &runs, runs.iter().map(|run| run.count).collect(), budget);
     }
-    let runs: Vec<_> =
-        own.iter().zip(&list).flat_map(|(&run, &count)| [Run { count, stride: 0 }, run]).collect();
+    let runs: Vec<_> = own.iter().zip(&list).flat_map(|(&run, &count)| [Run { count, stride: 0 }, run]).collect();
     x.gather(0, &runs, own.iter().zip(&list).map(|(run, times)| run.count * times).collect(), budget)
 }
 

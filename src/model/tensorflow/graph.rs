@@ -69,18 +69,15 @@ impl Graph {
         graph.skip_transparent_nodes()?;
         for (reader, node) in graph.nodes.iter().enumerate() {
             if !among(&node.op, TRANSPARENT) && !among(&node.op, MEASURING) {
-                graph.inputs[reader]
-                    .iter()
-                    .for_each(|&port| graph.readers.entry(port).or_default().push(reader));
+                graph.inputs[reader].iter().for_each(|&port| graph.readers.entry(port).or_default().push(reader));
             }
         }
         Ok(graph)
     }
 
     fn skip_transparent_nodes(&mut self) -> Result<()> {
-        let handed_on = |(node, inputs): (&NodeDef, &Vec<Port>)| {
-            inputs.first().copied().filter(|_| among(&node.op, TRANSPARENT))
-        };
+        let handed_on =
+            |(node, inputs): (&NodeDef, &Vec<Port>)| inputs.first().copied().filter(|_| among(&node.op, TRANSPARENT));
         let mut origins: Vec<Option<Port>> = self.nodes.iter().zip(&self.inputs).map(handed_on).collect();
         // Each round at least halves every chain, so what is left after the last is a circle.
         for _ in 0..=self.nodes.len().max(1).ilog2() {

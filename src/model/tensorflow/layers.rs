@@ -63,9 +63,7 @@ impl Value {
     fn planes(&self) -> Result<&Planes> {
         match (self.dims()?, self.only_map()) {
             ([1, shape @ ..], Some(planes)) if shape == planes.shape => Ok(planes),
-            (dims, _) => {
-                unsupported(format!("its input of {dims:?} does not come straight from a supported layer"))
-            }
+            (dims, _) => unsupported(format!("its input of {dims:?} does not come straight from a supported layer")),
         }
     }
 
@@ -127,12 +125,8 @@ impl Layer<'_, '_> {
         let (node, op, inputs) = (self.node, self.node.op.as_str(), self.inputs);
         let (x, arguments) = (|| inputs[0].planes(), || constants(&inputs[1..]));
         match op {
-            "Conv2D" | "DepthwiseConv2dNative" => {
-                self.network.convolution(node, x()?, argument(&arguments()?, 0)?)
-            }
-            "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => {
-                self.batch_norm(x()?, &arguments()?)
-            }
+            "Conv2D" | "DepthwiseConv2dNative" => self.network.convolution(node, x()?, argument(&arguments()?, 0)?),
+            "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => self.batch_norm(x()?, &arguments()?),
             "MaxPool" | "AvgPool" => self.network.pool(node, x()?),
             "Relu" => self.network.apply(op, &[x()?], x()?.shape),
             "Relu6" => self.network.clip(x()?, 0.0, 6.0),
@@ -144,9 +138,7 @@ impl Layer<'_, '_> {
                 [0, 0, top, bottom, left, right, 0, 0] => self.network.pad(x()?, [top, left, bottom, right]),
                 _ => unsupported("only the height and the width can be padded"),
             },
-            "Mean"
-                if argument(&arguments()?, 0)?.ints()? == [1, 2] && node.flag("keep_dims") == Some(true) =>
-            {
+            "Mean" if argument(&arguments()?, 0)?.ints()? == [1, 2] && node.flag("keep_dims") == Some(true) => {
                 self.network.apply("GlobalAveragePool", &[x()?], [1, 1, x()?.shape[2]])
             }
             _ => unsupported("this operator is not supported"),
@@ -189,8 +181,7 @@ impl Layer<'_, '_> {
                 let mut result = first.planes()?.clone();
                 for other in others {
                     let dims = broadcast(&result.shape, &other.planes()?.shape)?;
-                    result =
-                        self.network.apply(op, &[&result, other.planes()?], [dims[0], dims[1], dims[2]])?;
+                    result = self.network.apply(op, &[&result, other.planes()?], [dims[0], dims[1], dims[2]])?;
                 }
                 Value::of(result)
             }
@@ -202,8 +193,7 @@ impl Layer<'_, '_> {
         if let Some(planes) = x.only_map() {
             let channels = planes.shape[2];
             let own = x.dims().unwrap_or(&[1, 1, 1, channels]).to_vec();
-            let by_channel =
-                [own.last(), constant.dims().last(), Some(&constant.len())] == [Some(&channels); 3];
+            let by_channel = [own.last(), constant.dims().last(), Some(&constant.len())] == [Some(&channels); 3];
             if (constant.len() == 1 || by_channel) && constant.dims().len() <= own.len() {
                 let step = |channel| match (op, constant.get(channel % constant.len())) {
                     ("Add", offset) => Affine { gain: 1.0, offset },
@@ -267,8 +257,7 @@ impl Layer<'_, '_> {
         }
         let planes = x.planes()?;
         let [rows, columns, _] = planes.shape;
-        if is_bilinear || height % rows + width % columns > 0 || self.node.flag("align_corners") == Some(true)
-        {
+        if is_bilinear || height % rows + width % columns > 0 || self.node.flag("align_corners") == Some(true) {
             return unsupported("a feature map can only be resized by repeating each pixel alike");
         }
         Value::of(self.network.repeat(planes, [height / rows, width / columns])?)
@@ -276,12 +265,7 @@ impl Layer<'_, '_> {
 }
 
 /// A `Pack` of `count` copies of `x`.
-pub(super) fn stack_copies(
-    network: &mut Network<'_>,
-    node: &NodeDef,
-    x: &Value,
-    count: usize,
-) -> Result<Value> {
+pub(super) fn stack_copies(network: &mut Network<'_>, node: &NodeDef, x: &Value, count: usize) -> Result<Value> {
     let own = x.dims()?;
     let (outer, inner) = own.split_at(axis(node.int("axis").unwrap_or(0), own.len() + 1)?);
     repeat(network, x, &[outer, &[1], inner].concat(), [outer, &[count], inner].concat())

@@ -58,28 +58,27 @@ pub(super) fn import(bytes: Vec<u8>, path: &Path) -> Result<Imported> {
     };
     imported.map_err(|refusal| match refusal {
         Refusal::Unusable(problem) => Error::Invalid(problem),
-        Refusal::Unsupported(problem) => {
-            Error::Invalid(format!("{problem}\n  {}", way_forward(&graph, path)))
-        }
+        Refusal::Unsupported(problem) => Error::Invalid(format!("{problem}\n  {}", way_forward(&graph, path))),
     })
 }
 
 /// What to do with a sound graph that we cannot import. Only one that holds its NMS gives boxes once it is converted.
 fn way_forward(graph: &Graph, path: &Path) -> String {
-    const API_OUTPUTS: [&str; 4] =
-        ["detection_boxes", "detection_classes", "detection_scores", "num_detections"];
+    const API_OUTPUTS: [&str; 4] = ["detection_boxes", "detection_classes", "detection_scores", "num_detections"];
     let name = |node: usize| graph::printable(&graph.nodes[node].name);
     let inputs: Vec<_> = graph.all("Placeholder").take(2).collect();
     let takes_picture =
         |&input: &usize| matches!(graph.nodes[input].data_type("dtype"), Some(proto::UINT8 | proto::FLOAT));
     match inputs[..] {
         [input] if graph.has_nms() && takes_picture(&input) => {
-            let outputs: Vec<String> = if API_OUTPUTS.iter().all(|name| graph.nodes.iter().any(|node| node.name == *name)) {
-                API_OUTPUTS.map(String::from).into()
-            } else {
-                let ends = graph.ends.iter().filter(|&&node| !among(graph.op(node), "Const NoOp Assert Placeholder"));
-                ends.take(8).map(|&node| name(node)).collect()
-            };
+            let outputs: Vec<String> =
+                if API_OUTPUTS.iter().all(|name| graph.nodes.iter().any(|node| node.name == *name)) {
+                    API_OUTPUTS.map(String::from).into()
+                } else {
+                    let ends =
+                        graph.ends.iter().filter(|&&node| !among(graph.op(node), "Const NoOp Assert Placeholder"));
+                    ends.take(8).map(|&node| name(node)).collect()
+                };
             format!("convert it to ONNX:\n  {}", conversion::of_graph(path, &name(input), &outputs))
         }
         _ if graph.has_nms() => "export it again with one picture as its input (`--input_type image_tensor`)".into(),
@@ -96,8 +95,7 @@ fn import_ssd(mut evaluator: Evaluator<'_>, decoder: Decoder) -> refusal::Result
     };
     let scores = scores::find(&mut evaluator, boxes.priors.len(), &encodings)?;
     let Evaluator { graph, mut network, budget, .. } = evaluator;
-    let (mut stated, mut notes) =
-        (Manifest { head: Some(Family::SsdRaw), ..Manifest::default() }, Vec::new());
+    let (mut stated, mut notes) = (Manifest { head: Some(Family::SsdRaw), ..Manifest::default() }, Vec::new());
 
     for (place, map) in encodings.iter().enumerate() {
         let rows = write_rows(&mut network, map, 4)?;
@@ -142,22 +140,19 @@ fn write_scores(
     scores: &Scores,
     budget: &Budget,
 ) -> refusal::Result<Option<ScoreActivation>> {
-    let (before, after) = scores
-        .steps
-        .split_at(scores.steps.iter().position(Step::is_activation).unwrap_or(scores.steps.len()));
+    let (before, after) =
+        scores.steps.split_at(scores.steps.iter().position(Step::is_activation).unwrap_or(scores.steps.len()));
     let drops = scores.steps.iter().filter(|step| **step == Step::DropBackground).count();
     if drops > 1 || after.iter().skip(1).any(|step| *step != Step::DropBackground) {
         return unsupported(format!("its scores are made by {:?}, which is not supported", scores.steps));
     }
     let gain = before.iter().map(|step| if let Step::Scale(gain) = step { *gain } else { 1.0 }).product();
     for (place, map) in scores.maps.iter().enumerate() {
-        let mut rows =
-            write_rows(network, &map.then(budget, |_| Affine { gain, offset: 0.0 })?, scores.fields)?;
+        let mut rows = write_rows(network, &map.then(budget, |_| Affine { gain, offset: 0.0 })?, scores.fields)?;
         if after.first() == Some(&Step::Softmax) {
             // Early exports drop the background before the softmax.
             if before.contains(&Step::DropBackground) {
-                let [start, end, axis] =
-                    [1, scores.fields as i64, 2].map(|value| network.onnx.ints(&[value]));
+                let [start, end, axis] = [1, scores.fields as i64, 2].map(|value| network.onnx.ints(&[value]));
                 rows = network.onnx.op("Slice", &[&rows, &start, &end, &axis]);
             }
             rows = network.onnx.node("Softmax", &[&rows], vec![Attribute::int("axis", 2)]);

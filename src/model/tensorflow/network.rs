@@ -243,8 +243,7 @@ fn pair(node: &NodeDef, key: &str) -> Result<[i64; 2]> {
 /// The window of a convolution or a pooling, and the height and width of its result.
 fn window(node: &NodeDef, x: &Planes, kernel: [i64; 2]) -> Result<(Window, [usize; 2])> {
     let (stride, dilation) = (pair(node, "strides")?, pair(node, "dilations")?);
-    let (mut window, size) =
-        (Window { kernel, stride, dilation, pads: [0; 4] }, [0, 1].map(|at| x.shape[at] as i64));
+    let (mut window, size) = (Window { kernel, stride, dilation, pads: [0; 4] }, [0, 1].map(|at| x.shape[at] as i64));
     match node.text("padding") {
         Some(b"VALID") => {}
         Some(b"SAME") => window = window.padded_to_cover(size),

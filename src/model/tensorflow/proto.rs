@@ -215,10 +215,7 @@ impl NodeDef {
         }
         let needed = super::array::volume(&dims)? * width;
         if needed != content.len() {
-            return damaged(format!(
-                "the shape {dims:?} needs {needed} bytes, and {} are there",
-                content.len()
-            ));
+            return damaged(format!("the shape {dims:?} needs {needed} bytes, and {} are there", content.len()));
         }
         let (narrow, wide) = (content.as_chunks::<4>().0, content.as_chunks::<8>().0);
         Array::from_fn(dims, kind, budget, |at| match data_type {

@@ -51,9 +51,7 @@ fn head_end(graph: &Graph, port: Port) -> Option<&str> {
     let way_back = std::iter::successors(Some(port), |port| graph.inputs(port.node).first().copied());
     let mut ops = way_back.take(MAX_STEPS).map(|port| graph.op(port.node));
     let end = ops.clone().find(|op| *op != "Reshape").filter(|op| among(op, HEAD_ENDS));
-    end.filter(|_| {
-        graph.op(port.node) == "Reshape" && ops.any(|op| among(op, "Conv2D DepthwiseConv2dNative"))
-    })
+    end.filter(|_| graph.op(port.node) == "Reshape" && ops.any(|op| among(op, "Conv2D DepthwiseConv2dNative")))
 }
 
 /// The reshaped heads that `node` joins, or `node` itself if it is one.

@@ -67,11 +67,7 @@ impl Cut {
 }
 
 /// For one of [`SLICING`], the cut of each axis and the shape of the result.
-pub(super) fn sliced(
-    node: &NodeDef,
-    before: &[usize],
-    arguments: &[&Array],
-) -> Result<(Vec<Cut>, Vec<usize>)> {
+pub(super) fn sliced(node: &NodeDef, before: &[usize], arguments: &[&Array]) -> Result<(Vec<Cut>, Vec<usize>)> {
     let (begins, ends) = (argument(arguments, 0)?.ints()?, argument(arguments, 1)?.ints()?);
     let is_plain = node.op == "Slice";
     let steps = if is_plain { vec![1; before.len()] } else { argument(arguments, 2)?.ints()? };

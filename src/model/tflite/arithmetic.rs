@@ -62,8 +62,7 @@ impl Converter<'_> {
                 names.push(self.store(tensor, &tensor.shape)?);
                 kind = tensor.kind();
             } else {
-                let value =
-                    self.read_with_rank(inputs, place, shape.len())?.arranged(&mut self.graph, &order);
+                let value = self.read_with_rank(inputs, place, shape.len())?.arranged(&mut self.graph, &order);
                 names.push(value.name);
                 kind = value.kind;
             }
@@ -86,10 +85,7 @@ impl Converter<'_> {
         let (names, mut result) = self.operands(&operator.inputs, count)?;
         let (names, declared): (Vec<&str>, _) =
             (names.iter().map(String::as_str).collect(), self.network.tensor(&operator.outputs, 0)?);
-        if code == SELECT
-            && self.network.tensor(&operator.inputs, 0)?.shape.len() == 1
-            && result.shape.len() > 1
-        {
+        if code == SELECT && self.network.tensor(&operator.inputs, 0)?.shape.len() == 1 && result.shape.len() > 1 {
             return invalid("it selects whole rows, which is not supported");
         }
         let (graph, x) = (&mut self.graph, names[0]);
@@ -97,9 +93,7 @@ impl Converter<'_> {
             CAST => {
                 let is_quantised = self.network.tensor(&operator.inputs, 0)?.quantisation(0).is_some();
                 if is_quantised || (declared.kind() == Kind::Real && !declared.is_float()) {
-                    return invalid(
-                        "it casts to or from a quantised or short integer, which is not supported",
-                    );
+                    return invalid("it casts to or from a quantised or short integer, which is not supported");
                 }
                 if result.kind == declared.kind() { x.into() } else { self.cast(x, declared.kind()) }
             }
@@ -131,13 +125,7 @@ impl Converter<'_> {
         Ok(Value { kind: declared.kind(), ..result })
     }
 
-    fn divide(
-        &mut self,
-        operator: &Operator<'_>,
-        code: Code,
-        [x, y]: [&str; 2],
-        kind: Kind,
-    ) -> Result<String> {
+    fn divide(&mut self, operator: &Operator<'_>, code: Code, [x, y]: [&str; 2], kind: Kind) -> Result<String> {
         // A whole number that is divided by 0 would end the process.
         let divisors = || self.constant(&operator.inputs, 1)?.ints();
         if kind != Kind::Real && !divisors().is_ok_and(|all| all.iter().all(|&divisor| divisor > 0)) {

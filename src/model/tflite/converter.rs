@@ -43,9 +43,7 @@ impl<'a> Converter<'a> {
         let mut widened = HashMap::new();
         for operator in network.operators.iter().filter(|operator| operator.code == Some(DEQUANTIZE)) {
             let source = network.tensor(&operator.inputs, 0)?;
-            widened.extend(
-                operator.outputs.first().filter(|_| !source.data.is_empty()).map(|&index| (index, source)),
-            );
+            widened.extend(operator.outputs.first().filter(|_| !source.data.is_empty()).map(|&index| (index, source)));
         }
         let (graph, values) =
             (Builder::new("tflite", [sides[0], sides[1], sides[2]]), [(network.inputs[0], input)].into());
@@ -92,9 +90,7 @@ impl<'a> Converter<'a> {
     pub(super) fn numbers(&self, operator: &Operator<'_>, place: usize, count: usize) -> Result<Vec<i64>> {
         match self.constant(&operator.inputs, place)?.ints()? {
             numbers if numbers.len() == count => Ok(numbers),
-            numbers => {
-                invalid(format!("its operand {place} has {} numbers, and needs {count}", numbers.len()))
-            }
+            numbers => invalid(format!("its operand {place} has {} numbers, and needs {count}", numbers.len())),
         }
     }
 
@@ -157,9 +153,8 @@ impl<'a> Converter<'a> {
     pub(super) fn convert(&mut self, count: usize) -> Result<()> {
         let network = self.network;
         for (index, operator) in network.operators.iter().enumerate().take(count) {
-            self.define(operator).map_err(|error| {
-                Error::Invalid(format!("operator {index} ({}): {error}", operator.name()))
-            })?;
+            self.define(operator)
+                .map_err(|error| Error::Invalid(format!("operator {index} ({}): {error}", operator.name())))?;
         }
         Ok(())
     }

@@ -55,13 +55,10 @@ pub(super) fn import(bytes: &[u8]) -> Result<Imported> {
     let is_quantised = network.tensors.iter().any(|tensor| tensor.quantisation(0).is_some());
     let precision = if is_quantised { "quantised, run in float" } else { "in float" };
     let format = if post_process.is_some() {
-        notes.push(
-            "the file's NMS options are replaced by score_threshold, iou_threshold and max_detections".into(),
-        );
+        notes.push("the file's NMS options are replaced by score_threshold, iou_threshold and max_detections".into());
         format!("TFLite SSD, {precision}")
     } else {
-        graph.0.metadata_props =
-            packed.metadata.into_iter().map(|(key, value)| Entry { key, value }).collect();
+        graph.0.metadata_props = packed.metadata.into_iter().map(|(key, value)| Entry { key, value }).collect();
         format!("a TFLite file, {precision}")
     };
     let mut imported = Imported::new(graph, stated, format);
@@ -73,8 +70,7 @@ pub(super) fn import(bytes: &[u8]) -> Result<Imported> {
 fn end_in_own_outputs(converter: &mut Converter<'_>) -> Result<()> {
     let network = converter.network;
     limits::TFLITE_OUTPUTS.check(network.outputs.len())?;
-    let values =
-        (0..network.outputs.len().max(1)).map(|place| converter.read_output(&network.outputs, place));
+    let values = (0..network.outputs.len().max(1)).map(|place| converter.read_output(&network.outputs, place));
     for (place, value) in values.collect::<Result<Vec<_>>>()?.iter().enumerate() {
         let own = String::from_utf8_lossy(network.tensor(&network.outputs, place)?.name);
         let mut name: String = own.chars().filter(|letter| !letter.is_control()).take(200).collect();

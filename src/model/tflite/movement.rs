@@ -76,10 +76,7 @@ impl Converter<'_> {
             (part.shape.len(), dims.map(|(_, &dim)| dim).collect::<Vec<_>>())
         };
         if let Some(odd) = parts.iter().find(|part| others(part) != others(&parts[0])) {
-            return invalid(format!(
-                "it cannot join {:?} and {:?} along axis {axis}",
-                parts[0].shape, odd.shape
-            ));
+            return invalid(format!("it cannot join {:?} and {:?} along axis {axis}", parts[0].shape, odd.shape));
         }
         if packs {
             parts = parts.into_iter().map(|part| part.with_axis(axis)).collect();
@@ -103,9 +100,7 @@ impl Converter<'_> {
         for &Cut { axis, start, step, count } in cuts {
             let (size, last) = (value.shape[axis], start + (count - 1) * step);
             if count < 1 || !(0..size).contains(&start) || !(0..size).contains(&last) {
-                return invalid(format!(
-                    "it takes {count} entries from {start} on, of an axis that has {size}"
-                ));
+                return invalid(format!("it takes {count} entries from {start} on, of an axis that has {size}"));
             }
             if count < size || last < start {
                 // A negative end would count from the back.
@@ -156,11 +151,9 @@ impl Converter<'_> {
     pub(super) fn strided_slice(&mut self, operator: &Operator<'_>) -> Result<Value> {
         let value = self.read(&operator.inputs, 0)?;
         let begins = self.constant(&operator.inputs, 1)?.ints()?;
-        let (ends, steps) =
-            (self.numbers(operator, 2, begins.len())?, self.numbers(operator, 3, begins.len())?);
+        let (ends, steps) = (self.numbers(operator, 2, begins.len())?, self.numbers(operator, 3, begins.len())?);
         let mask = |place| operator.option::<i32>(place, 0);
-        let [open_begin, open_end, ellipsis, new_axis, single] =
-            [mask(0)?, mask(1)?, mask(2)?, mask(3)?, mask(4)?];
+        let [open_begin, open_end, ellipsis, new_axis, single] = [mask(0)?, mask(1)?, mask(2)?, mask(3)?, mask(4)?];
         let has = |mask: i64, entry: usize| entry < 32 && mask >> entry & 1 == 1;
         let (mut axis, mut cuts) = (0, Vec::new());
         for (entry, &step) in steps.iter().enumerate() {
@@ -177,9 +170,8 @@ impl Converter<'_> {
             };
             let step = if has(single, entry) { 1 } else { step };
             let [first, beyond] = if step > 0 { [0, size] } else { [size - 1, -1] };
-            let inside = |index: i64| {
-                (if index < 0 { index + size } else { index }).clamp(first.min(beyond), first.max(beyond))
-            };
+            let inside =
+                |index: i64| (if index < 0 { index + size } else { index }).clamp(first.min(beyond), first.max(beyond));
             let start = if has(open_begin, entry) { first } else { inside(begins[entry]) };
             let end = match (has(single, entry), has(open_end, entry), operator.flag(5)?) {
                 (true, ..) => start + 1,

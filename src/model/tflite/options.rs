@@ -25,9 +25,8 @@ pub(super) fn number(bytes: &[u8], key: &str) -> Option<f32> {
     let (keys, key_width) = (follow(header, width)?, little_endian(bytes, header + width, width)?.min(16));
     let count = little_endian(bytes, header + 2 * width, width).filter(|&count| count < bytes.len())?;
     let wanted = [key.as_bytes(), b"\0"].concat();
-    let index = (0..count).find(|index| {
-        follow(keys + index * key_width, key_width).is_some_and(|at| bytes[at..].starts_with(&wanted))
-    })?;
+    let index = (0..count)
+        .find(|index| follow(keys + index * key_width, key_width).is_some_and(|at| bytes[at..].starts_with(&wanted)))?;
     let value = little_endian(bytes, values + index * width, width)?;
     match (bytes.get(values + count * width + index)? >> 2, width) {
         (INT, _) if value >> (8 * width - 1) == 0 => Some(value as f32),

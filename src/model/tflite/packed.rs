@@ -79,8 +79,7 @@ impl Packed {
         if !bytes.last_chunk::<22>().is_some_and(|end| end.starts_with(b"PK\x05\x06")) {
             return Ok(());
         }
-        let damaged =
-            |error: &dyn std::error::Error| Error::Invalid(format!("its archive is damaged ({error})"));
+        let damaged = |error: &dyn std::error::Error| Error::Invalid(format!("its archive is damaged ({error})"));
         let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
         let named = [Some("metadata.json"), label_file].into_iter().flatten();
         let index = named.filter_map(|name| archive.index_for_name(name)).next().unwrap_or(0);
@@ -103,7 +102,5 @@ fn exporter_notes(text: &str) -> Option<BTreeMap<String, String>> {
         .ok()
         .or_else(|| yaml::parse(text).or_else(|_| yaml::parse(&text.replace("\\'", "''"))).ok())?;
     let plain = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    entries
-        .contains_key("stride")
-        .then(|| entries.into_iter().map(|(key, value)| (key, plain(value))).collect())
+    entries.contains_key("stride").then(|| entries.into_iter().map(|(key, value)| (key, plain(value))).collect())
 }

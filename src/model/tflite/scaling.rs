@@ -21,12 +21,7 @@ pub(super) struct StatedScaling {
 
 impl StatedScaling {
     /// `None` where the file shows nothing, which leaves it to the family.
-    pub(super) fn find(
-        network: &Subgraph<'_>,
-        input: &Tensor<'_>,
-        packed: &Packed,
-        is_ssd: bool,
-    ) -> Option<Self> {
+    pub(super) fn find(network: &Subgraph<'_>, input: &Tensor<'_>, packed: &Packed, is_ssd: bool) -> Option<Self> {
         let found = |[mean, std]: [f32; 2], why| Some(Self { mean: vec![mean], std: vec![std], why });
         // Some of its versions calibrate on ImageNet's range, so the quantisation would mislead.
         if !packed.metadata.is_empty() {
@@ -44,9 +39,7 @@ impl StatedScaling {
             }
             _ => {}
         }
-        if let Some([mean, std]) =
-            packed.normalisation.clone().filter(|_| input.data_type() != Some(DataType::U8))
-        {
+        if let Some([mean, std]) = packed.normalisation.clone().filter(|_| input.data_type() != Some(DataType::U8)) {
             return Some(Self { mean, std, why: "from the model's metadata" });
         }
         if let Some(usual) = calibrated_range(network, input).and_then(usual_scaling) {
@@ -70,15 +63,14 @@ fn calibrated_range(network: &Subgraph<'_>, input: &Tensor<'_>) -> Option<[f32; 
 }
 
 fn usual_scaling([least, most]: [f32; 2]) -> Option<[f32; 2]> {
-    USUAL.into_iter().find(|[mean, std]| {
-        (least * std + mean).abs() <= LEVELS_OFF && (most * std + mean - 255.0).abs() <= LEVELS_OFF
-    })
+    USUAL
+        .into_iter()
+        .find(|[mean, std]| (least * std + mean).abs() <= LEVELS_OFF && (most * std + mean - 255.0).abs() <= LEVELS_OFF)
 }
 
 /// MobileNets begin with a 3x3 convolution, and Inception with a depthwise one.
 fn begins_as_resnet(network: &Subgraph<'_>) -> bool {
-    let first =
-        network.operators.iter().find(|operator| matches!(operator.code, Some(CONV_2D | DEPTHWISE_CONV_2D)));
+    let first = network.operators.iter().find(|operator| matches!(operator.code, Some(CONV_2D | DEPTHWISE_CONV_2D)));
     let kernel = first.and_then(|operator| network.tensor(&operator.inputs, 1).ok());
     kernel.is_some_and(|kernel| matches!(kernel.shape[..], [(2..), 7, 7, 3]))
 }

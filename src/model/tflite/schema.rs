@@ -2,9 +2,7 @@
 
 use std::cell::Cell;
 
-use flatbuffers::{
-    Follow, ForwardsUOffset, InvalidFlatbuffer, Vector, Verifiable, Verifier, VerifierOptions,
-};
+use flatbuffers::{Follow, ForwardsUOffset, InvalidFlatbuffer, Vector, Verifiable, Verifier, VerifierOptions};
 
 use super::codes::Code;
 use crate::base::limits;
@@ -62,8 +60,7 @@ impl<'a> Table<'a> {
     }
 
     pub(super) fn tables(self, place: u16) -> Result<Vec<Self>> {
-        let tables =
-            self.get::<ForwardsUOffset<Vector<'a, ForwardsUOffset<Self>>>>(place)?.unwrap_or_default();
+        let tables = self.get::<ForwardsUOffset<Vector<'a, ForwardsUOffset<Self>>>>(place)?.unwrap_or_default();
         limits::LAYERS.check(tables.len())?;
         Ok(tables.iter().collect())
     }
@@ -72,9 +69,7 @@ impl<'a> Table<'a> {
     pub(super) fn list(self, place: u16, width: usize) -> Result<&'a [u8]> {
         let Some(start) = self.get::<ForwardsUOffset<Vector<'a, u8>>>(place)? else { return Ok(&[]) };
         let offset = start.bytes().as_ptr().addr() - self.bytes.as_ptr().addr();
-        self.bytes
-            .get(offset..offset + start.len() * width)
-            .ok_or_else(|| damaged("a list runs past the end"))
+        self.bytes.get(offset..offset + start.len() * width).ok_or_else(|| damaged("a list runs past the end"))
     }
 
     /// A shape, or the tensors of one operator. `count` adds them up, since many tables may share one list.
@@ -170,8 +165,7 @@ impl Tensor<'_> {
 
     /// The bytes that a constant takes in ONNX.
     pub(super) fn converted_bytes(&self) -> usize {
-        self.data.len() / self.element.map_or(1, Element::bytes)
-            * if self.kind() == Kind::Real { 4 } else { 8 }
+        self.data.len() / self.element.map_or(1, Element::bytes) * if self.kind() == Kind::Real { 4 } else { 8 }
     }
 
     /// Real = scale * (stored - zero), for one place along the quantised axis.
@@ -253,12 +247,7 @@ impl<'a> Operator<'a> {
         place: u16,
         default: i64,
     ) -> Result<i64> {
-        Ok(self
-            .options
-            .map(|options| options.get::<T>(place))
-            .transpose()?
-            .flatten()
-            .map_or(default, Into::into))
+        Ok(self.options.map(|options| options.get::<T>(place)).transpose()?.flatten().map_or(default, Into::into))
     }
 
     /// Whether a boolean of its built-in options is set.
@@ -299,17 +288,13 @@ impl<'a> Subgraph<'a> {
         let (codes, buffers) = (model.tables(1)?, model.tables(4)?);
         let graph = *model.tables(2)?.first().ok_or_else(|| damaged("it has no graph"))?;
         let entry = |tables: &[Table<'a>], index: Option<u32>| {
-            tables
-                .get(index.unwrap_or(0) as usize)
-                .copied()
-                .ok_or_else(|| damaged("an index is out of range"))
+            tables.get(index.unwrap_or(0) as usize).copied().ok_or_else(|| damaged("an index is out of range"))
         };
         let tensor = |table: Table<'a>| {
             let (shape, quantisation) = (table.ints(0, entries)?, table.table(4)?);
             limits::AXES.check(shape.len())?;
-            let elements = shape
-                .iter()
-                .fold(1, |all: i64, &dim| all.saturating_mul(if dim < 0 { i64::MAX } else { dim.max(1) }));
+            let elements =
+                shape.iter().fold(1, |all: i64, &dim| all.saturating_mul(if dim < 0 { i64::MAX } else { dim.max(1) }));
             limits::TENSOR_ELEMENTS.check(elements)?;
             let list = |place, width| quantisation.map_or(Ok(&[][..]), |table| table.list(place, width));
             Ok(Tensor {
@@ -319,11 +304,8 @@ impl<'a> Subgraph<'a> {
                 data: entry(&buffers, table.get::<u32>(2)?)?.buffer()?,
                 scales: list(2, 4)?.as_chunks().0,
                 zeros: list(3, 8)?.as_chunks().0,
-                quantised_axis: quantisation
-                    .map(|table| table.get::<u32>(6))
-                    .transpose()?
-                    .flatten()
-                    .unwrap_or(0) as usize,
+                quantised_axis: quantisation.map(|table| table.get::<u32>(6)).transpose()?.flatten().unwrap_or(0)
+                    as usize,
             })
         };
         let operator = |table: Table<'a>| {

@@ -59,8 +59,7 @@ impl Converter<'_> {
         }
         let dims = &table.shape;
         let shape = [&dims[..axis], &indices.shape[shared..], &dims[axis + 1..]].concat();
-        let groups =
-            [count(&dims[..shared]), count(&dims[shared..axis]), dims[axis], count(&dims[axis + 1..])];
+        let groups = [count(&dims[..shared]), count(&dims[shared..axis]), dims[axis], count(&dims[axis + 1..])];
         self.pick(table, groups, indices, &shape)
     }
 

@@ -21,9 +21,8 @@ pub(super) fn read_head(converter: &mut Converter<'_>, last: usize) -> Result<Ma
     let priors = converter.constant(&post_process.inputs, 2)?.floats()?;
     limits::BOXES.check(priors.len() / 4)?;
     stated.priors = Some(priors.chunks(4).map(|prior| Numbers(prior.into())).collect());
-    let [mut boxes, mut scores] = [0, 1].map(|place| {
-        ScaleOutputs::back_from(&network.operators[..last], post_process.inputs[place], place == 1)
-    });
+    let [mut boxes, mut scores] =
+        [0, 1].map(|place| ScaleOutputs::back_from(&network.operators[..last], post_process.inputs[place], place == 1));
     if boxes.parts.len() != scores.parts.len() {
         (boxes.parts, scores.parts) = (vec![boxes.joined], vec![scores.joined]);
     }
@@ -33,8 +32,7 @@ pub(super) fn read_head(converter: &mut Converter<'_>, last: usize) -> Result<Ma
             converter.graph.output(&value, &format!("{name}_{place}"));
         }
     }
-    stated.score_activation =
-        Some(if scores.has_sigmoid { ScoreActivation::Sigmoid } else { ScoreActivation::None });
+    stated.score_activation = Some(if scores.has_sigmoid { ScoreActivation::Sigmoid } else { ScoreActivation::None });
     Ok(stated)
 }
 

@@ -37,8 +37,7 @@ pub(super) fn ordered(list: &[i64], order: &[usize]) -> Vec<i64> {
 /// An order for a result of `shape` that as few of `operands` as possible must be moved into.
 pub(super) fn common_order<'a>(operands: impl Iterator<Item = &'a Value>, shape: &[i64]) -> Vec<usize> {
     let holds_all = |value: &&Value| {
-        value.shape.len() == shape.len()
-            && (0..shape.len()).all(|axis| shape[axis] == 1 || value.order.contains(&axis))
+        value.shape.len() == shape.len() && (0..shape.len()).all(|axis| shape[axis] == 1 || value.order.contains(&axis))
     };
     let best = operands.filter(holds_all).min_by_key(|value| value.order != PICTURE);
     best.map_or_else(|| plain(shape), |value| value.order.clone())
@@ -115,8 +114,7 @@ impl Value {
         let mut places: Vec<usize> = (0..self.order.len()).collect();
         places.sort_by_key(|&place| order.iter().position(|&axis| axis == self.order[place]));
         if same_axes || !places.iter().filter(|&&place| self.shape[self.order[place]] != 1).is_sorted() {
-            let permutation: Vec<i64> =
-                [0].into_iter().chain(places.iter().map(|&at| at as i64 + 1)).collect();
+            let permutation: Vec<i64> = [0].into_iter().chain(places.iter().map(|&at| at as i64 + 1)).collect();
             self.name = graph.transpose(&self.name, &permutation);
         }
         if !same_axes {

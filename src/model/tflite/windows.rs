@@ -63,8 +63,8 @@ impl Converter<'_> {
         let [outer, rows, columns, inner] = kernel_shape(kernel)?;
         // From `[outer, rows, columns, inner]` to `[outer, inner, rows, columns]`; a depthwise `outer` is 1.
         let (stored, cells, depth) = (kernel.floats()?, (rows * columns) as usize, inner as usize);
-        let weights = (0..stored.len())
-            .map(|at| stored[at - at % (cells * depth) + at % cells * depth + at / cells % depth]);
+        let weights =
+            (0..stored.len()).map(|at| stored[at - at % (cells * depth) + at % cells * depth + at / cells % depth]);
         let (filters, reads) = if depthwise { (inner, 1) } else { (outer, inner) };
         let groups = channels / reads;
         if channels % reads != 0 || filters % groups != 0 || (depthwise && outer != 1) {
@@ -88,10 +88,7 @@ impl Converter<'_> {
         // The window is that of the convolution which this one reverses.
         let window = window(operator, wanted, [rows, columns], [1; 2])?;
         if inner != channels || window.positions(wanted) != size {
-            return invalid(format!(
-                "its weights {:?} do not take {:?} to {wanted:?}",
-                kernel.shape, x.shape
-            ));
+            return invalid(format!("its weights {:?} do not take {:?} to {wanted:?}", kernel.shape, x.shape));
         }
         let unreached = [0, 1].map(|axis| {
             let padding = window.pads[axis] + window.pads[axis + 2];
@@ -156,10 +153,8 @@ impl Converter<'_> {
             (_, true) => "half_pixel",
             _ => "asymmetric",
         };
-        let modes = vec![
-            Attribute::text("mode", "linear"),
-            Attribute::text("coordinate_transformation_mode", sampling),
-        ];
+        let modes =
+            vec![Attribute::text("mode", "linear"), Attribute::text("coordinate_transformation_mode", sampling)];
         let x = x.for_each_frame(&mut self.graph);
         let sizes = batch_shape(&mut self.graph, &[channels, height, width]);
         let name = self.graph.node("Resize", &[&x.name, "", "", &sizes], modes);

@@ -18,8 +18,7 @@ pub(super) struct Calibrations {
 }
 
 fn topics(bag: &Bag) -> Vec<Arc<str>> {
-    let recorded =
-        bag.topics().iter().filter(|topic| topic.message_type == CameraInfo::TYPE && topic.count > 0);
+    let recorded = bag.topics().iter().filter(|topic| topic.message_type == CameraInfo::TYPE && topic.count > 0);
     recorded.map(|topic| topic.name.clone()).collect()
 }
 
@@ -55,8 +54,7 @@ impl Calibrations {
         // The stream of frames reports a damaged bag.
         for message in std::iter::from_fn(|| recorded.next_if(due)).flatten() {
             let Some(publisher) = self.publishers.get(&message.topic) else { continue };
-            if let Err(error) =
-                messages::decode::<CameraInfo>(&message.data).and_then(|info| publisher.publish(&info))
+            if let Err(error) = messages::decode::<CameraInfo>(&message.data).and_then(|info| publisher.publish(&info))
             {
                 tracing::warn!("skipped: {}: {error}", message.topic);
             }

@@ -67,8 +67,7 @@ fn number(text: &str, least: f64) -> Result<f64, String> {
 pub fn main() -> ExitCode {
     terminal::start_logging();
     terminal::exit_code(
-        Arguments::from_environment()
-            .and_then(|arguments| play(&Args::parse_from(&arguments.own), &arguments)),
+        Arguments::from_environment().and_then(|arguments| play(&Args::parse_from(&arguments.own), &arguments)),
     )
 }
 
@@ -165,11 +164,8 @@ impl<'a> Player<'a> {
         let mut calibrations = Calibrations::default();
         for sequence in sequences {
             sequence.bag.iter().try_for_each(|bag| calibrations.advertise(node, bag))?;
-            let (topic, compressed) =
-                (sequence.topic.clone().unwrap_or_else(|| "image".into()), sequence.compressed);
-            let known = channels
-                .iter()
-                .position(|channel| channel.topic == topic && channel.compressed == compressed);
+            let (topic, compressed) = (sequence.topic.clone().unwrap_or_else(|| "image".into()), sequence.compressed);
+            let known = channels.iter().position(|channel| channel.topic == topic && channel.compressed == compressed);
             routes.push((sequence.clone(), known.unwrap_or(channels.len())));
             if known.is_none() {
                 let message_type = if compressed { CompressedImage::TYPE } else { Image::TYPE };
@@ -181,14 +177,7 @@ impl<'a> Player<'a> {
                 });
             }
         }
-        Ok(Self {
-            args,
-            interrupt: Interrupt::listen()?,
-            clock: Clock::of(node),
-            channels,
-            routes,
-            calibrations,
-        })
+        Ok(Self { args, interrupt: Interrupt::listen()?, clock: Clock::of(node), channels, routes, calibrations })
     }
 
     fn is_heard(&self) -> bool {
@@ -204,11 +193,7 @@ impl<'a> Player<'a> {
                 return self.publish(origin, messages::decode::<Image>(cdr).map_err(blame)?, |_| ());
             }
             Payload::Compressed(cdr) => {
-                return self.publish(
-                    origin,
-                    messages::decode::<CompressedImage>(cdr).map_err(blame)?,
-                    |_| (),
-                );
+                return self.publish(origin, messages::decode::<CompressedImage>(cdr).map_err(blame)?, |_| ());
             }
             Payload::Pixels(image, _) => image.frame(),
             Payload::File(path) => {
@@ -221,12 +206,7 @@ impl<'a> Player<'a> {
         self.publish(origin, message, |message| message.header = clock.header(&args.frame_id))
     }
 
-    fn publish<M: Message>(
-        &mut self,
-        origin: &Origin,
-        mut message: M,
-        stamp: impl FnOnce(&mut M),
-    ) -> Result<bool> {
+    fn publish<M: Message>(&mut self, origin: &Origin, mut message: M, stamp: impl FnOnce(&mut M)) -> Result<bool> {
         let changed = || Error::file(&*origin.key.source, "it was added after playing began");
         let (Sequence { kind, bag, .. }, channel) = self.routes.get(origin.sequence).ok_or_else(changed)?;
         let channel = &mut self.channels[*channel];

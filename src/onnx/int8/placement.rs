@@ -52,8 +52,7 @@ pub(crate) struct Layer {
 /// In running order.
 pub(super) fn layers(graph: &GraphProto) -> Vec<Layer> {
     let (flow, facts) = (Flow::new(graph), Facts::infer(graph, 1));
-    let mut layers: Vec<Layer> =
-        (0..graph.node.len()).filter_map(|at| layer(graph, at, &flow, &facts)).collect();
+    let mut layers: Vec<Layer> = (0..graph.node.len()).filter_map(|at| layer(graph, at, &flow, &facts)).collect();
     let computed_by = last_convolutions(graph, &layers, &flow, &facts);
 
     // The tensors that an int8 layer reads, perhaps after they are moved or activated.
@@ -76,9 +75,7 @@ pub(super) fn layers(graph: &GraphProto) -> Vec<Layer> {
         let Some((layer, branch)) = before.max() else { continue };
         // A sum that directly follows a convolution becomes part of it, unless a pair lies between them.
         let is_fused = node.op() == "Add"
-            && flow
-                .producer(node.source(branch))
-                .is_some_and(|last| among(last.op(), "Conv BatchNormalization"));
+            && flow.producer(node.source(branch)).is_some_and(|last| among(last.op(), "Conv BatchNormalization"));
         for input in inputs.filter(|&input| !(is_fused && input == branch)) {
             layers[layer].operands.push(Operand { node: at, input });
             wanted.insert(node.source(input));
@@ -134,9 +131,7 @@ fn layer(graph: &GraphProto, at: usize, flow: &Flow<'_>, facts: &Facts) -> Optio
 /// Whether a node adds two feature maps of one shape.
 fn is_residual(add: &Node, flow: &Flow<'_>, facts: &Facts) -> bool {
     let [first, second] = [0, 1].map(|input| facts.shape(add.source(input)));
-    add.input.iter().all(|name| flow.is_live(name))
-        && first == second
-        && first.is_some_and(|shape| shape.len() == 4)
+    add.input.iter().all(|name| flow.is_live(name)) && first == second && first.is_some_and(|shape| shape.len() == 4)
 }
 
 /// The inputs whose values a node only moves. None for any other node.
@@ -161,8 +156,7 @@ pub(super) fn scale_groups(graph: &GraphProto, quantised: &[String]) -> Vec<usiz
     };
     let mut groups: HashMap<&str, usize> = quantised.iter().map(String::as_str).zip(0..).collect();
     for node in graph.node.iter().rev() {
-        let after: Vec<usize> =
-            node.output.iter().filter_map(|name| groups.get(name.as_str()).copied()).collect();
+        let after: Vec<usize> = node.output.iter().filter_map(|name| groups.get(name.as_str()).copied()).collect();
         for input in moved_inputs(node) {
             for &group in &after {
                 let own = *groups.entry(input).or_insert(group);

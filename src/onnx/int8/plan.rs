@@ -42,8 +42,7 @@ impl Plan {
                 "the graph has no convolution or matrix product with fixed weights, so nothing can be quantised".into(),
             ));
         }
-        let is_broken =
-            |layer: &&Layer| layer.weights.floats().is_none_or(|all| all.iter().any(|v| !v.is_finite()));
+        let is_broken = |layer: &&Layer| layer.weights.floats().is_none_or(|all| all.iter().any(|v| !v.is_finite()));
         if let Some(Layer { name, .. }) = layers.iter().find(is_broken) {
             return Err(Error::Invalid(format!(
                 "some weights of `{name}` are not finite numbers; training may have diverged"
@@ -115,8 +114,8 @@ fn channel_scales(layer: &Layer) -> Vec<f32> {
 /// Makes `operand` read through a Q and a DQ of its own. The caller puts them before its node.
 fn pair(graph: &mut GraphProto, operand: Operand, scales: Vec<f32>, axis: Option<usize>) -> [Node; 2] {
     let reader = &mut graph.node[operand.node];
-    let [scale, zero, integers, rounded] = ["scale", "zero", "int8", "rounded"]
-        .map(|part| format!("{}/input_{}/{part}", reader.result(), operand.input));
+    let [scale, zero, integers, rounded] =
+        ["scale", "zero", "int8", "rounded"].map(|part| format!("{}/input_{}/{part}", reader.result(), operand.input));
     let input = std::mem::replace(&mut reader.input[operand.input], rounded.clone());
     let dims: Vec<i64> = axis.iter().map(|_| scales.len() as i64).collect();
     graph.initializer.push(Tensor::raw(&zero, elem::I8, &dims, vec![0i8; scales.len()]));

@@ -25,15 +25,12 @@ impl Graph {
                     graph.initializer.push(*tensor);
                     continue;
                 }
-                Some(Float::Clipped { input, bounds }) => {
-                    clip(input, node.result(), *bounds, self, &mut graph)
-                }
+                Some(Float::Clipped { input, bounds }) => clip(input, node.result(), *bounds, self, &mut graph),
                 Some(Float::Same(input)) if source.output.iter().any(|info| info.name == node.result()) => {
                     Node::new("Identity", &[input], node.result(), Vec::new())
                 }
                 Some(Float::Same(input)) => {
-                    unrounded
-                        .insert(node.result(), unrounded.get(input).map_or(input, String::as_str).into());
+                    unrounded.insert(node.result(), unrounded.get(input).map_or(input, String::as_str).into());
                     continue;
                 }
             };
@@ -74,8 +71,7 @@ enum Float<'a> {
 
 fn in_float<'a>(dequantize: &Node, flow: &Flow<'a>) -> Option<Float<'a>> {
     let coding = Coding::of(dequantize, flow)?;
-    let typed =
-        |name: &str, dims: &[i64], values| Tensor::from_f32(name, dims, values).converted(name, coding.float);
+    let typed = |name: &str, dims: &[i64], values| Tensor::from_f32(name, dims, values).converted(name, coding.float);
     let weights = |dims: &[i64], integers| typed(dequantize.result(), dims, coding.decode(dims, integers)?);
     let stored = flow.before_casts(dequantize.source(0));
     if let Some(tensor) = flow.constant(stored) {
@@ -105,12 +101,7 @@ fn in_float<'a>(dequantize: &Node, flow: &Flow<'a>) -> Option<Float<'a>> {
 fn clip(input: &str, output: &str, bounds: [Tensor; 2], source: &Graph, graph: &mut GraphProto) -> Node {
     if source.opset() < 11 {
         let stated = ["min", "max"].into_iter().zip(bounds.iter().filter_map(Tensor::floats).flatten());
-        return Node::new(
-            "Clip",
-            &[input],
-            output,
-            stated.map(|(name, v)| Attribute::float(name, v)).collect(),
-        );
+        return Node::new("Clip", &[input], output, stated.map(|(name, v)| Attribute::float(name, v)).collect());
     }
     let node = Node::new("Clip", &[input, &bounds[0].name, &bounds[1].name], output, Vec::new());
     graph.initializer.extend(bounds);
@@ -134,9 +125,7 @@ impl Coding {
         let scale = flow.constant(flow.before_casts(node.source(1)))?;
         let scales = scale.floats().filter(|scales| !scales.is_empty())?;
         let (zeros, integer) = match node.source(2) {
-            "" => {
-                (vec![0.0; scales.len()], node.int("output_dtype").map_or(elem::U8, |stated| stated as i32))
-            }
+            "" => (vec![0.0; scales.len()], node.int("output_dtype").map_or(elem::U8, |stated| stated as i32)),
             name => zero_points(name, scales.len(), flow)?,
         };
         let limits = match integer {
@@ -146,21 +135,14 @@ impl Coding {
         };
         let float = cast_type(node.source(1), flow).unwrap_or(scale.data_type);
         let coding = Self { scales, zeros, axis: node.int("axis").unwrap_or(1), float, limits };
-        (node.int("block_size").unwrap_or(0) == 0 && coding.zeros.len() == coding.scales.len())
-            .then_some(coding)
+        (node.int("block_size").unwrap_or(0) == 0 && coding.zeros.len() == coding.scales.len()).then_some(coding)
     }
 
     /// Replaces each value of a tensor of shape `dims` with `convert(value, scale, zero)`.
-    fn map(
-        &self,
-        dims: &[i64],
-        mut values: Vec<f32>,
-        convert: impl Fn(f32, f32, f32) -> f32,
-    ) -> Option<Vec<f32>> {
+    fn map(&self, dims: &[i64], mut values: Vec<f32>, convert: impl Fn(f32, f32, f32) -> f32) -> Option<Vec<f32>> {
         let mut run = values.len();
         if self.scales.len() > 1 {
-            let axis =
-                shapes::axis(self.axis, dims.len()).filter(|&at| dims[at] == self.scales.len() as i64)?;
+            let axis = shapes::axis(self.axis, dims.len()).filter(|&at| dims[at] == self.scales.len() as i64)?;
             run = volume(&dims[axis + 1..])? as usize;
         }
         let channels = self.scales.iter().zip(&self.zeros).cycle();
@@ -172,9 +154,7 @@ impl Coding {
 
     fn encode(&self, dims: &[i64], values: Vec<f32>) -> Option<Vec<f32>> {
         let [lowest, highest] = self.limits?;
-        self.map(dims, values, |value, scale, zero| {
-            ((value / scale).round_ties_even() + zero).clamp(lowest, highest)
-        })
+        self.map(dims, values, |value, scale, zero| ((value / scale).round_ties_even() + zero).clamp(lowest, highest))
     }
 
     fn decode(&self, dims: &[i64], integers: Vec<f32>) -> Option<Vec<f32>> {

@@ -70,8 +70,7 @@ mod tests {
         let grid = |stride| vec![Factor::Cells { along: 1, stride }, Factor::Cells { along: 0, stride }];
         let factors = [Factor::Fixed(2), Factor::Joined([grid(8), grid(16)].into())];
         let points = |[width, height]: Size| -> Vec<f32> {
-            let cells =
-                |stride| (0..height / stride).flat_map(move |y| (0..width / stride).map(move |x| [x, y]));
+            let cells = |stride| (0..height / stride).flat_map(move |y| (0..width / stride).map(move |x| [x, y]));
             let plane = |axis: usize| cells(8).chain(cells(16)).map(move |cell| cell[axis] as f32 + 0.5);
             plane(0).chain(plane(1)).collect()
         };

@@ -23,8 +23,7 @@ impl Graph {
     pub fn resized(&self, input: &str, sides: [usize; 2], size: [u32; 2]) -> Result<Self> {
         let (source, flow, facts) = (&self.0.graph, self.flow(), Facts::infer(&self.0.graph, 1));
         limits::TENSOR_ELEMENTS.check(facts.largest().map_or(0, |(_, elements)| elements))?;
-        let shape =
-            facts.shape(input).ok_or_else(|| Error::Invalid("only some of its axes are fixed".into()))?;
+        let shape = facts.shape(input).ok_or_else(|| Error::Invalid("only some of its axes are fixed".into()))?;
         let (from, to) = (sides.map(|axis| shape[axis]), size.map(i64::from));
         let mut axes: Vec<Axis> = shape.iter().copied().map(fixed).collect();
         (0..2).for_each(|along| axes[sides[along]] = vec![Factor::Cells { along, stride: 1 }]);
@@ -33,9 +32,7 @@ impl Graph {
         source.node.iter().try_for_each(|node| trace.follow(node).ok_or_else(|| tied(node)))?;
         let stride = trace.largest_stride();
         if to.iter().any(|side| side % stride != 0) {
-            return Err(Error::Invalid(format!(
-                "the width and height must be multiples of its stride, {stride}"
-            )));
+            return Err(Error::Invalid(format!("the width and height must be multiples of its stride, {stride}")));
         }
 
         let (mut resized, mut rewriter) = (self.clone(), Rewriter::new(&trace, to));
@@ -49,16 +46,12 @@ impl Graph {
             }
         }
         graph.value_info.clear();
-        graph
-            .output
-            .iter_mut()
-            .for_each(|output| *output = ValueInfo::new(&output.name, output.elem(), None));
+        graph.output.iter_mut().for_each(|output| *output = ValueInfo::new(&output.name, output.elem(), None));
         prune(graph);
 
         // Shapes that are worked out afresh must be the ones that the trace foresaw.
         let found = Facts::infer(graph, 1);
-        let differs =
-            |name: &String| flow.is_live(name) && found.shape(name) != trace.shape_at(name, to).as_deref();
+        let differs = |name: &String| flow.is_live(name) && found.shape(name) != trace.shape_at(name, to).as_deref();
         if let Some(node) = graph.node.iter().find(|node| node.output.iter().any(differs)) {
             return Err(tied(node));
         }

@@ -44,12 +44,9 @@ impl<'a> Rewriter<'a> {
             _ if !trace.grows(node.result()) => Ok(Vec::new()),
             // The first axis is left open, since the batch may be.
             "Reshape" => Ok(vec![(1, Tensor::from_i64("", &[&[-1], &shape[1..]].concat()))]),
-            "Resize" if trace.flow.constant(node.source(3)).is_some() => {
-                Ok(vec![(3, Tensor::from_i64("", &shape))])
-            }
+            "Resize" if trace.flow.constant(node.source(3)).is_some() => Ok(vec![(3, Tensor::from_i64("", &shape))]),
             op if among(op, BROADCASTING) => {
-                let grids =
-                    (0..node.input.len()).filter_map(|index| Some((index, self.grid_axes(node, index)?)));
+                let grids = (0..node.input.len()).filter_map(|index| Some((index, self.grid_axes(node, index)?)));
                 let grids: Vec<_> = grids.collect();
                 grids.into_iter().map(|(index, axes)| Ok((index, self.regrid(node, index, &axes)?))).collect()
             }
@@ -72,9 +69,7 @@ impl<'a> Rewriter<'a> {
             let size = number.recip().round();
             is_size(size) && (number * size - 1.0).abs() < 1e-3
         };
-        match numbers
-            .find(|&number| is_size(number) || (clips && is_size(number + 1.0)) || is_reciprocal(number))
-        {
+        match numbers.find(|&number| is_size(number) || (clips && is_size(number + 1.0)) || is_reciprocal(number)) {
             None => Ok(()),
             Some(number) => Err(Error::Invalid(format!(
                 "the {} `{}` computes with {}, which belongs to the old size",
@@ -102,8 +97,7 @@ impl<'a> Rewriter<'a> {
         let operand = node.source(index);
         let (axes, shape) = (self.trace.axes(node.result())?, self.trace.facts.shape(operand)?);
         let last = axes.get(axes.len().checked_sub(shape.len())?..)?.iter().zip(shape);
-        let own: Vec<_> =
-            last.map(|(axis, &length)| if length == 1 { Axis::new() } else { axis.clone() }).collect();
+        let own: Vec<_> = last.map(|(axis, &length)| if length == 1 { Axis::new() } else { axis.clone() }).collect();
         let follows_by_itself = self.trace.grows(operand) || self.measured.contains(operand);
         (!follows_by_itself && own.iter().any(|axis| follows_size(axis))).then_some(own)
     }

@@ -9,7 +9,8 @@ use crate::onnx::proto::Node;
 use crate::onnx::shapes::{self, BROADCASTING, SAME_AS_INPUT, among};
 
 /// Operators that turn a grid into a finer or a coarser one, or keep it.
-const WINDOWS: &str = "AveragePool Conv ConvInteger ConvTranspose DepthToSpace MaxPool Resize Slice SpaceToDepth Split Upsample";
+const WINDOWS: &str =
+    "AveragePool Conv ConvInteger ConvTranspose DepthToSpace MaxPool Resize Slice SpaceToDepth Split Upsample";
 /// No head has more grids.
 const MOST_JOINED: usize = 64;
 
@@ -86,9 +87,7 @@ impl<'a> Trace<'a> {
             "GatherElements" if self.flow.is_live(node.source(1)) => operand(1)?,
             _ if !alone => return None,
             "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" => regrouped(&axes, shape, self.size)?,
-            "Transpose" => {
-                shapes::permutation(node, self.facts)?.iter().map(|&at| axes[at].clone()).collect()
-            }
+            "Transpose" => shapes::permutation(node, self.facts)?.iter().map(|&at| axes[at].clone()).collect(),
             "Gather" if !follows_size(&axes[axis_or(0)?]) => {
                 [&axes[..axis_or(0)?], &operand(1)?, &axes[axis_or(0)? + 1..]].concat()
             }
@@ -147,8 +146,7 @@ impl<'a> Trace<'a> {
 fn broadcast<'a>(operands: impl IntoIterator<Item = &'a [Axis]>, shape: &[i64]) -> Option<Vec<Axis>> {
     let mut result = vec![Axis::new(); shape.len()];
     for axes in operands {
-        for (joint, own) in result.iter_mut().rev().zip(axes.iter().rev()).filter(|(_, own)| !own.is_empty())
-        {
+        for (joint, own) in result.iter_mut().rev().zip(axes.iter().rev()).filter(|(_, own)| !own.is_empty()) {
             if !joint.is_empty() && joint != own {
                 return None;
             }

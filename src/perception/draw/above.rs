@@ -25,8 +25,7 @@ pub(crate) fn from_above<T>(scanned: &Scanned<T>) -> RgbImage {
     let mut picture = RgbImage::new(columns, rows);
     for ([x, y, z], _) in stack.sweeps.iter().flat_map(|sweep| sweep.points(0..sweep.count())) {
         let ([column, row], grey) = (pixel(x, y), 90 + (165.0 * (z / BRIGHTEST).clamp(0.0, 1.0)) as u8);
-        let own =
-            picture.get_pixel_mut_checked(column as u32, row as u32).filter(|_| column >= 0.0 && row >= 0.0);
+        let own = picture.get_pixel_mut_checked(column as u32, row as u32).filter(|_| column >= 0.0 && row >= 0.0);
         own.into_iter().for_each(|own| *own = Rgb([grey.max(own[0]); 3]));
     }
 
@@ -42,9 +41,8 @@ pub(crate) fn from_above<T>(scanned: &Scanned<T>) -> RgbImage {
         ];
         outlines.map(|(corners, text)| {
             let corners = corners.map(|[x, y]| pixel(x as f32, y as f32));
-            let edge = |axis: usize, most: fn(f32, f32) -> f32| {
-                corners.iter().map(|corner| corner[axis]).fold(f32::NAN, most)
-            };
+            let edge =
+                |axis: usize, most: fn(f32, f32) -> f32| corners.iter().map(|corner| corner[axis]).fold(f32::NAN, most);
             let bounds = [edge(0, f32::min), edge(1, f32::min), edge(0, f32::max), edge(1, f32::max)].into();
             Mark {
                 bounds,
@@ -54,11 +52,6 @@ pub(crate) fn from_above<T>(scanned: &Scanned<T>) -> RgbImage {
             }
         })
     };
-    draw_with(
-        &mut picture,
-        &scanned.boxes.iter().flat_map(marks).collect::<Vec<_>>(),
-        LINE_HEIGHT,
-        Labels::All,
-    );
+    draw_with(&mut picture, &scanned.boxes.iter().flat_map(marks).collect::<Vec<_>>(), LINE_HEIGHT, Labels::All);
     picture
 }

@@ -26,8 +26,7 @@ type Area = [u32; 4];
 /// Draws each detection as `#id name score range`, in its track's colour or else its class's. `ranges` are in metres.
 pub(crate) fn annotate(picture: &mut RgbImage, detections: &[Detection], ranges: &[Option<f64>]) {
     let mark = |(index, found): (usize, &Detection)| {
-        let range =
-            ranges.get(index).copied().flatten().map(|metres| format!(" {metres:.1} m")).unwrap_or_default();
+        let range = ranges.get(index).copied().flatten().map(|metres| format!(" {metres:.1} m")).unwrap_or_default();
         let id = found.track_id.map(|id| format!("#{id} ")).unwrap_or_default();
         let colour = palette::colour(found.track_id.unwrap_or(found.class_index.into()));
         let label = format!("{id}{} {:.2}{range}", found.class, found.score);
@@ -101,12 +100,7 @@ fn draw_with(picture: &mut RgbImage, marks: &[Mark], line_height: u32, which: La
 
 fn pixels(bounds: &SourceBox, (width, height): (u32, u32)) -> Area {
     let (left, top) = ((bounds.left as u32).min(width), (bounds.top as u32).min(height));
-    [
-        left,
-        top,
-        (bounds.right.ceil() as u32).clamp(left, width),
-        (bounds.bottom.ceil() as u32).clamp(top, height),
-    ]
+    [left, top, (bounds.right.ceil() as u32).clamp(left, width), (bounds.bottom.ceil() as u32).clamp(top, height)]
 }
 
 /// Where a label may go, best first: over the box, under it, and last inside it, where it hides the object.
@@ -184,8 +178,7 @@ mod tests {
     #[test]
     fn a_class_keeps_its_colour_and_the_inside_of_a_box_is_untouched() {
         let car = Detection::new(2, "car", 0.5, [200.0, 100.0, 300.0, 200.0].into());
-        let (alone, together) =
-            (drawn(std::slice::from_ref(&car)), drawn(&[person([20.0, 100.0, 90.0, 200.0]), car]));
+        let (alone, together) = (drawn(std::slice::from_ref(&car)), drawn(&[person([20.0, 100.0, 90.0, 200.0]), car]));
         assert_eq!(alone[(200, 150)], together[(200, 150)]);
         assert_ne!(together[(20, 150)], together[(200, 150)]);
         assert_eq!((together[(199, 150)], together[(250, 150)]), (GREY, GREY));

@@ -48,8 +48,7 @@ impl Shape {
                 (0..4).for_each(|side| line(picture, corners[side], corners[(side + 1) % 4], radius, colour));
             }
             Self::Pose(points) => {
-                let visible =
-                    |at: usize| (points[at].score >= LEAST_VISIBLE).then_some([points[at].x, points[at].y]);
+                let visible = |at: usize| (points[at].score >= LEAST_VISIBLE).then_some([points[at].x, points[at].y]);
                 let limbs = LIMBS.iter().filter(|_| points.len() == 17);
                 for (from, to) in limbs.filter_map(|&[from, to]| visible(from).zip(visible(to))) {
                     line(picture, from, to, radius, colour);
@@ -69,8 +68,7 @@ fn tint(picture: &mut RgbImage, mask: &Mask, colour: [u8; 3]) {
         let neighbours = [(x.wrapping_sub(1), y), (x + 1, y), (x, y.wrapping_sub(1)), (x, y + 1)];
         let share = if neighbours.into_iter().all(|(x, y)| mask.contains(x, y)) { TINT } else { 1.0 };
         if let Some(Rgb(pixel)) = picture.get_pixel_mut_checked(x, y) {
-            *pixel = [0, 1, 2]
-                .map(|at| (f32::from(pixel[at]) * (1.0 - share) + f32::from(colour[at]) * share) as u8);
+            *pixel = [0, 1, 2].map(|at| (f32::from(pixel[at]) * (1.0 - share) + f32::from(colour[at]) * share) as u8);
         }
     }
 }
@@ -111,8 +109,7 @@ mod tests {
 
     #[test]
     fn mask_is_tinted_inside_solid_at_its_edge_and_absent_elsewhere() {
-        let picture =
-            drawn(Shape::Mask(Mask::from_fn([100, 100], &[0.0, 0.0, 60.0, 60.0].into(), |x, y| x <= y)));
+        let picture = drawn(Shape::Mask(Mask::from_fn([100, 100], &[0.0, 0.0, 60.0, 60.0].into(), |x, y| x <= y)));
         assert_eq!([(10, 30), (30, 30), (40, 30)].map(|at| picture[at]), [Rgb([90, 0, 0]), RED, BLACK]);
     }
 
@@ -123,10 +120,7 @@ mod tests {
             points[at] = Keypoint { x, y, score };
         }
         let person = drawn(Shape::Pose(points.clone()));
-        assert_eq!(
-            [(20, 40), (50, 60), (80, 60), (20, 20)].map(|at| person[at]),
-            [RED, BLACK, BLACK, Rgb([255; 3])]
-        );
+        assert_eq!([(20, 40), (50, 60), (80, 60), (20, 20)].map(|at| person[at]), [RED, BLACK, BLACK, Rgb([255; 3])]);
         assert_eq!(drawn(Shape::Pose(points[..12].to_vec()))[(20, 40)], BLACK);
     }
 
@@ -134,8 +128,7 @@ mod tests {
     fn outline_follows_the_sides_wherever_the_corners_are() {
         let picture = drawn(Shape::Outline([[50.0, -20.0], [120.0, 50.0], [50.0, 120.0], [-20.0, 50.0]]));
         assert_eq!([(85, 15), (15, 85), (50, 50)].map(|at| picture[at]), [RED, RED, BLACK]);
-        let far =
-            drawn(Shape::Outline([[f32::NAN, 0.0], [1e30, -1e30], [f32::INFINITY, 5e9], [-1e30, -1e30]]));
+        let far = drawn(Shape::Outline([[f32::NAN, 0.0], [1e30, -1e30], [f32::INFINITY, 5e9], [-1e30, -1e30]]));
         assert_eq!(far[(50, 50)], BLACK);
     }
 }

@@ -131,10 +131,7 @@ impl Camera {
     pub(super) fn widest_cosine(&self) -> f64 {
         let [width, height] = self.image_size.into();
         let corners = [(0.0, 0.0), (width, 0.0), (0.0, height), (width, height)];
-        corners
-            .map(|(x, y)| self.distortion.widest_cosine(self.normalised(x, y)))
-            .into_iter()
-            .fold(1.0, f64::min)
+        corners.map(|(x, y)| self.distortion.widest_cosine(self.normalised(x, y))).into_iter().fold(1.0, f64::min)
     }
 
     /// The same camera, for boxes that were found in this `region` of its images.

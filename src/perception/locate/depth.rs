@@ -118,19 +118,11 @@ impl<'a> DepthImage<'a> {
     /// The middle half of a box is mostly object, so it is read first: on a grid, then pixel by pixel, as
     /// sparse depth from a lidar needs. Only where that is all holes does the rest of the box count.
     pub(super) fn sample(&self, area: [f64; 4]) -> Option<Sample> {
-        self.median(
-            area,
-            &[(0.25, GRID), (0.25, usize::MAX), (0.125, usize::MAX), (0.0, usize::MAX)],
-            |_, _| true,
-        )
+        self.median(area, &[(0.25, GRID), (0.25, usize::MAX), (0.125, usize::MAX), (0.0, usize::MAX)], |_, _| true)
     }
 
     /// The median depth of the pixels in such a box whose centres, also as fractions, are on the object.
-    pub(super) fn sample_where(
-        &self,
-        area: [f64; 4],
-        is_object: impl Fn(f64, f64) -> bool,
-    ) -> Option<Sample> {
+    pub(super) fn sample_where(&self, area: [f64; 4], is_object: impl Fn(f64, f64) -> bool) -> Option<Sample> {
         self.median(area, &[(0.0, GRID), (0.0, usize::MAX)], is_object)
     }
 

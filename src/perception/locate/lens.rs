@@ -29,8 +29,7 @@ impl Distortion {
     /// Reads `distortion_model` and `d`. Missing coefficients are zero, and further ones must be.
     pub fn from_ros(model: &str, d: &[f64]) -> Result<Self, Unlocated> {
         fn padded<const N: usize>(d: &[f64]) -> Option<[f64; N]> {
-            let usable =
-                d.iter().enumerate().all(|(at, value)| value.is_finite() && (at < N || *value == 0.0));
+            let usable = d.iter().enumerate().all(|(at, value)| value.is_finite() && (at < N || *value == 0.0));
             usable.then(|| std::array::from_fn(|at| d.get(at).copied().unwrap_or(0.0)))
         }
         match model.trim().to_ascii_lowercase().as_str() {
@@ -41,10 +40,7 @@ impl Distortion {
             "" | "none" => padded::<0>(d).map(|_| Self::None),
             _ => None,
         }
-        .ok_or_else(|| Unlocated::Distortion {
-            model: model.chars().take(64).collect(),
-            coefficients: d.len(),
-        })
+        .ok_or_else(|| Unlocated::Distortion { model: model.chars().take(64).collect(), coefficients: d.len() })
     }
 
     /// Where an undistorted point lands. For a fisheye, the point's length is its angle from the axis.
@@ -54,10 +50,7 @@ impl Distortion {
         let series = |terms: &[f64]| 1.0 + terms.iter().rev().fold(0.0, |sum, k| (sum + k) * r2);
         let tangential = |p1: f64, p2: f64| {
             let (x, y) = (point.x, point.y);
-            Vector2::new(
-                2.0 * p1 * x * y + p2 * (r2 + 2.0 * x * x),
-                p1 * (r2 + 2.0 * y * y) + 2.0 * p2 * x * y,
-            )
+            Vector2::new(2.0 * p1 * x * y + p2 * (r2 + 2.0 * x * x), p1 * (r2 + 2.0 * y * y) + 2.0 * p2 * x * y)
         };
         match *self {
             Self::None => point,
@@ -71,9 +64,8 @@ impl Distortion {
 
     fn slope(&self, point: Vector2<f64>) -> Matrix2<f64> {
         const STEP: f64 = 1e-6;
-        let along = |axis: Vector2<f64>| {
-            (self.apply(point + axis * STEP) - self.apply(point - axis * STEP)) / (2.0 * STEP)
-        };
+        let along =
+            |axis: Vector2<f64>| (self.apply(point + axis * STEP) - self.apply(point - axis * STEP)) / (2.0 * STEP);
         Matrix2::from_columns(&[along(Vector2::x()), along(Vector2::y())])
     }
 

@@ -61,8 +61,7 @@ struct Expected {
 
 impl Expected {
     fn layer_depth(&self, range: f32) -> f32 {
-        let diagonal =
-            self.size.map_or(self.extent[0] * range, |[length, width, _]| length.hypot(width) as f32);
+        let diagonal = self.size.map_or(self.extent[0] * range, |[length, width, _]| length.hypot(width) as f32);
         (LAYER_SHARE * diagonal).max(LEAST_LAYER)
     }
 
@@ -100,9 +99,7 @@ impl Histogram {
         let (half_x, half_y) = (found.bounds.width() / 2.0, found.bounds.height() / 2.0);
         let (reach_x, reach_y) = (half_x * SURROUNDINGS.end, half_y * SURROUNDINGS.end);
         let (per_x, per_y) = (half_x.recip(), half_y.recip());
-        for row in
-            returns.near([middle_x - reach_x, middle_y - reach_y, middle_x + reach_x, middle_y + reach_y])
-        {
+        for row in returns.near([middle_x - reach_x, middle_y - reach_y, middle_x + reach_x, middle_y + reach_y]) {
             for &Return { x, y, range } in row {
                 let (across, down) = ((x - middle_x) * per_x, (y - middle_y) * per_y);
                 let (out, tally) = (across.abs().max(down.abs()), &mut self.bins[bin(range)]);
@@ -131,12 +128,9 @@ impl Histogram {
         for first in (0..BINS).filter(|&first| self.bins[first].inside > 0) {
             let (near, depth) = (start_of(first), expected.layer_depth(start_of(first)));
             let bins = first..bin(near + depth) + 1;
-            let Tally { inside, weight, around } =
-                self.bins[bins.clone()].iter().fold(Tally::default(), |a, b| Tally {
-                    inside: a.inside + b.inside,
-                    weight: a.weight + b.weight,
-                    around: a.around + b.around,
-                });
+            let Tally { inside, weight, around } = self.bins[bins.clone()].iter().fold(Tally::default(), |a, b| {
+                Tally { inside: a.inside + b.inside, weight: a.weight + b.weight, around: a.around + b.around }
+            });
             // A wall, a hedge or a pole goes on outside the box.
             let contained = inside as f32 / (inside + 2 * around) as f32;
             let score = weight * contained.powi(2) * expected.likelihood(near + depth / 2.0);
@@ -156,8 +150,7 @@ impl Histogram {
         let apart = |layer: &&Layer| layer.bins.end <= best.bins.start || layer.bins.start >= best.bins.end;
         let rival = self.layers.iter().filter(apart).max_by(by_score);
         let doubt = rival.filter(|rival| rival.score > RIVAL_SHARE * best.score).map_or(0.0, |rival| {
-            (start_of(rival.bins.start) - start_of(best.bins.start)) * rival.score
-                / (rival.score + best.score)
+            (start_of(rival.bins.start) - start_of(best.bins.start)) * rival.score / (rival.score + best.score)
         });
         Some((range, spread.hypot(doubt).max(LEAST_NOISE).max(RANGE_NOISE * range)))
     }
@@ -204,8 +197,7 @@ impl Camera {
         }
         let returns = sweep.project(self);
         let downward = self.region.rotation.direction_in_frame([0.0, 1.0]).map(|part| part as f32);
-        let mut histogram =
-            Histogram { bins: [Tally::default(); BINS], ranges: Vec::new(), layers: Vec::new() };
+        let mut histogram = Histogram { bins: [Tally::default(); BINS], ranges: Vec::new(), layers: Vec::new() };
         let measure = |found: &Detection| {
             let [x, y] = found.bounds.centre().map(f64::from);
             let (ray, [_, top, _, bottom]) = (self.ray(x, y)?, self.region.cut_edges(&found.bounds));
@@ -220,8 +212,7 @@ impl Camera {
         let all: Vec<Result<_, Unlocated>> = detections.iter().map(measure).collect();
         let locate = |one: &Result<Measured, Unlocated>| {
             let one = one.as_ref().map_err(Clone::clone)?;
-            let deviation =
-                all.iter().flatten().map(|other| one.doubt_behind(other)).fold(one.deviation, f32::max);
+            let deviation = all.iter().flatten().map(|other| one.doubt_behind(other)).fold(one.deviation, f32::max);
             self.on_ray(&one.bounds, one.ray * f64::from(one.range), deviation.into())
         };
         all.iter().map(locate).collect()

@@ -31,14 +31,7 @@ pub(crate) struct Locator<T> {
 
 impl<T> Locator<T> {
     pub(crate) fn new(placing: Placing, view: View) -> Self {
-        Self {
-            placing,
-            view,
-            calibration: None,
-            frames: VecDeque::new(),
-            scans: Scans::default(),
-            last_frame_ns: None,
-        }
+        Self { placing, view, calibration: None, frames: VecDeque::new(), scans: Scans::default(), last_frame_ns: None }
     }
 
     pub(crate) fn placing(&self) -> &Placing {
@@ -61,11 +54,7 @@ impl<T> Locator<T> {
         self.take_depth(&image.header, DepthImage::from_message(image), tree)
     }
 
-    pub(crate) fn compressed_depth(
-        &mut self,
-        image: &CompressedImage<'_>,
-        tree: &TransformTree,
-    ) -> Vec<Located<T>> {
+    pub(crate) fn compressed_depth(&mut self, image: &CompressedImage<'_>, tree: &TransformTree) -> Vec<Located<T>> {
         let mut room = Vec::new();
         let unpacked = image.depth(&mut room).map_err(|error| Unlocated::BadDepthImage(error.to_string()));
         self.take_depth(&image.header, unpacked.and_then(|depth| DepthImage::from_message(&depth)), tree)
@@ -101,9 +90,7 @@ impl<T> Locator<T> {
                 tree.follow_time(last_ns, stamp_ns);
             }
             // Where the stamps stand still, the next scan is this frame's and not an earlier one's.
-            Some(last_ns) if stamp_ns == last_ns && self.placing.method.uses_scans() => {
-                done = self.finish(tree)
-            }
+            Some(last_ns) if stamp_ns == last_ns && self.placing.method.uses_scans() => done = self.finish(tree),
             _ => {}
         }
         self.frames.push_back(frame);
@@ -176,16 +163,12 @@ pub(crate) fn fuzz_positions(data: &[u8]) {
     use crate::data::crop::Crop;
     use crate::io::messages::{PointCloud2, decode};
 
-    let pinhole =
-        || CameraInfo { k: [50.0, 0.0, 32.0, 0.0, 50.0, 24.0, 0.0, 0.0, 1.0], ..CameraInfo::default() };
-    let (info, header) =
-        (decode(data).unwrap_or_else(|_| pinhole()), decode::<Header>(data).unwrap_or_default());
+    let pinhole = || CameraInfo { k: [50.0, 0.0, 32.0, 0.0, 50.0, 24.0, 0.0, 0.0, 1.0], ..CameraInfo::default() };
+    let (info, header) = (decode(data).unwrap_or_else(|_| pinhole()), decode::<Header>(data).unwrap_or_default());
     let points = decode::<PointCloud2>(data).and_then(|cloud| cloud.points());
     let points = Arc::new(points.unwrap_or_else(|_| vec![[0.1, 0.0, 5.0]]));
     let methods = [Method::Ground(Mounting::new(1.0, 0.1).ok()), Method::Depth, Method::Lidar];
-    for (method, view) in
-        methods.into_iter().flat_map(|method| [(method, View::Raw), (method, View::Rectified)])
-    {
+    for (method, view) in methods.into_iter().flat_map(|method| [(method, View::Raw), (method, View::Rectified)]) {
         let (mut locator, mut tree) = (Locator::new(Placing::plain(method), view), TransformTree::default());
         locator.camera_info(&info, &tree);
         match (method, decode(data)) {
@@ -197,13 +180,8 @@ pub(crate) fn fuzz_positions(data: &[u8]) {
             _ => {}
         }
         let detections = vec![Detection::new(0, "car", 1.0, [8.0, 8.0, 64.0, 40.0].into())];
-        let frame = Unplaced {
-            tag: (),
-            header: header.clone(),
-            region: Crop::whole([64, 48]),
-            detections,
-            ranges: None,
-        };
+        let frame =
+            Unplaced { tag: (), header: header.clone(), region: Crop::whole([64, 48]), detections, ranges: None };
         for frame in locator.detections(frame, &mut tree).into_iter().chain(locator.finish(&tree)) {
             for (_, position) in frame.placed().into_iter().flatten() {
                 assert!(position.centre.iter().all(|metres| metres.is_finite()), "{position:?}");

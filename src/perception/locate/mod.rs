@@ -101,9 +101,7 @@ pub enum Unlocated {
     #[error("{0}")]
     NoTransform(String),
     /// TF puts the camera no higher than the origin of this frame, which stands for the ground.
-    #[error(
-        "the camera is not above `{0}`; make target_frame one that is on the ground, or set camera_height"
-    )]
+    #[error("the camera is not above `{0}`; make target_frame one that is on the ground, or set camera_height")]
     UnderGround(String),
     /// The position is further away than `max_range`.
     #[error("a box is beyond max_range")]

@@ -120,9 +120,7 @@ impl Placing {
             detections,
         };
         let limit = |position: Result<Position, Unlocated>| match position? {
-            position if self.max_range.is_some_and(|most| position.range() > most) => {
-                Err(Unlocated::BeyondRange)
-            }
+            position if self.max_range.is_some_and(|most| position.range() > most) => Err(Unlocated::BeyondRange),
             position => Ok(position),
         };
         let positions = camera.and_then(|camera| match self.method {
@@ -133,8 +131,7 @@ impl Placing {
         if let Some(ranges) = ranges {
             // Nobody listens unless the frame is drawn.
             let positions = frame.positions.iter().flatten();
-            let _ =
-                ranges.send(positions.map(|position| position.as_ref().ok().map(Position::range)).collect());
+            let _ = ranges.send(positions.map(|position| position.as_ref().ok().map(Position::range)).collect());
         }
         frame
     }
@@ -161,10 +158,8 @@ impl Placing {
             Ranges::Depth(depth) => {
                 let (depth, detections) = (depth.as_ref().map_err(Clone::clone)?, frame.detections.iter());
                 let place = |point| camera.locate_keypoint_in_depth(point, depth).ok();
-                frame.keypoints =
-                    detections.clone().map(|found| found.keypoints.iter().map(place).collect()).collect();
-                frame.doubt =
-                    misalignment((&frame.header, frame.region.frame.into()), (&scan.header, depth.size()));
+                frame.keypoints = detections.clone().map(|found| found.keypoints.iter().map(place).collect()).collect();
+                frame.doubt = misalignment((&frame.header, frame.region.frame.into()), (&scan.header, depth.size()));
                 Ok(detections.map(|found| camera.locate_object_in_depth(found, depth)).collect())
             }
         }
@@ -187,10 +182,7 @@ fn on_ground<T>(
 }
 
 /// A depth image that is aligned with the image is in its frame, and has its shape.
-fn misalignment(
-    (image, size): (&Header, (u32, u32)),
-    (depth, depth_size): (&Header, (u32, u32)),
-) -> Option<String> {
+fn misalignment((image, size): (&Header, (u32, u32)), (depth, depth_size): (&Header, (u32, u32))) -> Option<String> {
     const SHAPE_TOLERANCE: f64 = 0.02;
     let (own, other) = (frame_name(&image.frame_id), frame_name(&depth.frame_id));
     let shape = |(width, height): (u32, u32)| f64::from(width) / f64::from(height);

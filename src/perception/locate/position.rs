@@ -80,16 +80,10 @@ impl Camera {
 
     /// As [`locate_in_depth`](Self::locate_in_depth), but where the detection has a mask or an oriented box, only
     /// the depth inside that counts.
-    pub fn locate_object_in_depth(
-        &self,
-        found: &Detection,
-        depth: &DepthImage<'_>,
-    ) -> Result<Position, Unlocated> {
+    pub fn locate_object_in_depth(&self, found: &Detection, depth: &DepthImage<'_>) -> Result<Position, Unlocated> {
         let (area, size) = (self.fractions(&found.bounds), self.image_size);
         let sample = match (&found.mask, &found.oriented) {
-            (Some(mask), _) => {
-                depth.sample_where(area, |x, y| mask.contains((x * size.x) as u32, (y * size.y) as u32))
-            }
+            (Some(mask), _) => depth.sample_where(area, |x, y| mask.contains((x * size.x) as u32, (y * size.y) as u32)),
             (_, Some(turned)) => {
                 depth.sample_where(area, |x, y| turned.contains((x * size.x) as f32, (y * size.y) as f32))
             }
@@ -99,11 +93,7 @@ impl Camera {
     }
 
     /// A keypoint's place in the optical frame, by the median of the depths within two pixels of it.
-    pub fn locate_keypoint_in_depth(
-        &self,
-        point: &Keypoint,
-        depth: &DepthImage<'_>,
-    ) -> Result<[f64; 3], Unlocated> {
+    pub fn locate_keypoint_in_depth(&self, point: &Keypoint, depth: &DepthImage<'_>) -> Result<[f64; 3], Unlocated> {
         let (x, y) = (f64::from(point.x), f64::from(point.y));
         let sample = depth.sample_around(x / self.image_size.x, y / self.image_size.y);
         let (_, place) = self.at_depth(x, y, sample.ok_or(Unlocated::NoValidDepth)?.depth)?;
@@ -129,22 +119,14 @@ impl Camera {
     }
 
     /// The position at `centre`, on the ray through the box's centre, whose range has the standard deviation `along`.
-    pub(super) fn on_ray(
-        &self,
-        bounds: &SourceBox,
-        centre: Vector3<f64>,
-        along: f64,
-    ) -> Result<Position, Unlocated> {
+    pub(super) fn on_ray(&self, bounds: &SourceBox, centre: Vector3<f64>, along: f64) -> Result<Position, Unlocated> {
         self.position(&self.outline(bounds), centre, self.extent(bounds, centre)?, centre.normalize(), along)
     }
 
     /// The width and height of a box at the depth of `centre`.
     pub(super) fn extent(&self, bounds: &SourceBox, centre: Vector3<f64>) -> Result<[f64; 2], Unlocated> {
         let b = self.outline(bounds);
-        Ok([
-            self.span(centre, (b.left, b.y), (b.right, b.y))?,
-            self.span(centre, (b.x, b.top), (b.x, b.bottom))?,
-        ])
+        Ok([self.span(centre, (b.left, b.y), (b.right, b.y))?, self.span(centre, (b.x, b.top), (b.x, b.bottom))?])
     }
 
     /// Stands the object upright where the ray under its box meets the ground.
@@ -171,8 +153,7 @@ impl Camera {
         let width = self.span(centre, (b.left, b.y), (b.right, b.y))?;
 
         // An error in the ray's angle moves the foot along the ground by range² / height for each radian.
-        let edge =
-            ray.angle(&self.upright_ray(b.x, b.bottom - 1.0)?) * (BOX_NOISE * (b.bottom - b.top)).max(1.0);
+        let edge = ray.angle(&self.upright_ray(b.x, b.bottom - 1.0)?) * (BOX_NOISE * (b.bottom - b.top)).max(1.0);
         let mut along = foot.norm_squared() / mounting.height * edge.hypot(PITCH_NOISE);
         let level = foot - down * mounting.height;
         if let [.., true] = self.region.cut_edges(bounds) {

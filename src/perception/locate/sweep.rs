@@ -57,16 +57,14 @@ impl<'a> Sweep<'a> {
         rotation: Rotation,
     ) -> Self {
         let matrix = to_camera.to_homogeneous();
-        let sweep =
-            Self::turned(points, std::array::from_fn(|row| matrix.row(row).transpose().into()), rotation);
+        let sweep = Self::turned(points, std::array::from_fn(|row| matrix.row(row).transpose().into()), rotation);
         Self { up: up.map_or(sweep.up, Vector3::cast), ..sweep }
     }
 
     /// It is spelt out so that a loop over points can be vectorised.
     fn in_camera(&self, &[x, y, z]: &[f32; 3]) -> Vector3<f32> {
-        let along = |row: usize| {
-            self.turn[(row, 0)] * x + self.turn[(row, 1)] * y + self.turn[(row, 2)] * z + self.shift[row]
-        };
+        let along =
+            |row: usize| self.turn[(row, 0)] * x + self.turn[(row, 1)] * y + self.turn[(row, 2)] * z + self.shift[row];
         Vector3::new(along(0), along(1), along(2))
     }
 
@@ -95,11 +93,7 @@ impl<'a> Sweep<'a> {
             let normal = normal * normal.dot(&self.up).signum();
             let height = -normal.dot(a);
             let thickness = GROUND_THICKNESS.min(height / 4.0);
-            (normal.dot(&self.up) > GROUND_LEVEL && height > 0.0).then_some(Ground {
-                normal,
-                height,
-                thickness,
-            })
+            (normal.dot(&self.up) > GROUND_LEVEL && height > 0.0).then_some(Ground { normal, height, thickness })
         });
         let support = |plane: &Ground| -> i32 {
             let (on, under) = (plane.thickness / 2.0, -plane.thickness);
@@ -109,8 +103,7 @@ impl<'a> Sweep<'a> {
                 .map(|rise| i32::from(rise.abs() < on) - i32::from(rise < under))
                 .sum()
         };
-        let (support, best) =
-            planes.map(|plane| (support(&plane), plane)).max_by_key(|(support, _)| *support)?;
+        let (support, best) = planes.map(|plane| (support(&plane), plane)).max_by_key(|(support, _)| *support)?;
         (support as f32 >= GROUND_SHARE * sample.len() as f32).then_some(best)
     }
 
@@ -127,8 +120,7 @@ impl<'a> Sweep<'a> {
                 let ray = from_lens.in_camera(point);
                 let range = ray.norm();
                 let is_seen = (ray.z > widest * range) & (ground.rise(&ray).abs() >= ground.thickness);
-                (xs[at], ys[at], zs[at], ranges[at]) =
-                    (ray.x, ray.y, ray.z, if is_seen { range } else { 0.0 });
+                (xs[at], ys[at], zs[at], ranges[at]) = (ray.x, ray.y, ray.z, if is_seen { range } else { 0.0 });
             }
             for at in (0..chunk.len()).filter(|&at| RANGES.contains(&ranges[at])) {
                 let [x, y] = to_pixel(Vector3::new(xs[at], ys[at], zs[at]));
@@ -198,15 +190,13 @@ impl Returns {
     }
 
     fn cell(&self, x: f32, y: f32) -> usize {
-        let along =
-            |pixel: f32, axis: usize| ((pixel * self.cells_a_pixel[axis]) as u32 as usize).min(CELLS - 1);
+        let along = |pixel: f32, axis: usize| ((pixel * self.cells_a_pixel[axis]) as u32 as usize).min(CELLS - 1);
         along(y, 1) * CELLS + along(x, 0)
     }
 
     /// The returns of the cells that a box touches, a row of cells at a time.
     pub fn near(&self, [left, top, right, bottom]: [f32; 4]) -> impl Iterator<Item = &[Return]> {
-        let (first, across) =
-            (self.cell(left, top), self.cell(right, top).saturating_sub(self.cell(left, top)));
+        let (first, across) = (self.cell(left, top), self.cell(right, top).saturating_sub(self.cell(left, top)));
         let rows = (first..=self.cell(left, bottom)).step_by(CELLS);
         rows.map(move |cell| &self.sorted[self.starts[cell]..self.starts[cell + across + 1]])
     }

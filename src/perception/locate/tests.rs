@@ -14,21 +14,13 @@ const POINTS: [[f64; 3]; 3] = [[-3.5, -1.8, 4.0], [9.0, 4.0, 11.0], [-20.0, 1.5,
 type Pixels = [[f32; 2]; 3];
 /// Each lens, and where `cv2.projectPoints` or `cv2.fisheye.projectPoints` puts [`POINTS`] through it.
 const LENSES: [(&str, &[f64], Pixels); 3] = [
-    (
-        "plumb_bob",
-        &[-0.28, 0.09, 0.001, -0.002, -0.012],
-        [[226.218, 136.846], [1053.865, 527.397], [368.545, 370.883]],
-    ),
+    ("plumb_bob", &[-0.28, 0.09, 0.001, -0.002, -0.012], [[226.218, 136.846], [1053.865, 527.397], [368.545, 370.883]]),
     (
         "rational_polynomial",
         &[0.55, -2.6, 0.0008, -0.0003, 1.5, 0.43, -2.42, 1.43],
         [[111.989, 78.465], [1156.281, 571.705], [343.74, 372.702]],
     ),
-    (
-        "equidistant",
-        &[-0.04, 0.02, -0.01, 0.002],
-        [[243.054, 144.201], [1043.576, 522.007], [374.089, 370.348]],
-    ),
+    ("equidistant", &[-0.04, 0.02, -0.01, 0.002], [[243.054, 144.201], [1043.576, 522.007], [374.089, 370.348]]),
 ];
 
 fn pinhole() -> Calibration {
@@ -41,9 +33,7 @@ fn around([x, y]: [f32; 2]) -> SourceBox {
 
 fn at_depth(camera: &Camera, bounds: SourceBox, metres: f64) -> Position {
     let pixel = (metres as f32).to_le_bytes();
-    camera
-        .locate_in_depth(&bounds, &DepthImage::new(&pixel, 1, 1, 4, DepthEncoding::Metres32).unwrap())
-        .unwrap()
+    camera.locate_in_depth(&bounds, &DepthImage::new(&pixel, 1, 1, 4, DepthEncoding::Metres32).unwrap()).unwrap()
 }
 
 #[track_caller]
@@ -86,8 +76,7 @@ fn an_upright_object_under_a_pitched_camera_has_its_true_size_and_centre() {
 
 #[test]
 fn ground_positions_grow_less_sure_with_range_and_end_at_the_horizon() {
-    let (camera, mounting) =
-        (Camera::new(&pinhole(), View::Raw, SIZE).unwrap(), Mounting::new(1.5, 0.0).unwrap());
+    let (camera, mounting) = (Camera::new(&pinhole(), View::Raw, SIZE).unwrap(), Mounting::new(1.5, 0.0).unwrap());
     let ending_at = |bottom: f32| camera.locate_on_ground(&around([650.0, bottom - 20.0]), &mounting);
     let variance = |bottom| ending_at(bottom).unwrap().covariance[2][2];
     assert!(variance(400.0) > 100.0 * variance(700.0));
@@ -102,10 +91,9 @@ fn binning_cropping_and_resizing_are_undone() {
     let (model, d, [_, [x, y], _]) = LENSES[0];
     let whole = Calibration::new(SIZE, K, Distortion::from_ros(model, d).unwrap());
     let cropped = Calibration { binning: (2, 4), roi: [400, 120, 800, 600], ..whole.clone() };
-    for (calibration, size, pixel) in [
-        (&cropped, (400, 150), [(x - 400.0) / 2.0, (y - 120.0) / 4.0]),
-        (&whole, (640, 360), [x / 2.0, y / 2.0]),
-    ] {
+    for (calibration, size, pixel) in
+        [(&cropped, (400, 150), [(x - 400.0) / 2.0, (y - 120.0) / 4.0]), (&whole, (640, 360), [x / 2.0, y / 2.0])]
+    {
         let camera = Camera::new(calibration, View::Raw, size).unwrap();
         assert_near(at_depth(&camera, around(pixel), 11.0).centre, POINTS[1]);
     }
@@ -139,10 +127,7 @@ fn calibrations_that_cannot_be_used_say_why() {
     }
     // r - 0.5 r³ peaks at 0.54, and has only false roots beyond.
     let folded = Calibration { distortion: Distortion::PlumbBob([-0.5, 0.0, 0.0, 0.0, 0.0]), ..pinhole() };
-    assert_eq!(
-        Camera::new(&folded, View::Raw, SIZE).unwrap().ray(1250.0, 350.0),
-        Err(Unlocated::OutsideLens)
-    );
+    assert_eq!(Camera::new(&folded, View::Raw, SIZE).unwrap().ray(1250.0, 350.0), Err(Unlocated::OutsideLens));
 }
 
 #[test]
@@ -151,9 +136,7 @@ fn holes_background_and_an_occluder_do_not_move_the_depth() {
     let depth_of = |metres: &dyn Fn(usize, usize) -> f32| {
         let bytes: Vec<u8> = (0..640 * 360).flat_map(|at| metres(at % 640, at / 640).to_le_bytes()).collect();
         let image = DepthImage::new(&bytes, 640, 360, 2560, DepthEncoding::Metres32).unwrap();
-        camera
-            .locate_in_depth(&[400.0, 0.0, 800.0, 720.0].into(), &image)
-            .map(|found| found.centre[2].round())
+        camera.locate_in_depth(&[400.0, 0.0, 800.0, 720.0].into(), &image).map(|found| found.centre[2].round())
     };
     let cluttered = |x: usize, y: usize| match (x, (x * 7 + y) % 10) {
         (_, hole @ 0..4) => [0.0, f32::NAN, f32::INFINITY, -1.0][hole],
@@ -235,8 +218,7 @@ fn a_mask_decides_which_returns_count() {
         let depth = if is_object(x, y) { 9.0 } else { 5.0 };
         [(x as f32 + 0.5 - 650.0) / 600.0 * depth, (y as f32 + 0.5 - 350.0) / 590.0 * depth, depth]
     };
-    let (points, bounds): (Vec<_>, SourceBox) =
-        (pixels.map(point).collect(), [500.0, 200.0, 800.0, 500.0].into());
+    let (points, bounds): (Vec<_>, SourceBox) = (pixels.map(point).collect(), [500.0, 200.0, 800.0, 500.0].into());
     let plain = Detection::new(0, "gate", 0.9, bounds);
     let masked = Detection { mask: Some(Mask::from_fn([1280, 720], &bounds, is_object)), ..plain.clone() };
     let sweep = Sweep::new(&points, [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]]);

@@ -49,17 +49,14 @@ impl Kalman {
         let (mut mean, mut covariance) = (Vector6::zeros(), Matrix6::zeros());
         mean.fixed_rows_mut::<3>(0).copy_from(&first.position);
         covariance.fixed_view_mut::<3, 3>(0, 0).copy_from(&first.covariance);
-        covariance
-            .fixed_view_mut::<3, 3>(3, 3)
-            .copy_from(&diagonal(manner.velocity.map(|speed| speed * speed)));
+        covariance.fixed_view_mut::<3, 3>(3, 3).copy_from(&diagonal(manner.velocity.map(|speed| speed * speed)));
         Self { manner, mean, covariance, cost: manner.cost }
     }
 
     fn predict(&mut self, seconds: f64) {
         let mut step = Matrix6::identity();
         step.fixed_view_mut::<3, 3>(0, 3).fill_diagonal(seconds);
-        let growth =
-            Matrix2::new(seconds.powi(3) / 3.0, seconds.powi(2) / 2.0, seconds.powi(2) / 2.0, seconds);
+        let growth = Matrix2::new(seconds.powi(3) / 3.0, seconds.powi(2) / 2.0, seconds.powi(2) / 2.0, seconds);
         self.mean = step * self.mean;
         self.covariance =
             step * self.covariance * step.transpose() + growth.kronecker(&diagonal(self.manner.acceleration));

@@ -74,10 +74,8 @@ impl Objects {
 
         let pairs = assignment.solve(tracks.len(), sightings.len(), |row| {
             let (track, sizes) = (&tracks[row], &*sizes);
-            let alike = sightings
-                .iter()
-                .enumerate()
-                .filter(|(_, one)| may_be_confused(&track.cuboid.label, one.label()));
+            let alike =
+                sightings.iter().enumerate().filter(|(_, one)| may_be_confused(&track.cuboid.label, one.label()));
             alike.filter_map(move |(column, sighting)| {
                 let cost = track.filter.cost(&measurement(&track.read(sighting, sizes), age))?;
                 Some((column, (PAIR_GAIN - cost).max(LEAST_GAIN)))
@@ -116,10 +114,8 @@ impl Objects {
     pub fn list(&self) -> Vec<Object> {
         let is_listed = |track: &&Track| {
             let unseen_ns = self.now_ns.unwrap_or_default() - track.last_seen_ns();
-            let is_in_a_last_frame =
-                track.seen.iter().any(|(sensor, at_ns)| self.stamps.get(sensor) == Some(at_ns));
-            unseen_ns <= COAST_NS
-                && (is_in_a_last_frame || unseen_ns <= track.last_seen_ns() - track.first_seen_ns)
+            let is_in_a_last_frame = track.seen.iter().any(|(sensor, at_ns)| self.stamps.get(sensor) == Some(at_ns));
+            unseen_ns <= COAST_NS && (is_in_a_last_frame || unseen_ns <= track.last_seen_ns() - track.first_seen_ns)
         };
         self.tracks.iter().filter(is_listed).map(Track::object).collect()
     }

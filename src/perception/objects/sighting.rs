@@ -45,8 +45,7 @@ impl Sighting {
         match self {
             Self::Side(side) => side.cuboid(class, sizes),
             Self::Whole(own) => {
-                let noise =
-                    Matrix3::from_diagonal_element((LIDAR_NOISE[0] + LIDAR_NOISE[1] * own.size[0]).powi(2));
+                let noise = Matrix3::from_diagonal_element((LIDAR_NOISE[0] + LIDAR_NOISE[1] * own.size[0]).powi(2));
                 Cuboid { covariance: own.covariance + noise, ..own.clone() }
             }
         }
@@ -97,9 +96,7 @@ impl Side {
             })
         };
         let single = placed.iter().filter(|(found, _)| !has_better_twin(found));
-        single
-            .map(|(found, position)| Sighting::Side(Self::new(found, position, frame.region, camera)))
-            .collect()
+        single.map(|(found, position)| Sighting::Side(Self::new(found, position, frame.region, camera))).collect()
     }
 
     pub(super) fn new(found: &Detection, position: &Position, region: Crop, camera: &Isometry3<f64>) -> Self {
@@ -133,8 +130,7 @@ impl Side {
         let depth = FRAC_PI_4 * length * width / whole.min(length.hypot(width));
 
         // A weak box is mostly of something far away or half hidden.
-        let mut noise =
-            shape_noise(size) * (1.0 + WEAK_NOISE * f64::from(1.0 - self.label.score).clamp(0.0, 1.0));
+        let mut noise = shape_noise(size) * (1.0 + WEAK_NOISE * f64::from(1.0 - self.label.score).clamp(0.0, 1.0));
         if self.cut_off[0] {
             noise.rows_mut(0, 2).fill((CUT_OFF_NOISE * length).max(CUT_OFF_NOISE));
         }

@@ -64,9 +64,7 @@ fn a_sensor_that_lags_neither_doubles_an_object_nor_holds_it_back() {
     for ms in (1100..3000).step_by(100) {
         objects.update(0, ms * MS, &[walker(ms)]).unwrap();
         assert_eq!(objects.update(1, (ms - 450) * MS, &[walker(ms - 450)]), Ok(ms * MS));
-        let [Object { cuboid, velocity, motion, .. }] = &objects.list()[..] else {
-            panic!("{:?}", ids(&objects))
-        };
+        let [Object { cuboid, velocity, motion, .. }] = &objects.list()[..] else { panic!("{:?}", ids(&objects)) };
         assert!((cuboid.centre.y - 0.0015 * ms as f64).abs() < 0.06 && (velocity.y - 1.5).abs() < 0.05);
         assert!(*motion == Motion::Moving && (cuboid.yaw - std::f64::consts::FRAC_PI_2).abs() < 0.05);
     }

@@ -48,8 +48,7 @@ fn axis(yaw: f64) -> Complex<f64> {
 impl Track {
     /// `seen` is the sensor and its stamp, which is `age` seconds before the present.
     pub fn new(id: u64, cuboid: Cuboid, seen: (usize, i64), age: f64) -> Self {
-        let (filter, lead, axis) =
-            (Filter::new(&measurement(&cuboid, age)), cuboid.label.score, axis(cuboid.yaw));
+        let (filter, lead, axis) = (Filter::new(&measurement(&cuboid, age)), cuboid.label.score, axis(cuboid.yaw));
         Self {
             id,
             filter,
@@ -126,16 +125,14 @@ impl Track {
     }
 
     pub fn object(&self) -> Object {
-        let ((centre, covariance), (velocity, velocity_covariance)) =
-            (self.filter.position(), self.filter.velocity());
+        let ((centre, covariance), (velocity, velocity_covariance)) = (self.filter.position(), self.filter.velocity());
         let motion = self.motion();
         let yaw = match motion {
             Motion::Moving => velocity.y.atan2(velocity.x),
             Motion::Still | Motion::Unknown => self.axis.im.atan2(self.axis.re) / 2.0,
         };
         // The filter takes each sighting's error for a new one, but that of the class's size stays.
-        let covariance =
-            covariance + Matrix3::from_diagonal(&shape_noise(self.cuboid.size).map(|side| side * side));
+        let covariance = covariance + Matrix3::from_diagonal(&shape_noise(self.cuboid.size).map(|side| side * side));
         let cuboid = Cuboid { centre, covariance, yaw, ..self.cuboid.clone() };
         Object { id: self.id, cuboid, velocity, velocity_covariance, motion }
     }

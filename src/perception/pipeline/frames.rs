@@ -133,9 +133,7 @@ impl<T: Clone> Frames<T> {
             sink.publish(input.sensor, Output::Detections, &input.tag, message)?;
         }
         // Every sensor's 2D result is out before any of the slower outputs is begun.
-        for (index, (Submitted { input, region, .. }, detections)) in
-            frames.into_iter().zip(found).enumerate()
-        {
+        for (index, (Submitted { input, region, .. }, detections)) in frames.into_iter().zip(found).enumerate() {
             let (locates, size) = (self.sensors[input.sensor].locates, region.frame.into());
             // With depth, the keypoints wait for their metres.
             if locates != Some(Method::Depth) {
@@ -152,16 +150,7 @@ impl<T: Clone> Frames<T> {
                 let (detections, pipeline) = (detections.clone(), self.serial);
                 locate(
                     sink,
-                    ToLocate::Boxes(Boxes {
-                        sensor,
-                        header,
-                        region,
-                        detections,
-                        task,
-                        pipeline,
-                        tag,
-                        ranges,
-                    }),
+                    ToLocate::Boxes(Boxes { sensor, header, region, detections, task, pipeline, tag, ranges }),
                 )?;
             }
             sink.detected(Detected {

@@ -37,12 +37,8 @@ impl<T: Clone> Pipeline<T> {
         };
         let serial = PIPELINES.fetch_add(1, Ordering::Relaxed);
         let stage = match detector {
-            AnyDetector::Camera(own) => {
-                Stage::Cameras(Box::new(Frames::new(*own, rig, settings, ids, serial)))
-            }
-            AnyDetector::Lidar(own) => {
-                Stage::Lidars(Box::new(Sweeps::new(own, rig, settings.class_id, serial)))
-            }
+            AnyDetector::Camera(own) => Stage::Cameras(Box::new(Frames::new(*own, rig, settings, ids, serial))),
+            AnyDetector::Lidar(own) => Stage::Lidars(Box::new(Sweeps::new(own, rig, settings.class_id, serial))),
         };
         Self { stage, description }
     }

@@ -56,21 +56,17 @@ impl<T: Clone> Sweeps<T> {
         }
         let (header, boxes) =
             (&output.header, found.boxes.iter().map(|one| one.moved(&output.pose)).collect::<Vec<_>>());
-        sink.publish(*sensor, Output::Detections3d, tag, || {
-            messages::objects::found(header, &boxes, self.class_id)
-        })?;
+        sink.publish(*sensor, Output::Detections3d, tag, || messages::objects::found(header, &boxes, self.class_id))?;
         if *has_autoware {
             sink.publish(*sensor, Output::AutowareDetected, tag, || autoware::measured(header, &boxes))?;
         }
         // With a fixed frame, the markers are those of the objects.
         if scanning.as_ref().is_some_and(|scanning| scanning.fixed_frame.is_none()) {
-            sink.publish(*sensor, Output::Markers, tag, || {
-                markers::of_boxes(header, &boxes, palette::colour)
-            })?;
+            sink.publish(*sensor, Output::Markers, tag, || markers::of_boxes(header, &boxes, palette::colour))?;
         }
-        let in_fixed = fixed.as_ref().map(|fixed| {
-            (fixed.header.clone(), found.boxes.iter().map(|one| one.moved(&fixed.pose).cuboid).collect())
-        });
+        let in_fixed = fixed
+            .as_ref()
+            .map(|fixed| (fixed.header.clone(), found.boxes.iter().map(|one| one.moved(&fixed.pose).cuboid).collect()));
         let (left_out, model) = (found.left_out, &self.detector.model);
         let warnings = warnings.iter().cloned().chain(left_out.warnings(model)).collect();
         locate(
@@ -84,7 +80,6 @@ impl<T: Clone> Sweeps<T> {
                 tag: tag.clone(),
             }),
         )?;
-        sink.scanned(Scanned { input, boxes, pillars: found.pillars, left_out, grid: model.grid, latency })
-            .map(|()| 1)
+        sink.scanned(Scanned { input, boxes, pillars: found.pillars, left_out, grid: model.grid, latency }).map(|()| 1)
     }
 }

@@ -175,12 +175,7 @@ impl Tracker {
     /// does. Any other box is removed unless it continues a confirmed track. Nothing else changes.
     ///
     /// A stamp earlier than the last one ends all tracks. A repeated stamp counts as one step like the last.
-    pub fn update(
-        &mut self,
-        stamp_ns: i64,
-        detections: &mut Vec<Detection>,
-        is_strong: impl Fn(&Detection) -> bool,
-    ) {
+    pub fn update(&mut self, stamp_ns: i64, detections: &mut Vec<Detection>, is_strong: impl Fn(&Detection) -> bool) {
         let elapsed = self.advance(stamp_ns);
         self.strong.clear();
         self.weak.clear();
@@ -237,8 +232,7 @@ impl Tracker {
         let step = if gap >= LEAST_PERIOD_NS { gap } else { self.period_ns };
         self.period_ns = step.min(NOMINAL_PERIOD_NS);
         let seconds = step as f64 * 1e-9;
-        self.tracks
-            .retain(|track| track.unseen + seconds <= if track.missed == 0 { LONGEST_GAP } else { MEMORY });
+        self.tracks.retain(|track| track.unseen + seconds <= if track.missed == 0 { LONGEST_GAP } else { MEMORY });
         self.tracks.iter_mut().for_each(|track| track.motion.predict(seconds));
         Some(seconds)
     }
@@ -249,8 +243,7 @@ impl Tracker {
         self.pairs.clear();
         self.pairs.extend(self.assignment.solve(tracks.len(), open.len(), |row| {
             let track = &tracks[row];
-            let (gain, open) =
-                (round.gain(track), if !track.matched && round.admits(track) { open } else { &[] });
+            let (gain, open) = (round.gain(track), if !track.matched && round.admits(track) { open } else { &[] });
             open.iter().map(gain).enumerate()
         }));
         for &(row, column) in &self.pairs {
@@ -266,8 +259,8 @@ impl Tracker {
             }
             if track.id.is_none() {
                 track.evidence += found.score.powi(3);
-                track.id = (track.evidence >= LEAST_EVIDENCE || track.hits >= ALWAYS_CONFIRMED_AFTER)
-                    .then(|| self.ids.next());
+                track.id =
+                    (track.evidence >= LEAST_EVIDENCE || track.hits >= ALWAYS_CONFIRMED_AFTER).then(|| self.ids.next());
             }
             found.track_id = track.id;
         }

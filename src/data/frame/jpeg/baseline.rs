@@ -62,8 +62,7 @@ impl<'a> Baseline<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         // Drivers may pad their frames with zeros.
         let bytes = &bytes[..=bytes.iter().rposition(|&byte| byte != 0)?];
-        let mut rest =
-            bytes.strip_prefix(&[0xff, 0xd8]).filter(|rest| rest.ends_with(&[0xff, END_OF_IMAGE]))?;
+        let mut rest = bytes.strip_prefix(&[0xff, 0xd8]).filter(|rest| rest.ends_with(&[0xff, END_OF_IMAGE]))?;
         let (mut frame, mut tables, mut interval) = (None, [[None; 4]; 2], 0);
         let mut quantisers = Vec::new();
         let scan = loop {
@@ -72,17 +71,14 @@ impl<'a> Baseline<'a> {
                 (BASELINE, body) if frame.is_none() => frame = Some(body),
                 (HUFFMAN_TABLES, mut body) => {
                     while let Some(&name) = body.split_off_first() {
-                        let table =
-                            tables.get_mut(usize::from(name >> 4))?.get_mut(usize::from(name & 15))?;
+                        let table = tables.get_mut(usize::from(name >> 4))?.get_mut(usize::from(name & 15))?;
                         *table = Some(Code::split_off(&mut body)?);
                     }
                 }
                 (RESTART_INTERVAL, &[high, low]) => interval = u16::from_be_bytes([high, low]).into(),
                 // Its colours are then not YCbCr, and nvJPEG would convert them all the same.
                 (ADOBE, body) if body.get(11) != Some(&1) => return None,
-                (QUANTISATION_TABLES, body) if body.len() % 65 == 0 => {
-                    quantisers.extend(body.iter().step_by(65))
-                }
+                (QUANTISATION_TABLES, body) if body.len() % 65 == 0 => quantisers.extend(body.iter().step_by(65)),
                 (0xe0..=0xef | COMMENT, _) => {}
                 _ => return None,
             }
@@ -185,9 +181,7 @@ mod tests {
     fn file_that_a_gpu_would_misread_is_left_out() {
         let whole = noise();
         let adobe_rgb = [&whole[..2], b"\xff\xee\0\x0eAdobe\0d\0\0\0\0\0", &whole[2..]].concat();
-        assert!(
-            Baseline::parse(&adobe_rgb).is_none() && Baseline::parse(&whole[..whole.len() - 1]).is_none()
-        );
+        assert!(Baseline::parse(&adobe_rgb).is_none() && Baseline::parse(&whole[..whole.len() - 1]).is_none());
         let tables = memchr::memmem::find(&whole, b"\xff\xdb").unwrap();
         assert!(Baseline::parse(&[&whole[..tables], &whole[tables + 69..]].concat()).is_none());
         let restarts = [&whole[..2], b"\xff\xdd\0\x04\0\x06", &whole[2..]].concat();

@@ -49,8 +49,7 @@ mod tests {
     fn boxes(change: impl Fn(&mut Candidate)) -> Vec<Vec<Candidate>> {
         let make = |row: u32| {
             let (left, score) = (row as f32 * 100.0, 0.9 * 0.95f32.powi(row as i32));
-            let mut made =
-                Candidate { bounds: NetworkBox([left, 0.0, left + 32.0, 32.0]), score, class: 0, row };
+            let mut made = Candidate { bounds: NetworkBox([left, 0.0, left + 32.0, 32.0]), score, class: 0, row };
             change(&mut made);
             made
         };

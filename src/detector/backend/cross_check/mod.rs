@@ -49,11 +49,7 @@ pub(super) enum Failed {
 }
 
 /// Neither runner may have a batch in flight.
-pub(super) fn compare(
-    trusted: &mut dyn Runner,
-    checked: &mut dyn Runner,
-    model: &Model,
-) -> Result<Comparison, Failed> {
+pub(super) fn compare(trusted: &mut dyn Runner, checked: &mut dyn Runner, model: &Model) -> Result<Comparison, Failed> {
     let (rules, size) = (Rules::above(0.0, POOL, model.head.classes), model.input_size());
     let plain = |seed| shapes::seeded(seed, size);
     let expected = boxes(trusted, &rules, plain).map_err(Failed::Trusted)?;

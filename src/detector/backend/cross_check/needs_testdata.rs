@@ -12,15 +12,13 @@ use crate::onnx::tensor::Precision;
 
 /// Compares the test model `name` with itself after `change`.
 fn compare_after(name: &str, change: impl FnOnce(&mut Graph)) -> Comparison {
-    let testdata =
-        std::env::var_os("TRT_DETECTOR_TESTDATA").expect("TRT_DETECTOR_TESTDATA names the test data");
+    let testdata = std::env::var_os("TRT_DETECTOR_TESTDATA").expect("TRT_DETECTOR_TESTDATA names the test data");
     let model = Model::open(PathBuf::from(testdata).join("models").join(name)).unwrap();
     let Network::Graph(graph) = &model.network else { panic!("{name} is an engine") };
     let mut changed = graph.clone();
     change(&mut changed);
     let request = Request::for_single_frames(&model);
-    let [mut trusted, mut checked] =
-        [graph, &changed].map(|graph| CpuRunner::literal(graph, &request).unwrap());
+    let [mut trusted, mut checked] = [graph, &changed].map(|graph| CpuRunner::literal(graph, &request).unwrap());
     compare(&mut trusted, &mut checked, &model).unwrap()
 }
 
@@ -31,8 +29,7 @@ const MODELS: [&str; 3] = ["yolo-fastest-1.1.cfg", "yolo26n.onnx", "deimv2_atto.
 #[ignore = "needs the test data and ONNX Runtime"]
 fn weights_in_fp16_are_well_within_the_limit() {
     for name in MODELS {
-        let found =
-            compare_after(name, |graph| *graph = graph.to_precision_with_boundary(Precision::Fp16).unwrap());
+        let found = compare_after(name, |graph| *graph = graph.to_precision_with_boundary(Precision::Fp16).unwrap());
         assert!(0.0 < found.distance && found.distance < found.limit / 4.0, "{name}: {found:?}");
     }
 }

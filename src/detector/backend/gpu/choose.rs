@@ -7,9 +7,7 @@ use super::{kernels, verdict};
 use crate::detector::backend::check;
 use crate::detector::backend::request::{BatchSizes, Refusal, Request, frame_by_frame};
 use crate::detector::backend::runner::Runner;
-use crate::gpu::tensorrt::{
-    BuildOptions, Cached, Engine, Onnx, Precision, Profile, Stream, TensorRt, with_heartbeat,
-};
+use crate::gpu::tensorrt::{BuildOptions, Cached, Engine, Onnx, Precision, Profile, Stream, TensorRt, with_heartbeat};
 use crate::model;
 use crate::model::head::Head;
 use crate::model::plugins::{PluginLayer, PluginStage, nodes};
@@ -39,11 +37,7 @@ pub(super) struct Chooser<'a> {
 
 impl<'a> Chooser<'a> {
     /// With no `stream`, engines are built and not run.
-    pub fn new(
-        request: &'a Request<'a>,
-        options: &'a GpuOptions,
-        stream: Option<Stream>,
-    ) -> Result<Self, Refusal> {
+    pub fn new(request: &'a Request<'a>, options: &'a GpuOptions, stream: Option<Stream>) -> Result<Self, Refusal> {
         Ok(Self { request, options, tensorrt: options.load_tensorrt()?, stream })
     }
 
@@ -55,33 +49,21 @@ impl<'a> Chooser<'a> {
             }
         };
         if let ([operator, ..], false) = (&graph.custom_operators()[..], self.tensorrt.has_plugin_layers()) {
-            let message = format!(
-                "the operator {operator} needs a plugin layer, and {} has none",
-                self.tensorrt.version()
-            );
+            let message =
+                format!("the operator {operator} needs a plugin layer, and {} has none", self.tensorrt.version());
             return Err(Refusal::Backend(Error::TensorRt { action: "build the engine", message }));
         }
-        if self.options.precision == Precision::Fp32
-            && self.tensorrt.is_rtx()
-            && !self.tensorrt.forbids_tf32()
-        {
-            tracing::info!(
-                "TensorRT for RTX rounds fp32 products to TF32, unless NVIDIA_TF32_OVERRIDE=0 is set"
-            );
+        if self.options.precision == Precision::Fp32 && self.tensorrt.is_rtx() && !self.tensorrt.forbids_tf32() {
+            tracing::info!("TensorRT for RTX rounds fp32 products to TF32, unless NVIDIA_TF32_OVERRIDE=0 is set");
         }
-        if graph.is_quantised() {
-            self.choose_quantised(graph, fallbacks)
-        } else {
-            self.choose_batch(graph, fallbacks)
-        }
+        if graph.is_quantised() { self.choose_quantised(graph, fallbacks) } else { self.choose_batch(graph, fallbacks) }
     }
 
     /// The graph as it is if that gives an engine, and else the graph in float.
     fn choose_quantised(&self, graph: &Graph, fallbacks: &mut Vec<String>) -> Result<Choice, Refusal> {
         // A TensorRT that builds no int8 convolution still builds some Q/DQ graphs, and one may be in the cache.
         let builds_int8 = self.tensorrt.builds_int8();
-        let options =
-            GpuOptions { allow_build: self.options.allow_build && builds_int8, ..self.options.clone() };
+        let options = GpuOptions { allow_build: self.options.allow_build && builds_int8, ..self.options.clone() };
         let as_it_is = Chooser { options: &options, stream: self.stream.clone(), ..*self };
         let mut its_fallbacks = Vec::new();
         let reason = match as_it_is.choose_batch(graph, &mut its_fallbacks) {
@@ -140,12 +122,7 @@ impl<'a> Chooser<'a> {
         Tail { layers: &[], head: &self.request.model.head, note: String::new() }
     }
 
-    fn place_plugins(
-        &self,
-        graph: Graph,
-        max_batch: usize,
-        fallbacks: &mut Vec<String>,
-    ) -> Result<Choice, Refusal> {
+    fn place_plugins(&self, graph: Graph, max_batch: usize, fallbacks: &mut Vec<String>) -> Result<Choice, Refusal> {
         let Some(stage) = self.plugin_stage() else {
             return self.checked(&graph, self.obtain(graph.clone(), max_batch, self.without_plugins())?);
         };
@@ -156,15 +133,13 @@ impl<'a> Chooser<'a> {
                 return Err(Refusal::Setting(Error::Usage(message)));
             }
             (PluginPlacement::Inside, true) => {
-                return self.inside(&graph, max_batch, stage).map_err(|error| {
-                    Refusal::Setting(Error::Usage(format!("plugins: `inside` failed: {error}")))
-                });
+                return self
+                    .inside(&graph, max_batch, stage)
+                    .map_err(|error| Refusal::Setting(Error::Usage(format!("plugins: `inside` failed: {error}"))));
             }
             (PluginPlacement::Auto, true) => match self.inside(&graph, max_batch, stage) {
                 Ok(choice) => return Ok(choice),
-                Err(reason) => {
-                    fallbacks.push(format!("the plugins run behind the engine, not inside it: {reason}"))
-                }
+                Err(reason) => fallbacks.push(format!("the plugins run behind the engine, not inside it: {reason}")),
             },
             (PluginPlacement::Auto, false) => {
                 tracing::info!("the plugins run behind the engine, as {no_layers}")
@@ -185,13 +160,11 @@ impl<'a> Chooser<'a> {
 
     /// Each new engine with plugins inside is checked once against the same plugins behind.
     fn inside(&self, graph: &Graph, max_batch: usize, stage: &'a PluginStage) -> Result<Choice> {
-        let tail =
-            Tail { layers: &[], head: &stage.head, note: format!(", {} inside the engine", names(stage)) };
+        let tail = Tail { layers: &[], head: &stage.head, note: format!(", {} inside the engine", names(stage)) };
         let (cached, mut runner) =
             self.obtain(nodes::append(graph, stage)?, max_batch, tail).map_err(Refusal::into_error)?;
         let verdict = self.options.cache().remember(&[&cached.plan], "verdict", || {
-            let trusted =
-                self.obtain(graph.clone(), max_batch, behind(stage)).map_err(Refusal::into_error)?;
+            let trusted = self.obtain(graph.clone(), max_batch, behind(stage)).map_err(Refusal::into_error)?;
             let same = match (trusted, &mut runner) {
                 ((_, Some(mut trusted)), Some(runner)) => {
                     check::same_outputs(&mut trusted, runner, &self.request.model.head)?
@@ -214,25 +187,15 @@ impl<'a> Chooser<'a> {
         }
         let arithmetic = arithmetic(&graph, self.options.precision);
         let onnx = Onnx { graph, flexible_types: true };
-        let cached = self.options.obtain(
-            &self.tensorrt,
-            &onnx,
-            options,
-            self.stream.as_ref(),
-            self.request.progress,
-        )?;
+        let cached =
+            self.options.obtain(&self.tensorrt, &onnx, options, self.stream.as_ref(), self.request.progress)?;
         let runner = self.start(cached.engine.clone(), tail, &arithmetic);
         Ok((cached, runner.map_err(Refusal::Engine)?))
     }
 
     fn profile(&self, least: usize, most: usize) -> Profile {
         let recipe = &self.request.model.preprocess;
-        let image = Profile::new().input(
-            &recipe.input,
-            &recipe.shape(least),
-            &recipe.shape(most),
-            &recipe.shape(most),
-        );
+        let image = Profile::new().input(&recipe.input, &recipe.shape(least), &recipe.shape(most), &recipe.shape(most));
         let [least, most] = [least, most].map(|batch| [batch as i64, 2]);
         recipe.size_input.iter().fold(image, |profile, name| profile.input(name, &least, &most, &most))
     }
@@ -246,8 +209,7 @@ impl<'a> Chooser<'a> {
         with_heartbeat("compiling and warming the kernels", request.progress, |_| {
             let module = kernels::compile(kernels::CAMERA, stream.device(), &self.options.cache())?;
             let sizes = batch_sizes(request.max_batch, request.workload.sizes);
-            let network =
-                Network::new(&self.tensorrt, engine, stream, &request.model.preprocess, tail.layers, &sizes)?;
+            let network = Network::new(&self.tensorrt, engine, stream, &request.model.preprocess, tail.layers, &sizes)?;
             GpuRunner::new(request, &module, stream, network, tail.head, description).map(Some)
         })
     }
@@ -255,8 +217,7 @@ impl<'a> Chooser<'a> {
 
 /// What an engine that is built from `graph` computes in, for people.
 fn arithmetic(graph: &Graph, precision: Precision) -> String {
-    let has_int8 =
-        || graph.0.graph.initializer.iter().any(|tensor| matches!(tensor.data_type, elem::I8 | elem::U8));
+    let has_int8 = || graph.0.graph.initializer.iter().any(|tensor| matches!(tensor.data_type, elem::I8 | elem::U8));
     match graph.is_quantised() {
         true if has_int8() => "int8".into(),
         true => "quantised".into(),
@@ -276,8 +237,7 @@ fn names(stage: &PluginStage) -> String {
 
 /// Each size costs start-up time and memory, so above four a batch is padded by up to a half.
 fn batch_sizes(max_batch: usize, sizes: BatchSizes) -> Vec<usize> {
-    let has_graph =
-        |size: &usize| *size == 1 || (sizes == BatchSizes::Any && size >> size.trailing_zeros() <= 3);
+    let has_graph = |size: &usize| *size == 1 || (sizes == BatchSizes::Any && size >> size.trailing_zeros() <= 3);
     (1..max_batch).filter(has_graph).chain([max_batch]).collect()
 }
 

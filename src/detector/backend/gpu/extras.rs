@@ -62,8 +62,7 @@ impl ExtraKernels {
         match meaning {
             Meaning::Keypoints(_) => {}
             Meaning::Angle => {
-                let keys =
-                    for_each_frame((candidates.box_count * candidates.fan) as usize * size_of::<u64>())?;
+                let keys = for_each_frame((candidates.box_count * candidates.fan) as usize * size_of::<u64>())?;
                 judge = Some(Judge {
                     kernel: module.kernel(c"suppress_oriented")?,
                     rivalry: abi::Rivalry {
@@ -71,24 +70,17 @@ impl ExtraKernels {
                         max_candidates: MAX_CANDIDATES as u32,
                         needs_nms: head.needs_nms.into(),
                     },
-                    survivors: abi::Candidates {
-                        keys,
-                        counts: for_each_frame(size_of::<u32>())?,
-                        ..candidates
-                    },
+                    survivors: abi::Candidates { keys, counts: for_each_frame(size_of::<u32>())?, ..candidates },
                 });
             }
             Meaning::MaskWeights(prototypes) => {
                 let cells = prototypes.grid[0] * prototypes.grid[1];
-                extras.prototypes =
-                    batch.view(&prototypes.view, Activation::None, cells, prototypes.count)?;
+                extras.prototypes = batch.view(&prototypes.view, Activation::None, cells, prototypes.count)?;
                 extras.places = for_each_frame(Mailbox::CAPACITY * size_of::<MaskPlace>())?;
                 extras.ends = for_each_frame(size_of::<u32>())?;
                 (extras.grid, extras.density) = (prototypes.grid.map(|side| side as u32), prototypes.density);
-                after = vec![
-                    (module.kernel(c"place_masks")?, BLOCK[0]),
-                    (module.kernel(c"draw_masks")?, DRAWING_THREADS),
-                ];
+                after =
+                    vec![(module.kernel(c"place_masks")?, BLOCK[0]), (module.kernel(c"draw_masks")?, DRAWING_THREADS)];
             }
         }
         Ok(Self { stream: stream.clone(), judge, after, extras, _addressed: addressed })

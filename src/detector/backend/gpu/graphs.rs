@@ -8,9 +8,8 @@ use crate::gpu::cuda::Stream;
 
 /// `None` for an engine that cannot be captured.
 pub(crate) fn capture_or_warn<T>(capture: impl FnOnce() -> Result<T>) -> Option<T> {
-    let warn = |error: &_| {
-        tracing::warn!("the engine cannot be captured in a CUDA graph, so it is enqueued plainly: {error}")
-    };
+    let warn =
+        |error: &_| tracing::warn!("the engine cannot be captured in a CUDA graph, so it is enqueued plainly: {error}");
     capture().inspect_err(warn).ok()
 }
 

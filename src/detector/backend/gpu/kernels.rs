@@ -78,8 +78,7 @@ impl Kernels {
         limits::TENSOR_ELEMENTS.check(box_count * fan)?;
         let for_each_frame = |bytes: usize| Buffer::new(stream, bytes * batch.frames);
         let keys = for_each_frame(box_count * fan * size_of::<u64>())?;
-        let (counts, boxes) =
-            (for_each_frame(size_of::<u32>())?, for_each_frame(box_count * size_of::<Candidate>())?);
+        let (counts, boxes) = (for_each_frame(size_of::<u32>())?, for_each_frame(box_count * size_of::<Candidate>())?);
         let candidates = abi::Candidates {
             keys: keys.address(),
             counts: counts.address(),
@@ -105,14 +104,7 @@ impl Kernels {
         let kept = for_each_frame(Mailbox::CAPACITY * size_of::<Candidate>())?;
         let kept_counts = for_each_frame(size_of::<u32>())?;
         let extras = head.extra.as_ref().map(|extra| {
-            ExtraKernels::new(
-                module,
-                stream,
-                (head, extra),
-                batch,
-                candidates,
-                [kept.address(), kept_counts.address()],
-            )
+            ExtraKernels::new(module, stream, (head, extra), batch, candidates, [kept.address(), kept_counts.address()])
         });
         Ok(Self {
             stream: stream.clone(),
@@ -123,10 +115,7 @@ impl Kernels {
             job: Buffer::new(stream, Mailbox::job_bytes(batch.frames, head.classes))?,
             recipe: abi::Recipe::new(recipe, batch.tensor(&recipe.input)?)?,
             parts: Buffer::holding(stream, bytemuck::cast_slice(&parts))?,
-            decode_threads: [
-                head.parts.iter().map(|part| part.count as u32).max().unwrap_or(0),
-                parts.len() as u32,
-            ],
+            decode_threads: [head.parts.iter().map(|part| part.count as u32).max().unwrap_or(0), parts.len() as u32],
             candidates,
             kept,
             kept_counts,
@@ -141,11 +130,8 @@ impl Kernels {
     /// # Safety
     /// The mailbox must be for the same batch and classes, and its frames must point to their pixels.
     pub unsafe fn preprocess(&self, mailbox: &Mailbox, frames: usize) -> Result<()> {
-        let (from, job, words) = (
-            mailbox.job_address(),
-            self.job.address(),
-            (mailbox.bytes_read(frames) / size_of::<u64>()) as u32,
-        );
+        let (from, job, words) =
+            (mailbox.job_address(), self.job.address(), (mailbox.bytes_read(frames) / size_of::<u64>()) as u32);
         let threads = [self.recipe.width, self.recipe.height, frames as u32];
         // SAFETY: the arguments are those of the kernels. The caller vouches for the mailbox and its frames, and
         // the caller of `new` for the input tensor.
@@ -168,16 +154,13 @@ impl Kernels {
     pub unsafe fn postprocess(&self, mailbox: &Mailbox, frames: usize) -> Result<()> {
         let (job, parts, frames) = (self.job.address(), self.parts.address(), frames as u32);
         let [boxes, part_count] = self.decode_threads;
-        let arguments =
-            [Kernel::argument(&job), Kernel::argument(&parts), Kernel::argument(&self.candidates)];
+        let arguments = [Kernel::argument(&job), Kernel::argument(&parts), Kernel::argument(&self.candidates)];
         // SAFETY: the arguments are those of the kernel, and `new` checked that every view stays inside its tensor.
         unsafe { self.decode.launch(&self.stream, [boxes, part_count, frames], [64, 1, 1], &arguments) }?;
 
         // SAFETY: the job is the mailbox's, and the candidates are those that the extras were made with.
-        let survivors =
-            self.extras.as_ref().map(|extras| unsafe { extras.before_nms(job, self.candidates, frames) });
-        let (survivors, (result_counts, results)) =
-            (survivors.transpose()?.flatten(), mailbox.result_addresses());
+        let survivors = self.extras.as_ref().map(|extras| unsafe { extras.before_nms(job, self.candidates, frames) });
+        let (survivors, (result_counts, results)) = (survivors.transpose()?.flatten(), mailbox.result_addresses());
         let suppression = abi::Suppression {
             kept: self.kept.address(),
             results,
@@ -190,8 +173,7 @@ impl Kernels {
             only_sorts: survivors.is_some().into(),
         };
         let candidates = survivors.unwrap_or(self.candidates);
-        let arguments =
-            [Kernel::argument(&job), Kernel::argument(&candidates), Kernel::argument(&suppression)];
+        let arguments = [Kernel::argument(&job), Kernel::argument(&candidates), Kernel::argument(&suppression)];
         // SAFETY: the arguments are those of the kernels, and the caller vouches for the mailbox and so for its rooms.
         unsafe {
             self.nms.launch(&self.stream, [NMS_THREADS * frames, 1, 1], [NMS_THREADS, 1, 1], &arguments)?;

@@ -35,8 +35,7 @@ impl Mailbox {
     pub const CAPACITY: usize = limits::DETECTIONS.max() as usize;
 
     pub fn new(device: &Device, frames: usize, head: &Head) -> Result<Self> {
-        let results =
-            PinnedBuffer::on(device, frames * (size_of::<u32>() + Self::CAPACITY * size_of::<Candidate>()))?;
+        let results = PinnedBuffer::on(device, frames * (size_of::<u32>() + Self::CAPACITY * size_of::<Candidate>()))?;
         Ok(Self {
             job: PinnedBuffer::on(device, Self::job_bytes(frames, head.classes))?,
             results,
@@ -79,8 +78,7 @@ impl Mailbox {
         let (rules_offset, all) = (Self::rules_offset(self.frames), items.iter().map(|item| &*item.rules));
         self.posted = frames.len().min(self.frames);
         self.makes_masks = all.clone().any(|rules| rules.makes_masks);
-        let max_detections =
-            all.clone().map(|rules| rules.max_detections).max().unwrap_or(0).min(Self::CAPACITY);
+        let max_detections = all.clone().map(|rules| rules.max_detections).max().unwrap_or(0).min(Self::CAPACITY);
         self.rooms.iter_mut().try_for_each(|rooms| rooms.prepare_for(max_detections))?;
         let job = abi::Job {
             frames: self.posted as u32,
@@ -116,8 +114,7 @@ impl Mailbox {
 
     /// Makes room for masks that did not fit, once the GPU has ended the job. If it had to, the job must run again.
     pub fn grow_for_masks(&mut self) -> Result<bool> {
-        let needed =
-            self.kept().try_fold(0, |most, kept| kept.map(|kept| rooms::words_needed(kept).max(most)))?;
+        let needed = self.kept().try_fold(0, |most, kept| kept.map(|kept| rooms::words_needed(kept).max(most)))?;
         let Some(rooms) = self.rooms.as_mut().filter(|rooms| rooms.words() < needed) else {
             return Ok(false);
         };
@@ -143,19 +140,15 @@ impl Mailbox {
 
     /// Whether every frame's results are known to have arrived.
     pub fn is_answered(&self) -> bool {
-        self.ends_with_the_counts()
-            && self.counts().iter().all(|count| count.load(Ordering::Acquire) != PENDING)
+        self.ends_with_the_counts() && self.counts().iter().all(|count| count.load(Ordering::Acquire) != PENDING)
     }
 
     /// Each frame's results, once the job is answered or has ended.
     pub fn kept(&self) -> impl Iterator<Item = Result<Kept<'_>>> {
-        let lists =
-            bytemuck::cast_slice(&self.results[self.frames * size_of::<u32>()..]).chunks(Self::CAPACITY);
+        let lists = bytemuck::cast_slice(&self.results[self.frames * size_of::<u32>()..]).chunks(Self::CAPACITY);
         lists.zip(self.counts()).enumerate().map(|(frame, (list, count))| {
             let boxes = delivered(list, count.load(Ordering::Acquire))?;
-            Ok(self
-                .filled_rooms()
-                .map_or(Kept { boxes, ..Kept::default() }, |rooms| rooms.read(frame, boxes)))
+            Ok(self.filled_rooms().map_or(Kept { boxes, ..Kept::default() }, |rooms| rooms.read(frame, boxes)))
         })
     }
 }

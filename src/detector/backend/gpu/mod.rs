@@ -47,8 +47,7 @@ pub(super) fn open(
         }
         chooser.choose(fallbacks)
     })?;
-    let runner =
-        runner.ok_or_else(|| Refusal::Backend(Error::Invalid("the engine was not loaded".into())))?;
+    let runner = runner.ok_or_else(|| Refusal::Backend(Error::Invalid("the engine was not loaded".into())))?;
     // Building and compiling free gigabytes, which glibc would keep.
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes the allocator's own locks, and only returns free memory.

@@ -26,24 +26,14 @@ pub(super) struct Network {
 /// For each of `sizes` that the engine can hold, the smallest batch that holds it, and a profile with that batch.
 fn batches(engine: &Engine, input: &str, sizes: &[usize]) -> Vec<(usize, usize)> {
     let axis = |profile: &crate::gpu::tensorrt::Profile| {
-        let [min, _, max] =
-            profile.range(input)?.map(|shape| shape.first().map_or(0, |&batch| batch as usize));
+        let [min, _, max] = profile.range(input)?.map(|shape| shape.first().map_or(0, |&batch| batch as usize));
         Some((min, max))
     };
-    let ranges: Vec<_> = engine
-        .profiles()
-        .iter()
-        .map(axis)
-        .enumerate()
-        .filter_map(|(index, range)| Some((index, range?)))
-        .collect();
+    let ranges: Vec<_> =
+        engine.profiles().iter().map(axis).enumerate().filter_map(|(index, range)| Some((index, range?))).collect();
     let most = ranges.iter().map(|(_, (_, max))| *max).max().unwrap_or(0);
     let holding = |size: usize| {
-        ranges
-            .iter()
-            .filter(|(_, (_, max))| size <= *max)
-            .map(|&(profile, (min, _))| (size.max(min), profile))
-            .min()
+        ranges.iter().filter(|(_, (_, max))| size <= *max).map(|&(profile, (min, _))| (size.max(min), profile)).min()
     };
     let mut batches: Vec<_> = sizes.iter().filter_map(|&size| holding(size.min(most).max(1))).collect();
     batches.dedup();
@@ -86,9 +76,8 @@ impl Network {
         for info in engine.inputs().iter().chain(engine.outputs()) {
             let mut tensor = Tensor::zeros(stream, info.data_type, &largest.context.shape(&info.name)?)?;
             if Some(&info.name) == recipe.size_input.as_ref() {
-                tensor.write_bytes(
-                    &info.data_type.narrow(&[recipe.width as f32, recipe.height as f32].repeat(frames)),
-                )?;
+                tensor
+                    .write_bytes(&info.data_type.narrow(&[recipe.width as f32, recipe.height as f32].repeat(frames)))?;
             }
             tensors.push((info.name.clone(), tensor));
         }
@@ -101,8 +90,7 @@ impl Network {
             tensors.push((layer.output.clone(), output));
             let (batch, library) = (Batch { tensors: &tensors, frames }, tensorrt.own_plugins()?);
             let names = layer.inputs.iter().chain([&layer.output]);
-            let bound =
-                names.map(|name| Ok((name.as_str(), batch.tensor(name)?))).collect::<Result<Vec<_>>>()?;
+            let bound = names.map(|name| Ok((name.as_str(), batch.tensor(name)?))).collect::<Result<Vec<_>>>()?;
             for pass in &mut passes {
                 let mut plugin = library.create(layer.plugin.identity(), &layer.plugin.fields())?;
                 plugin.bind(&bound, pass.frames)?;
@@ -139,10 +127,9 @@ impl Network {
 /// A tensor for the layer's output. The plugin checks its shape against the inputs when it runs.
 fn output_of(layer: &PluginLayer, batch: Batch<'_>, stream: &Stream) -> Result<Tensor> {
     let inputs = layer.inputs.iter().map(|name| batch.tensor(name)).collect::<Result<Vec<_>>>()?;
-    let first = inputs.first().ok_or_else(|| Error::Tensor {
-        name: layer.output.clone(),
-        problem: "its plugin has no input".into(),
-    })?;
+    let first = inputs
+        .first()
+        .ok_or_else(|| Error::Tensor { name: layer.output.clone(), problem: "its plugin has no input".into() })?;
     let elements: i64 = inputs.iter().map(|input| input.shape().iter().skip(1).product::<i64>()).sum();
     let flat = |elements| [batch.frames as i64, elements, 1, 1];
     match layer.plugin {

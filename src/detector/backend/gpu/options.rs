@@ -69,8 +69,7 @@ impl GpuOptions {
         stream: Option<&Stream>,
         progress: Listener<'_>,
     ) -> Result<Cached, Refusal> {
-        let build =
-            self.workspace_mb.into_iter().fold(build.precision(self.precision), BuildOptions::workspace_mb);
+        let build = self.workspace_mb.into_iter().fold(build.precision(self.precision), BuildOptions::workspace_mb);
         // With builds forbidden, the only failure is that the cache lacks the engine that the settings name.
         let refusal = if self.allow_build { Refusal::Engine } else { Refusal::Setting };
         self.cache().obtain(tensorrt, onnx, &build, stream.map(Stream::device), progress).map_err(refusal)

@@ -22,8 +22,7 @@ impl EngineProbe {
 
     /// Its inputs and outputs. An axis that varies, but for the batch, is at its optimum.
     pub fn signature(&mut self) -> Result<Signature> {
-        let mut signature =
-            Signature { inputs: self.engine.inputs().into(), outputs: self.engine.outputs().into() };
+        let mut signature = Signature { inputs: self.engine.inputs().into(), outputs: self.engine.outputs().into() };
         for input in &signature.inputs {
             let [_, optimum, _] = self.engine.profiles()[0].range(&input.name).unwrap_or_default();
             self.context.set_shape(&input.name, optimum)?;
@@ -54,8 +53,7 @@ impl EngineProbe {
         let given: Vec<_> = given.iter().map(|(name, tensor)| (*name, tensor)).collect();
         let mut bound: Vec<_> = outputs.iter().map(|output| output.name.as_str()).zip(&mut results).collect();
         self.context.enqueue(&given, &mut bound)?;
-        let read =
-            |tensor: &Tensor| Ok((tensor.shape().to_vec(), tensor.data_type().widen(&tensor.to_bytes()?)));
+        let read = |tensor: &Tensor| Ok((tensor.shape().to_vec(), tensor.data_type().widen(&tensor.to_bytes()?)));
         results.iter().map(read).collect()
     }
 }

@@ -21,10 +21,7 @@ pub(super) struct Rooms {
 impl Rooms {
     pub fn new(device: &Device, frames: usize, meaning: &Meaning) -> Result<Self> {
         let is_masks = matches!(meaning, Meaning::MaskWeights(_));
-        let memory = PinnedBuffer::on(
-            device,
-            frames * size_of::<u32>() * if is_masks { FIRST_MASK_WORDS } else { 1 },
-        )?;
+        let memory = PinnedBuffer::on(device, frames * size_of::<u32>() * if is_masks { FIRST_MASK_WORDS } else { 1 })?;
         Ok(Self { fields: (!is_masks).then(|| meaning.fields()), memory, frames, device: device.clone() })
     }
 
@@ -49,8 +46,7 @@ impl Rooms {
     /// What the rooms held is lost if they grow. No work that uses them may be in flight.
     pub fn grow_to(&mut self, words: usize) -> Result<()> {
         if words > self.words() {
-            self.memory =
-                PinnedBuffer::on(&self.device, self.frames * size_of::<u32>() * (words + words / 2))?;
+            self.memory = PinnedBuffer::on(&self.device, self.frames * size_of::<u32>() * (words + words / 2))?;
         }
         Ok(())
     }

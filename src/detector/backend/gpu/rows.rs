@@ -24,9 +24,7 @@ impl RowList {
             for tap in (0..placement.frame_lengths()[1]).map(|at| placement.frame_tap(1, at)) {
                 for row in [tap.first, tap.second] {
                     match arrangement {
-                        Arrangement::Bayer { .. } => {
-                            self.is_read[row.clamp(1, height - 2) - 1..][..3].fill(true)
-                        }
+                        Arrangement::Bayer { .. } => self.is_read[row.clamp(1, height - 2) - 1..][..3].fill(true),
                         _ => self.is_read[row] = true,
                     }
                 }

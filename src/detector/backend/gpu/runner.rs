@@ -10,9 +10,7 @@ use super::network::Network;
 use super::staging::Staging;
 use super::upload::Uploader;
 use crate::detector::backend::request::Request;
-use crate::detector::backend::runner::{
-    BatchItem, IN_FLIGHT, Lifetime, RawOutputs, Runner, Stages, median_time,
-};
+use crate::detector::backend::runner::{BatchItem, IN_FLIGHT, Lifetime, RawOutputs, Runner, Stages, median_time};
 use crate::detector::reference::Kept;
 use crate::gpu::cuda::{Event, Graph, Module, Priority, Stream};
 use crate::model::head::Head;
@@ -138,15 +136,13 @@ impl GpuRunner {
     fn start(&mut self, frames: &[Frame<'_>], items: &[BatchItem], lifetime: Lifetime) -> Result<()> {
         self.stream.device().bind()?;
         let pass = self.network.sizes().position(|size| size >= items.len());
-        let pass =
-            pass.ok_or_else(|| Error::Usage(format!("the engine takes no batch of {}", items.len())))?;
+        let pass = pass.ok_or_else(|| Error::Usage(format!("the engine takes no batch of {}", items.len())))?;
         let index = (self.oldest + self.in_flight) % IN_FLIGHT;
         let slot = &mut self.slots[index];
         // Passing work from one stream to another costs a lone frame several microseconds.
         let overlaps = self.in_flight > 0;
         let stream = if overlaps { &self.side_stream } else { &self.stream };
-        let (described, still_read) =
-            self.uploader.upload(frames, items, lifetime, &mut slot.pixels, stream)?;
+        let (described, still_read) = self.uploader.upload(frames, items, lifetime, &mut slot.pixels, stream)?;
         slot.mailbox.post(described, items)?;
         slot.pass = pass;
         let must_wait = still_read && lifetime == Lifetime::UntilSubmitted;

@@ -42,24 +42,15 @@ impl Staging {
     ///
     /// # Safety
     /// The memory that the tasks read must be valid, and they must write separate parts of `staged`.
-    pub(super) unsafe fn send(
-        &self,
-        copier: &mut Copier,
-        shared_memory: bool,
-        stream: &Stream,
-    ) -> Result<()> {
+    pub(super) unsafe fn send(&self, copier: &mut Copier, shared_memory: bool, stream: &Stream) -> Result<()> {
         let (host, very_end) = (self.staged.host() as usize, self.tasks.last().map(Task::end));
         let (mut sent, mut outcome) = (0, Ok(()));
         // SAFETY: the caller vouches for the tasks, and this memory is not freed before the device has finished.
         unsafe {
             copier.run(&self.tasks, |last| {
                 let end = last.end() - host;
-                if (end - sent >= UPLOAD_BYTES || Some(last.end()) == very_end)
-                    && outcome.is_ok()
-                    && !shared_memory
-                {
-                    outcome =
-                        stream.copy(self.on_device.address() + sent as u64, (host + sent) as u64, end - sent);
+                if (end - sent >= UPLOAD_BYTES || Some(last.end()) == very_end) && outcome.is_ok() && !shared_memory {
+                    outcome = stream.copy(self.on_device.address() + sent as u64, (host + sent) as u64, end - sent);
                     sent = end;
                 }
             });
@@ -80,13 +71,7 @@ impl Staging {
         for (run, offset) in runs.zip(offsets.clone()) {
             for (part, offset) in run.chunks(TASK_BYTES).zip((offset..).step_by(TASK_BYTES)) {
                 let to = self.staged.host().wrapping_add(offset);
-                self.tasks.push(Task {
-                    from: part.as_ptr(),
-                    stride: 0,
-                    rows: &[0],
-                    to,
-                    row_bytes: part.len(),
-                });
+                self.tasks.push(Task { from: part.as_ptr(), stride: 0, rows: &[0], to, row_bytes: part.len() });
             }
         }
         let shared_memory = stream.device().gpu().integrated;

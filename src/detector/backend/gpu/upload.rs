@@ -49,15 +49,7 @@ unsafe impl Send for Uploader {}
 impl Uploader {
     pub fn new(recipe: &Preprocess, shared_memory: bool) -> Self {
         let (placements, transfers, rows, frames) = Default::default();
-        Self {
-            recipe: recipe.clone(),
-            shared_memory,
-            copier: Copier::new(),
-            placements,
-            transfers,
-            rows,
-            frames,
-        }
+        Self { recipe: recipe.clone(), shared_memory, copier: Copier::new(), placements, transfers, rows, frames }
     }
 
     /// Enqueues the copies on `stream`, and says where the kernel will find each item, and whether the
@@ -113,8 +105,7 @@ impl Uploader {
                     described
                 }
             };
-            self.frames
-                .extend(self.placements[own.clone()].iter().map(|placement| described.placed(placement)));
+            self.frames.extend(self.placements[own.clone()].iter().map(|placement| described.placed(placement)));
         }
 
         // SAFETY: the tasks read `frames` and `self.rows`, and write separate parts of `pixels`.

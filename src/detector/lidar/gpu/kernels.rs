@@ -21,8 +21,7 @@ use crate::gpu::tensorrt::{EngineCache, Tensor};
 use crate::model::centerpoint::{Decoding, Grid, MAPS};
 use crate::{Error, Result};
 
-pub(super) const UNIT: Unit =
-    carried!["numbers.cuh", "job.cuh", "nms.cu", "lidar/pillars.cu", "lidar/peaks.cu"];
+pub(super) const UNIT: Unit = carried!["numbers.cuh", "job.cuh", "nms.cu", "lidar/pillars.cu", "lidar/peaks.cu"];
 
 const BLOCK: u32 = 256;
 /// The threads of a kernel that loops over points or pillars, whose number a captured graph cannot know.
@@ -220,17 +219,11 @@ impl LidarKernels {
         let (cells, results) = (self.candidates.box_count, self.results.address());
         let [job, maps] = [Kernel::argument(&self.job), Kernel::argument(&self.maps)];
         let [candidates, kept] = [Kernel::argument(&self.candidates), Kernel::argument(&self.suppression)];
-        let gathered =
-            [maps, Kernel::argument(&cells), kept, Kernel::argument(&self.work), Kernel::argument(&results)];
+        let gathered = [maps, Kernel::argument(&cells), kept, Kernel::argument(&self.work), Kernel::argument(&results)];
         // SAFETY: these are the kernels' arguments.
         unsafe {
             self.launch(6, cells, &[job, Kernel::argument(&self.grid), maps, candidates])?;
-            self.kernels[7].launch(
-                &self.stream,
-                [NMS_THREADS, 1, 1],
-                [NMS_THREADS, 1, 1],
-                &[job, candidates, kept],
-            )?;
+            self.kernels[7].launch(&self.stream, [NMS_THREADS, 1, 1], [NMS_THREADS, 1, 1], &[job, candidates, kept])?;
             self.launch(8, (MOST_PEAKS * size_of::<Peak>() / 4) as u32, &gathered)
         }
     }
@@ -239,9 +232,6 @@ impl LidarKernels {
     pub fn results(&self) -> (usize, &[Peak]) {
         let (counts, peaks) = self.results.split_at(size_of::<Counts>());
         let counts: &Counts = bytemuck::from_bytes(counts);
-        (
-            counts.occupied_cells as usize,
-            &bytemuck::cast_slice(peaks)[..MOST_PEAKS.min(counts.peaks as usize)],
-        )
+        (counts.occupied_cells as usize, &bytemuck::cast_slice(peaks)[..MOST_PEAKS.min(counts.peaks as usize)])
     }
 }

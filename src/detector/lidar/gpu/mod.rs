@@ -78,19 +78,9 @@ fn engines(
     progress: Listener<'_>,
 ) -> Result<[Cached; 2], Refusal> {
     let (tensorrt, features) = (options.load_tensorrt()?, &model.shapes.features);
-    let obtain = |graph| {
-        options.obtain(
-            &tensorrt,
-            &Onnx { graph, flexible_types: true },
-            BuildOptions::new(),
-            stream,
-            progress,
-        )
-    };
-    Ok([
-        obtain(model.encoder.with_input_shape(&features.name, &features.shape()))?,
-        obtain(model.head.clone())?,
-    ])
+    let obtain =
+        |graph| options.obtain(&tensorrt, &Onnx { graph, flexible_types: true }, BuildOptions::new(), stream, progress);
+    Ok([obtain(model.encoder.with_input_shape(&features.name, &features.shape()))?, obtain(model.head.clone())?])
 }
 
 fn start(
@@ -102,31 +92,21 @@ fn start(
     let [Some(encoder), Some(head)] = cached.each_ref().map(|one| one.engine.as_ref()) else {
         return Err(Refusal::Backend(Error::Invalid("the engines were not loaded".into())));
     };
-    let description = format!(
-        "{}, {}, {}",
-        options.load_tensorrt()?.version(),
-        options.precision,
-        stream.device().gpu().name
-    );
+    let description =
+        format!("{}, {}, {}", options.load_tensorrt()?.version(), options.precision, stream.device().gpu().name);
     not_checked(&"that is done for cameras' models only");
     let started = with_heartbeat("compiling and warming the kernels", progress, |_| {
         let (shapes, mut contexts) = (&model.shapes, [encoder.context(stream)?, head.context(stream)?]);
-        let mut bound = |index: usize, expected: &Expected| {
-            bind([encoder, head][index], &mut contexts[index], expected, stream)
-        };
+        let mut bound =
+            |index: usize, expected: &Expected| bind([encoder, head][index], &mut contexts[index], expected, stream);
         let tensors = Tensors {
             features: bound(0, &shapes.features)?,
             encoded: bound(0, &shapes.encoded)?,
             canvas: bound(1, &shapes.canvas)?,
             maps: shapes.maps.iter().map(|map| bound(1, map)).collect::<Result<_>>()?,
         };
-        let kernels = LidarKernels::new(
-            stream,
-            &options.cache(),
-            tensors,
-            (model.grid, model.max_points),
-            &model.decoding,
-        )?;
+        let kernels =
+            LidarKernels::new(stream, &options.cache(), tensors, (model.grid, model.max_points), &model.decoding)?;
         let ([first, second], done) = (contexts, Event::new(stream.device())?);
         let mut runner = GpuSweepRunner {
             graph: None,

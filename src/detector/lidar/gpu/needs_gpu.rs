@@ -91,9 +91,7 @@ fn sweep(count: u32, seed: u64) -> PosedSweep {
             3 => [19.2f32.next_down(), 48.0f32.next_down(), 0.0],
             _ => [reach, reach, 3.0].map(|reach| random.between(-reach, reach)),
         };
-        for (field, own) in
-            fields.iter().zip([&x.to_le_bytes()[..], &f64::from(y).to_le_bytes(), &z.to_le_bytes()])
-        {
+        for (field, own) in fields.iter().zip([&x.to_le_bytes()[..], &f64::from(y).to_le_bytes(), &z.to_le_bytes()]) {
             let place = &mut point[field.offset as usize..][..own.len()];
             place.copy_from_slice(own);
             if is_bigendian {
@@ -124,10 +122,7 @@ fn pillars_and_their_canvas_equal_the_twins_to_the_bit() -> Result<()> {
             kernels.post(sweeps, &[])?;
             kernels.pillars().and(kernels.scatter()).and(kernels.peaks()).and(stream.synchronize())?;
             assert_eq!(kernels.results().0, twin.fill(sweeps, &grid, MAX_POINTS));
-            assert!(
-                values(&kernels.tensors.features)?[..twin.features.len()] == twin.features,
-                "{features} features"
-            );
+            assert!(values(&kernels.tensors.features)?[..twin.features.len()] == twin.features, "{features} features");
             let mut canvas = vec![f32::NAN; CHANNELS * 100 * 300];
             twin.scatter(&values(&kernels.tensors.encoded)?, &grid, &mut canvas);
             assert!(values(&kernels.tensors.canvas)? == canvas, "{features} features");
@@ -146,15 +141,9 @@ fn peaks_equal_the_twins() -> Result<()> {
         for scores in [[0.0; 6], [0.87, 0.86, f32::INFINITY, 0.8, 0.875, 0.85]] {
             kernels.post(&[], &scores)?;
             kernels.pillars().and(kernels.peaks()).and(stream.synchronize())?;
-            let expected =
-                peaks::find(&maps.iter().map(Vec::as_slice).collect::<Vec<_>>(), &grid, &decoding, &scores);
+            let expected = peaks::find(&maps.iter().map(Vec::as_slice).collect::<Vec<_>>(), &grid, &decoding, &scores);
             let found = kernels.results().1;
-            assert!(
-                expected.len() > 100 && found.len() == expected.len(),
-                "{} and {}",
-                found.len(),
-                expected.len()
-            );
+            assert!(expected.len() > 100 && found.len() == expected.len(), "{} and {}", found.len(), expected.len());
             for (found, expected) in found.iter().zip(&expected) {
                 let rest = |peak: &peaks::Peak| (peak.class, peak.place, peak.values, peak.log_variances);
                 assert!(

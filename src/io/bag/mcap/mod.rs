@@ -85,11 +85,8 @@ pub(super) fn read(
     topics: &TopicNames,
     on_message: &mut OnMessage<'_>,
 ) -> ControlFlow<()> {
-    let wanted: HashMap<u16, &Arc<str>> = index
-        .channels
-        .values()
-        .filter_map(|channel| Some((channel.id, topics.get(&*channel.topic)?)))
-        .collect();
+    let wanted: HashMap<u16, &Arc<str>> =
+        index.channels.values().filter_map(|channel| Some((channel.id, topics.get(&*channel.topic)?))).collect();
     let mut visits: Vec<Visit<'_>> = (index.blocks.iter())
         .filter(|block| block.channels.is_empty() || block.channels.iter().any(|id| wanted.contains_key(id)))
         .map(|block| Visit { block, from: 0, due: 0 })
@@ -113,12 +110,8 @@ pub(super) fn read(
                 {
                     match header.log_time {
                         time if time < from => {}
-                        time if time > horizon => {
-                            put_off = Some(put_off.map_or(time, |other| other.min(time)))
-                        }
-                        log_time => {
-                            waiting.push(Message { topic: topic.clone(), log_time, data: data.into() })
-                        }
+                        time if time > horizon => put_off = Some(put_off.map_or(time, |other| other.min(time))),
+                        log_time => waiting.push(Message { topic: topic.clone(), log_time, data: data.into() }),
                     }
                 }
                 Ok(())
@@ -143,11 +136,7 @@ pub(super) fn read(
     ControlFlow::Continue(())
 }
 
-fn load(
-    source: &mut Source,
-    block: &Block,
-    mut take: impl FnMut(u8, &[u8]) -> io::Result<()>,
-) -> io::Result<()> {
+fn load(source: &mut Source, block: &Block, mut take: impl FnMut(u8, &[u8]) -> io::Result<()>) -> io::Result<()> {
     source.seek(block.start)?;
     while source.position() < block.end {
         match records::read_prefix(source)? {

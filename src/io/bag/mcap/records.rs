@@ -81,10 +81,7 @@ pub(super) fn for_each(
 /// Gives `take` each record of the chunk whose prefix has just been read, once the chunk has passed its checksum.
 ///
 /// If the file ends inside the chunk, `take` gets the records that are whole, and the result is false.
-pub(super) fn read_chunk(
-    source: &mut Source,
-    take: impl FnMut(u8, &[u8]) -> io::Result<()>,
-) -> io::Result<bool> {
+pub(super) fn read_chunk(source: &mut Source, take: impl FnMut(u8, &[u8]) -> io::Result<()>) -> io::Result<bool> {
     let times: [u8; 16] = read_array(source)?;
     let size = u64::from_le_bytes(read_array(source)?);
     let checksum: [u8; 4] = read_array(source)?;
@@ -104,8 +101,7 @@ pub(super) fn read_chunk(
     // The reader gets a header that states the bytes that are really there. A checksum of zero is not checked.
     let checksum = if whole { checksum } else { [0; 4] };
     let header =
-        [&times[..], &size.to_le_bytes(), &checksum, &name_length, &compression, &found.to_le_bytes()]
-            .concat();
+        [&times[..], &size.to_le_bytes(), &checksum, &name_length, &compression, &found.to_le_bytes()].concat();
     let header = [&[op::CHUNK][..], &(header.len() as u64 + found).to_le_bytes(), &header].concat();
     let options = LinearReaderOptions::default()
         .with_skip_end_magic(true)

@@ -62,12 +62,9 @@ impl Database {
         let query = if has_log { "mode=ro" } else { "immutable=1" };
         let connection = Connection::open_with_flags(uri(path, query), flags).map_err(failure)?;
         // Without `writable_schema`, SQLite refuses all of a file that is too short.
-        connection
-            .execute_batch("PRAGMA writable_schema = ON; PRAGMA trusted_schema = OFF")
-            .map_err(failure)?;
+        connection.execute_batch("PRAGMA writable_schema = ON; PRAGMA trusted_schema = OFF").map_err(failure)?;
         // Views of these names will not do: one could be a query that never ends.
-        let tables =
-            "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN ('topics', 'messages')";
+        let tables = "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN ('topics', 'messages')";
         if connection.query_row(tables, [], |row| row.get::<_, i64>(0)).map_err(failure)? != 2 {
             return Err(io::Error::other("is an SQLite database, but has no `topics` and `messages` tables"));
         }
@@ -107,9 +104,7 @@ impl Database {
         let topics = self.topics().map_err(failure)?;
         let counted = match self.cut_off {
             true => Err(CUT_OFF.to_owned()),
-            false => {
-                self.counts().map_err(|error| format!("{error}; the messages that can be found are read"))
-            }
+            false => self.counts().map_err(|error| format!("{error}; the messages that can be found are read")),
         };
         let (mut counts, mut faults) = (BTreeMap::new(), Vec::new());
         match counted {
@@ -126,19 +121,10 @@ impl Database {
     }
 
     /// Gives `on_message` each message on `topics`. If the file is known to be `damaged`, the whole ones are salvaged.
-    pub fn read(
-        &mut self,
-        topics: &TopicNames,
-        damaged: bool,
-        on_message: &mut OnMessage<'_>,
-    ) -> ControlFlow<()> {
+    pub fn read(&mut self, topics: &TopicNames, damaged: bool, on_message: &mut OnMessage<'_>) -> ControlFlow<()> {
         let flow = self.topics().map_err(failure).and_then(|mut wanted| {
             wanted.retain(|_, topic| topics.contains(&topic.name));
-            if damaged {
-                self.salvage(&wanted, on_message)
-            } else {
-                self.select(&wanted, on_message).map_err(failure)
-            }
+            if damaged { self.salvage(&wanted, on_message) } else { self.select(&wanted, on_message).map_err(failure) }
         });
         flow.unwrap_or_else(|error| on_message(Err(error)))
     }
@@ -151,8 +137,7 @@ impl Database {
         Ok(self.pages.rows(&mut self.source)?.iter().try_for_each(|row| {
             let Some(topic) = wanted.get(&row.topic_id) else { return ControlFlow::Continue(()) };
             let data = self.pages.data(&mut self.source, row).transpose();
-            data.into_iter()
-                .try_for_each(|data| on_message(data.map(|data| message(topic, row.timestamp, data))))
+            data.into_iter().try_for_each(|data| on_message(data.map(|data| message(topic, row.timestamp, data))))
         }))
     }
 

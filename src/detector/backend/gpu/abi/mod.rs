@@ -214,21 +214,12 @@ impl<'a> Batch<'a> {
     }
 
     /// The kernel checks no index, so this refuses a view whose `fields` of `count` boxes leave the tensor.
-    pub fn view(
-        &self,
-        view: &head::View,
-        activation: Activation,
-        count: usize,
-        fields: usize,
-    ) -> Result<View> {
+    pub fn view(&self, view: &head::View, activation: Activation, count: usize, fields: usize) -> Result<View> {
         let tensor = self.tensor(&view.output)?;
         let frame_stride = tensor.shape().iter().product::<i64>() as usize / self.frames;
         crate::base::limits::TENSOR_ELEMENTS.check(frame_stride)?;
-        if view.group_size == 0
-            || (0..count).any(|item| view.index(item, fields.saturating_sub(1)) >= frame_stride)
-        {
-            let problem =
-                format!("its shape {:?} has no room for {count} boxes of {fields} fields", tensor.shape());
+        if view.group_size == 0 || (0..count).any(|item| view.index(item, fields.saturating_sub(1)) >= frame_stride) {
+            let problem = format!("its shape {:?} has no room for {count} boxes of {fields} fields", tensor.shape());
             return Err(unreadable(&view.output, problem));
         }
         Ok(View {
@@ -278,10 +269,7 @@ impl Part {
         let valid = part.valid.as_deref().map(|output| head::View::rows(output, 1));
         Ok(Self {
             boxes: batch.view(&part.boxes, centre, part.count, part.coding.fields())?,
-            objectness: optional(
-                part.objectness.as_ref().map(|(view, activation)| (view, *activation)),
-                part.count,
-            )?,
+            objectness: optional(part.objectness.as_ref().map(|(view, activation)| (view, *activation)), part.count)?,
             scores: batch.view(scores, activation, part.count, fields)?,
             labels: optional(part.scores.class_view().map(|view| (view, Activation::None)), part.count)?,
             valid: optional(valid.as_ref().map(|view| (view, Activation::None)), 1)?,

@@ -128,13 +128,8 @@ impl ScanMemory {
             for start in run.bytes.clone().step_by(step) {
                 let [start, end, run_end] =
                     [start, run.bytes.end.min(start + step), run.bytes.end].map(|byte| 8 * byte as u32);
-                let piece = Piece {
-                    start,
-                    end,
-                    run_end,
-                    run_blocks: run_blocks.take().unwrap_or(0),
-                    ..Piece::zeroed()
-                };
+                let piece =
+                    Piece { start, end, run_end, run_blocks: run_blocks.take().unwrap_or(0), ..Piece::zeroed() };
                 slots.next()?.copy_from_slice(bytemuck::bytes_of(&piece));
                 scan.piece_count += 1;
             }
@@ -174,8 +169,6 @@ impl Checker {
         }
         let readers = READERS as u32;
         // SAFETY: this is the kernel's argument, and it has a block of threads for each scan that was uploaded.
-        unsafe {
-            self.0.launch(stream, [count * readers, 1, 1], [readers, 1, 1], &[Kernel::argument(&scans)])
-        }
+        unsafe { self.0.launch(stream, [count * readers, 1, 1], [readers, 1, 1], &[Kernel::argument(&scans)]) }
     }
 }

@@ -60,15 +60,12 @@ pub(super) struct Hardware {
 impl Hardware {
     /// `None` on a GPU that has no such decoder.
     pub fn open(device: &Device) -> Result<Option<Self>, Failure> {
-        let found =
-            Handle::new(device, Method::Hardware).and_then(|handle| Ok((handle.hardware_lanes()?, handle)));
-        let Ok((lanes @ 1.., handle)) =
-            found.inspect_err(|reason| tracing::debug!("no JPEG hardware: {reason}"))
+        let found = Handle::new(device, Method::Hardware).and_then(|handle| Ok((handle.hardware_lanes()?, handle)));
+        let Ok((lanes @ 1.., handle)) = found.inspect_err(|reason| tracing::debug!("no JPEG hardware: {reason}"))
         else {
             return Ok(None);
         };
-        let track =
-            || Ok::<_, Error>(Arc::new(Track { stream: Stream::on(device)?, end: Event::new(device)? }));
+        let track = || Ok::<_, Error>(Arc::new(Track { stream: Stream::on(device)?, end: Event::new(device)? }));
         let driver = Driver {
             state: State::new(&handle)?,
             decoded: Event::new(device)?,
@@ -130,9 +127,10 @@ impl Hardware {
                     (Some(refusal), [only]) => return Ok(vec![(only.number, Err(refusal))]),
                     (Some(_), _) => {
                         let mut queue = lock(&self.queue);
-                        batch.drain(..).rev().for_each(|ticket| {
-                            queue.waiting.push_front(Ticket { goes_alone: true, ..ticket })
-                        });
+                        batch
+                            .drain(..)
+                            .rev()
+                            .for_each(|ticket| queue.waiting.push_front(Ticket { goes_alone: true, ..ticket }));
                     }
                 }
             } else if let Some((track, _)) = driver.running.front() {
@@ -154,9 +152,7 @@ impl Queue {
         let together = self.waiting.iter().take(full).take_while(|ticket| !ticket.goes_alone).count();
         match driver.running.back() {
             None => together.max(1).min(self.waiting.len()),
-            Some((_, last)) if driver.running.len() < IN_FLIGHT && last.len() == full && together == full => {
-                full
-            }
+            Some((_, last)) if driver.running.len() < IN_FLIGHT && last.len() == full && together == full => full,
             Some(_) => 0,
         }
     }
@@ -165,10 +161,7 @@ impl Queue {
     fn fail(&mut self, driver: &mut Driver, error: &Error) {
         let running = driver.running.drain(..).flat_map(|(_, numbers)| numbers);
         for number in running.chain(self.waiting.drain(..).map(|ticket| ticket.number)) {
-            self.ended.insert(
-                number,
-                Err(Error::Cuda { action: "decode a JPEG", message: error.to_string() }.into()),
-            );
+            self.ended.insert(number, Err(Error::Cuda { action: "decode a JPEG", message: error.to_string() }.into()));
         }
     }
 }

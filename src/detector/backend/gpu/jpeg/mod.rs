@@ -97,15 +97,7 @@ impl Session {
         let place = if hardware.is_some() { "on the GPU's own decoder" } else { "with CUDA kernels" };
         tracing::info!("large JPEGs are decoded by nvJPEG, {place}");
         let (idle_states, spare_scans, spare_pixels) = Default::default();
-        Ok(Self {
-            checker,
-            hardware,
-            software: Mutex::new(software),
-            stream,
-            idle_states,
-            spare_scans,
-            spare_pixels,
-        })
+        Ok(Self { checker, hardware, software: Mutex::new(software), stream, idle_states, spare_scans, spare_pixels })
     }
 
     /// `None` for a picture that has lost data.
@@ -115,12 +107,10 @@ impl Session {
         let length = width as usize * height as usize * 3;
         // A spare that is too small is replaced.
         let (pixels, scan) = (lock(&self.spare_pixels).pop(), lock(&self.spare_scans).pop());
-        let pixels = pixels
-            .filter(|spare| spare.len() >= length)
-            .map_or_else(|| Buffer::new(&self.stream, length), Ok)?;
-        let mut scan = scan
-            .filter(|spare| spare.len() >= needed)
-            .map_or_else(|| ScanMemory::new(&self.stream, needed), Ok)?;
+        let pixels =
+            pixels.filter(|spare| spare.len() >= length).map_or_else(|| Buffer::new(&self.stream, length), Ok)?;
+        let mut scan =
+            scan.filter(|spare| spare.len() >= needed).map_or_else(|| ScanMemory::new(&self.stream, needed), Ok)?;
         let decoding = Decoding { bytes, pixels: pixels.address(), width };
         let lease = Lease { buffer: Some(pixels), spares: self.spare_pixels.clone() };
         // SAFETY: `bytes`, the lease and the scan outlive the call.
@@ -132,12 +122,7 @@ impl Session {
 
     /// # Safety
     /// The memory that `decoding` and `check` name must be valid during the call.
-    unsafe fn decode_and_check(
-        &self,
-        jpeg: &Baseline<'_>,
-        decoding: Decoding,
-        check: Staged,
-    ) -> Result<(), Failure> {
+    unsafe fn decode_and_check(&self, jpeg: &Baseline<'_>, decoding: Decoding, check: Staged) -> Result<(), Failure> {
         if let Some(hardware) = self.hardware.as_ref().filter(|_| Hardware::takes(jpeg)) {
             // SAFETY: the caller vouches for the memory.
             return unsafe { hardware.decode(decoding, check, &self.checker) };
@@ -156,8 +141,7 @@ impl Session {
 
     fn new_software_state(&self) -> Result<State, Failure> {
         let mut software = lock(&self.software);
-        let handle =
-            software.take().map_or_else(|| Handle::new(self.stream.device(), Method::Kernels), Ok)?;
+        let handle = software.take().map_or_else(|| Handle::new(self.stream.device(), Method::Kernels), Ok)?;
         State::new(software.insert(handle))
     }
 }

@@ -98,8 +98,7 @@ impl Handle {
         // SAFETY: the library is nvJPEG, and null asks for its own allocators.
         let calls = unsafe {
             let calls = Calls::load(&runtime::find(Library::NvJpeg)?)?;
-            let create =
-                || (calls.nvjpegCreateEx)(method as c_int, ptr::null(), ptr::null(), SMOOTH_CHROMA, &mut raw);
+            let create = || (calls.nvjpegCreateEx)(method as c_int, ptr::null(), ptr::null(), SMOOTH_CHROMA, &mut raw);
             check(device.between_captures(create))?;
             calls
         };
@@ -174,13 +173,7 @@ impl State {
         // SAFETY: the state is this thread's, each list is as long as the batch, and the caller vouches for the memory.
         unsafe {
             if std::mem::take(&mut self.batch) != batch.len() {
-                check((calls.nvjpegDecodeBatchedInitialize)(
-                    *raw,
-                    self.raw,
-                    batch.len() as c_int,
-                    1,
-                    INTERLEAVED_RGB,
-                ))?;
+                check((calls.nvjpegDecodeBatchedInitialize)(*raw, self.raw, batch.len() as c_int, 1, INTERLEAVED_RGB))?;
             }
             check((calls.nvjpegDecodeBatched)(
                 *raw,

@@ -50,20 +50,10 @@ fn oriented_boxes_are_suppressed_as_in_the_reference() {
         &[many.clone(), ("class_map", text("0=a,1=a")), ("iou_threshold", Value::Float(0.2))],
         &[("max_detections", Value::Int(7))],
     ];
-    for (labelling, needs_nms) in
-        [(Labelling::Best, true), (Labelling::Every, true), (Labelling::Best, false)]
-    {
+    for (labelling, needs_nms) in [(Labelling::Best, true), (Labelling::Every, true), (Labelling::Best, false)] {
         let (head, values) = seeded(1500, 90.0, Meaning::Angle, [-7.0, 7.0]);
-        let totals = kept_alike(
-            &Head { needs_nms, ..head },
-            labelling,
-            &[("boxes", DataType::F32, values)],
-            &settings,
-        );
-        assert!(
-            totals[2] < totals[1] && (totals[1] < totals[0]) == needs_nms && totals[4] == 7 * FRAMES,
-            "{totals:?}"
-        );
+        let totals = kept_alike(&Head { needs_nms, ..head }, labelling, &[("boxes", DataType::F32, values)], &settings);
+        assert!(totals[2] < totals[1] && (totals[1] < totals[0]) == needs_nms && totals[4] == 7 * FRAMES, "{totals:?}");
     }
 }
 
@@ -81,10 +71,9 @@ fn only_the_best_oriented_candidates_are_looked_at() {
 fn masks_equal_the_reference_also_where_they_outgrow_their_room() {
     let grid = NETWORK.map(|side| side as usize / 4);
     let cells = grid[0] * grid[1];
-    for (count, view, data_type) in [
-        (32, View::planes("prototypes", 32, cells), DataType::F32),
-        (5, View::rows("prototypes", 5), DataType::F16),
-    ] {
+    for (count, view, data_type) in
+        [(32, View::planes("prototypes", 32, cells), DataType::F32), (5, View::rows("prototypes", 5), DataType::F16)]
+    {
         let meaning = Meaning::MaskWeights(Prototypes { view, count, grid, density: [0.25; 2] });
         let (head, values) = seeded(300, 900.0, meaning, [-1.0, 1.0]);
         let prototypes = noise(&mut Random::new(1), count * cells, -1.0, 1.0);

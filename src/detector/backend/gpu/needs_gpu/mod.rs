@@ -53,8 +53,7 @@ impl Harness {
         // Keeping the device open spares each case the making of a context.
         thread_local!(static STREAM: Stream = Stream::new(0).unwrap());
         let stream = STREAM.with(Stream::clone);
-        let mut tensors =
-            vec![(recipe.input.clone(), Tensor::zeros(&stream, input, &recipe.shape(FRAMES)).unwrap())];
+        let mut tensors = vec![(recipe.input.clone(), Tensor::zeros(&stream, input, &recipe.shape(FRAMES)).unwrap())];
         for (name, data_type, values) in outputs {
             let mut tensor = Tensor::zeros(&stream, *data_type, &[values.len() as i64]).unwrap();
             tensor.write_bytes(&data_type.narrow(values)).unwrap();
@@ -106,11 +105,8 @@ impl Harness {
 #[ignore = "needs a GPU"]
 fn preprocess_equals_the_reference_for_every_encoding_route_and_crop() {
     let no_head = Head::new(1, true, Vec::new());
-    let normalised = Preprocess {
-        mean: [123.7, 116.3, 103.5],
-        std: [58.4, 57.1, 57.4],
-        ..recipe(70, 45, Resize::Stretch)
-    };
+    let normalised =
+        Preprocess { mean: [123.7, 116.3, 103.5], std: [58.4, 57.1, 57.4], ..recipe(70, 45, Resize::Stretch) };
     let cases = [
         (recipe(64, 64, Resize::Letterbox), DataType::F16),
         (normalised, DataType::F32),
@@ -133,8 +129,7 @@ fn preprocess_equals_the_reference_for_every_encoding_route_and_crop() {
         for (seed, (&encoding, sizes)) in
             Encoding::ALL.iter().flat_map(|encoding| sizes.map(|sizes| (encoding, sizes))).enumerate()
         {
-            let seeded =
-                sizes.map(|(width, height)| Seeded::new(encoding, width, height, seed % 3 * 7, seed as u64));
+            let seeded = sizes.map(|(width, height)| Seeded::new(encoding, width, height, seed % 3 * 7, seed as u64));
             let on_host = seeded.each_ref().map(Seeded::frame);
             let part = |(at, frame): (usize, usize)| BatchItem {
                 frame,
@@ -142,16 +137,13 @@ fn preprocess_equals_the_reference_for_every_encoding_route_and_crop() {
                 rules: Arc::new(Rules::none()),
             };
             // Whole frames, and then a crop of one frame beside two that share another.
-            let batches = [
-                BatchItem::wholes(&on_host, Rules::none()),
-                [0, 2, 2].into_iter().enumerate().map(part).collect(),
-            ];
+            let batches =
+                [BatchItem::wholes(&on_host, Rules::none()), [0, 2, 2].into_iter().enumerate().map(part).collect()];
             let expected = batches.each_ref().map(|items| {
                 let inputs = items.iter().flat_map(|item| cropped(&on_host[item.frame], item.crop, &recipe));
                 data_type.widen(&data_type.narrow(&inputs.collect::<Vec<_>>()))
             });
-            let on_device =
-                seeded.each_ref().map(|seeded| Buffer::holding(&harness.stream, &seeded.bytes).unwrap());
+            let on_device = seeded.each_ref().map(|seeded| Buffer::holding(&harness.stream, &seeded.bytes).unwrap());
             let pinned = seeded.each_ref().map(|seeded| {
                 let mut pinned = PinnedBuffer::on(harness.stream.device(), seeded.bytes.len()).unwrap();
                 pinned.copy_from_slice(&seeded.bytes);
@@ -161,9 +153,7 @@ fn preprocess_equals_the_reference_for_every_encoding_route_and_crop() {
                 );
                 pinned
             });
-            for (turn, (items, expected)) in
-                (0..12).flat_map(|turn| repeat(turn).zip(batches.iter().zip(&expected)))
-            {
+            for (turn, (items, expected)) in (0..12).flat_map(|turn| repeat(turn).zip(batches.iter().zip(&expected))) {
                 let frames = [0, 1, 2].map(|at| match (at + turn) % 3 {
                     0 => seeded[at].frame(),
                     1 => seeded[at].over(Memory::Host(&pinned[at])),
@@ -173,11 +163,7 @@ fn preprocess_equals_the_reference_for_every_encoding_route_and_crop() {
                 harness.tensors[0].1.write_bytes(&vec![0x7b; expected.len() * data_type.bytes()]).unwrap();
                 let found = harness.preprocess(&mut uploaders[turn / 6], &frames, items, lifetime);
                 let wrong = found.iter().zip(expected).position(|(found, expected)| found != expected);
-                assert_eq!(
-                    wrong.map(|at| (at, found[at], expected[at])),
-                    None,
-                    "{frames:?}, turn {turn}, {recipe:?}"
-                );
+                assert_eq!(wrong.map(|at| (at, found[at], expected[at])), None, "{frames:?}, turn {turn}, {recipe:?}");
             }
         }
     }
@@ -204,10 +190,8 @@ fn kept_alike(
     let recipe = recipe(NETWORK[0], NETWORK[1], Resize::Letterbox);
     let (mut harness, mut uploader) =
         (Harness::new(&recipe, DataType::F32, head, labelling, outputs), Uploader::new(&recipe, false));
-    let stored: Vec<_> = outputs
-        .iter()
-        .map(|(name, data_type, values)| (*name, data_type.widen(&data_type.narrow(values))))
-        .collect();
+    let stored: Vec<_> =
+        outputs.iter().map(|(name, data_type, values)| (*name, data_type.widen(&data_type.narrow(values)))).collect();
     let (seeded, mut totals) =
         (SOURCES.map(|[width, height]| Seeded::new(Encoding::Mono8, width, height, 0, 0)), Vec::new());
     for changes in settings {
@@ -218,13 +202,10 @@ fn kept_alike(
         let kept = harness.mailbox.kept().collect::<crate::Result<Vec<_>>>().unwrap();
         assert!(harness.mailbox.is_answered() == head.extra.is_none() && kept.len() == FRAMES);
         for (frame, found) in kept.iter().enumerate() {
-            let shares: Vec<_> = stored
-                .iter()
-                .map(|(name, all)| (*name, all.chunks(all.len() / FRAMES).nth(frame).unwrap()))
-                .collect();
+            let shares: Vec<_> =
+                stored.iter().map(|(name, all)| (*name, all.chunks(all.len() / FRAMES).nth(frame).unwrap())).collect();
             let BatchItem { crop, rules, .. } = &items[frame];
-            let results =
-                Results::of(head, &shares, rules, labelling, &Placement::new(&recipe, *crop)).unwrap();
+            let results = Results::of(head, &shares, rules, labelling, &Placement::new(&recipe, *crop)).unwrap();
             let expected = results.kept();
             assert_eq!(found.boxes.len(), expected.boxes.len(), "frame {frame}, {labelling:?}, {changes:?}");
             for (found, expected) in found.boxes.iter().zip(expected.boxes) {
@@ -268,11 +249,7 @@ fn text(text: &str) -> Value {
 fn decoding_equals_the_reference_for_every_coding() {
     let (mut random, classes, count) = (Random::new(1), 5, 3 * 7 * 11);
     let priors: Vec<_> = (0..count)
-        .map(|at| Prior {
-            origin: [at as f32 * 2.0, at as f32 % 50.0],
-            gain: [30.0, 20.0],
-            size: [40.0, 25.0],
-        })
+        .map(|at| Prior { origin: [at as f32 * 2.0, at as f32 % 50.0], gain: [30.0, 20.0], size: [40.0, 25.0] })
         .collect();
     let against = |size, centre, axes| Coding::Priors { priors: priors.clone(), centre, size, axes };
     let codings = [
@@ -287,11 +264,8 @@ fn decoding_equals_the_reference_for_every_coding() {
         Coding::Centre { scale: [64.0, 32.0], axes: Axes::Yx },
         Coding::Bins { priors: priors.clone(), bins: 2 },
     ];
-    let filtered = [
-        ("classes", text("0,both")),
-        ("class_map", text("1=both,3=both")),
-        ("class_thresholds", text("0=0.5")),
-    ];
+    let filtered =
+        [("classes", text("0,both")), ("class_map", text("1=both,3=both")), ("class_thresholds", text("0=0.5"))];
     let settings = [
         &[][..],
         &filtered,
@@ -309,16 +283,10 @@ fn decoding_equals_the_reference_for_every_coding() {
             .step_by(97)
             .zip([f32::NAN, f32::INFINITY, f32::NEG_INFINITY].into_iter().cycle())
             .for_each(|(at, bad)| values[at] = bad);
-        let (planes, rows) =
-            (View::planes("out", 11, 7 * 11), View { offset: count * 11, ..View::rows("out", 11) });
+        let (planes, rows) = (View::planes("out", 11, 7 * 11), View { offset: count * 11, ..View::rows("out", 11) });
         let weighted = Part {
             objectness: Some((planes.skip(4), Activation::Sigmoid)),
-            ..part(
-                count,
-                planes.clone(),
-                coding.clone(),
-                Scores::PerClass(planes.skip(5), Activation::Sigmoid),
-            )
+            ..part(count, planes.clone(), coding.clone(), Scores::PerClass(planes.skip(5), Activation::Sigmoid))
         };
         let scores = Scores::Softmax { view: rows.skip(5), fields: 6, first: index % 2 };
         let softmax = part(count - 30, rows.clone(), coding, scores);
@@ -349,19 +317,16 @@ fn blended_scores_equal_the_reference() {
 #[ignore = "needs a GPU"]
 fn finished_boxes_keep_their_labels_and_their_count() {
     let mut random = Random::new(2);
-    let scores =
-        Scores::Labelled { score: View::rows("scores", 1), class: View::rows("labels", 1), shift: -1 };
+    let scores = Scores::Labelled { score: View::rows("scores", 1), class: View::rows("labels", 1), shift: -1 };
     let corners = Coding::Corners { scale: [1.0; 2], axes: Axes::Xy };
-    let parts =
-        vec![Part { valid: Some("count".into()), ..part(300, View::rows("boxes", 4), corners, scores) }];
+    let parts = vec![Part { valid: Some("count".into()), ..part(300, View::rows("boxes", 4), corners, scores) }];
     let outputs = [
         ("boxes", DataType::F32, noise(&mut random, 1200, 0.0, 640.0)),
         ("scores", DataType::F16, noise(&mut random, 300, 0.0, 1.0)),
         ("labels", DataType::I64, noise(&mut random, 300, 0.0, 8.0)),
         ("count", DataType::I32, vec![0.0, 40.0, 1000.0]),
     ];
-    let kept =
-        kept_alike(&Head::new(4, false, parts), Labelling::Best, &outputs, &[&[], &[("classes", text("2"))]]);
+    let kept = kept_alike(&Head::new(4, false, parts), Labelling::Best, &outputs, &[&[], &[("classes", text("2"))]]);
     assert!(kept[0] > 110 && kept[1] > 10, "{kept:?}");
 }
 
