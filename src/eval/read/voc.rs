@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::super::object::{Object, Rect};
 use super::super::set::{BoxSet, FrameBoxes, FrameIdentity};
+use crate::base::files;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -47,7 +48,8 @@ pub(super) fn add(file: &Path, xml: &str, set: &mut BoxSet) -> Result<()> {
     let root = std::iter::from_fn(|| reader.read_event().ok())
         .find(|event| matches!(event, Event::Start(_) | Event::Empty(_) | Event::Eof));
     if !matches!(root, Some(Event::Start(tag) | Event::Empty(tag)) if tag.name().as_ref() == b"annotation") {
-        return Err(Error::Invalid("this is not Pascal VOC's XML, which begins with <annotation>".into()));
+        let other = "this is not Pascal VOC's XML, which begins with <annotation>";
+        return Err(Error::Invalid(files::failed_download(xml.as_bytes()).unwrap_or(other).into()));
     }
     let Annotation { size, object } = quick_xml::de::from_str(xml)
         .map_err(|error| Error::Invalid(format!("is damaged, or not Pascal VOC's XML: {error}")))?;
