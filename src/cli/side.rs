@@ -26,7 +26,7 @@ pub(super) struct Common<'a> {
     pub truth_topics: &'a [String],
 }
 
-/// Whether a setting acts on some model that is scored.
+/// Whether a setting acts on a model whose positions are scored.
 pub(super) fn acts_in_space(definition: &Definition) -> bool {
     acts_in_pictures(definition) || [Positions, Sweeps].contains(&definition.subject)
 }

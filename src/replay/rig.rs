@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::data::SensorKind;
 use crate::detector::any::sensor_kind;
 use crate::io::bag::Bag;
-use crate::io::media::{Selection, Sequence};
+use crate::io::media::{Selection, Sequence, lidars};
 use crate::io::messages::{CameraInfo, CompressedImage, Image, Message, PointCloud2};
 use crate::io::transport_base;
 use crate::perception::names::{self, Names, TopicName, beside};
@@ -84,9 +84,8 @@ pub(crate) fn select_for_model(selection: &Selection, settings: &Settings) -> Re
 fn lidar(sequence: &Sequence, settings: &Settings) -> Result<Sensor> {
     let topic = sequence.topic.as_deref().unwrap_or_default();
     let mut all = rig::cameras(settings)?.into_iter().zip(rig::points_topics(settings)?);
-    let (name, own) = all
-        .find(|(_, end)| format!("/{topic}").ends_with(end))
-        .map_or((String::new(), settings.clone()), |(found, _)| found);
+    let (name, own) =
+        all.find(|(_, end)| lidars::is_named(topic, end)).map_or((String::new(), settings.clone()), |(found, _)| found);
     if sequence.bag.is_none() && (own.target_frame.is_some() || own.past_sweeps > 0) {
         return Err(Error::Usage(format!(
             "{} has no TF, which target_frame and past_sweeps need: only a bag has it\n  for a file, give --target-frame '' \

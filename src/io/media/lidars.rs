@@ -17,7 +17,7 @@ pub(super) fn choose(bag: &Bag, asked: &[String], configured: &[String]) -> Resu
             format!("{name} holds {message_type}, and a lidar model needs point clouds"),
         ));
     }
-    let is_configured = |topic: &&Topic| configured.iter().any(|end| format!("/{}", topic.name).ends_with(end));
+    let is_configured = |topic: &&Topic| configured.iter().any(|end| is_named(&topic.name, end));
     let wanted = match asked {
         [] if configured == ["/points"] && !chosen.iter().any(is_configured) => &[],
         [] => configured,
@@ -36,4 +36,9 @@ pub(super) fn choose(bag: &Bag, asked: &[String], configured: &[String]) -> Resu
         ([], _) => Err(bag.lacks(&format!("point clouds on {}", wanted.join(" or ")))),
         _ => Ok(chosen.into_iter().cloned().collect()),
     }
+}
+
+/// Whether the recorded `topic` is the one that a node in any namespace has for the full name `configured`.
+pub(crate) fn is_named(topic: &str, configured: &str) -> bool {
+    format!("/{topic}").ends_with(configured)
 }

@@ -4,7 +4,7 @@ mod cameras;
 mod decoder;
 mod ffmpeg;
 mod input;
-mod lidars;
+pub(crate) mod lidars;
 pub(crate) mod names;
 mod packet_decoder;
 mod sources;
