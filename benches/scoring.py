@@ -62,8 +62,15 @@ def race(folder: Path) -> tuple[float, float]:
 
 
 def compare_seconds(folder: Path) -> float:
-    truth, results = folder / "truth.json", folder / "results.json"
-    command = [machine.BINARIES / "trt_detector", "compare", results, results, "--truth", truth]
+    truth, results = str(folder / "truth.json"), str(folder / "results.json")
+    command = [
+        str(machine.BINARIES / "trt_detector"),
+        "compare",
+        results,
+        results,
+        "--truth",
+        truth,
+    ]
     start = time.perf_counter()
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
