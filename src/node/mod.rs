@@ -37,6 +37,7 @@ mod log;
 mod managed;
 #[cfg(feature = "ros")]
 mod memory;
+#[cfg(feature = "ros")]
 mod parameters;
 #[cfg(feature = "ros")]
 mod picture_node;
