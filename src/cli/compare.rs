@@ -81,9 +81,8 @@ fn as_flags(assignments: &[String]) -> Result<SettingsFlags> {
 }
 
 impl Args {
-    /// A side, and what tells it from the other, for its title. Its settings are `--config`, then its own file, then the
-    /// flags, then its own assignments.
-    fn side(&self, which: usize, truth: Option<&BoxSet>, is_in_space: bool) -> Result<(Side<'_>, String)> {
+    /// A side's settings are `--config`, then its own file, then the flags, then its own assignments.
+    fn side(&self, which: usize, truth: Option<&BoxSet>, is_in_space: bool) -> Result<Side<'_>> {
         let (path, assignments, topics, topic_flag) =
             [(&self.a, &self.set_a, &self.topic_a, "--topic-a"), (&self.b, &self.set_b, &self.topic_b, "--topic-b")]
                 [which];
@@ -107,18 +106,18 @@ impl Args {
         };
         let settings = over(eval::defaults(stored, truth, flags.config.is_some()))?;
         let (stored, threshold) = (stored.then_some(&**path), over(Settings::default())?.score_threshold);
-        let side = Side { stored, topics, topic_flag, settings, threshold };
-        side.warn_of_idle(&own, "compare", is_in_space)?;
         let file = configured.then(|| path.display().to_string());
         let marks: Vec<_> = file.into_iter().chain(assignments.iter().cloned()).collect();
-        Ok((side, if marks.is_empty() { String::new() } else { format!(" with {}", marks.join(", ")) }))
+        let title_suffix = if marks.is_empty() { String::new() } else { format!(" with {}", marks.join(", ")) };
+        let side = Side { stored, topics, topic_flag, settings, threshold, title_suffix };
+        side.warn_of_idle(&own, "compare", is_in_space).map(|()| side)
     }
 
-    fn sides(&self, truth: Option<&BoxSet>, is_in_space: bool) -> Result<[(Side<'_>, String); 2]> {
+    fn sides(&self, truth: Option<&BoxSet>, is_in_space: bool) -> Result<[Side<'_>; 2]> {
         let sides = [self.side(0, truth, is_in_space)?, self.side(1, truth, is_in_space)?];
         // A shared flag is idle only if it is so for the side that heeds the most.
-        let heeds = |side: usize| (sides[side].0.stored.is_none(), sides[side].0.settings.tracking);
-        sides[usize::from(heeds(1) > heeds(0))].0.warn_of_idle(&self.settings, "compare", is_in_space)?;
+        let heeds = |side: usize| (sides[side].stored.is_none(), sides[side].settings.tracking);
+        sides[usize::from(heeds(1) > heeds(0))].warn_of_idle(&self.settings, "compare", is_in_space)?;
         Ok(sides)
     }
 }
@@ -152,16 +151,11 @@ fn in_pictures(
     let pictures = PictureSource::new(&args.inputs, &common.selection)?;
     let mut truth = args.truth.as_ref().map(|path| args.truth_flags.read(path, taken, measure)).transpose()?;
     let sides = args.sides(truth.as_ref(), false)?;
-    let run = |(side, marks): &(Side<'_>, String)| {
-        let mut found = side.boxes(common, truth.as_ref(), measure)?;
-        found.title += marks;
-        Ok::<_, Error>(found)
-    };
-    let [a, b] = [run(&sides[0])?, run(&sides[1])?];
-    if sides[0].0.settings.precision != sides[1].0.settings.precision && a.ran_on_cpu() && b.ran_on_cpu() {
+    let [a, b] = [sides[0].boxes(common, truth.as_ref(), measure)?, sides[1].boxes(common, truth.as_ref(), measure)?];
+    if sides[0].settings.precision != sides[1].settings.precision && a.ran_on_cpu() && b.ran_on_cpu() {
         tracing::warn!("both sides ran on the CPU, which always computes in fp32: the precisions are not compared");
     }
-    for (side, _) in &sides {
+    for side in &sides {
         truth.iter_mut().try_for_each(|truth| eval::map_truth(truth, &side.settings))?;
     }
     let comparison = Comparison::new([&a, &b], truth.as_ref(), pictures)?;
@@ -172,17 +166,12 @@ fn in_pictures(
 fn in_space(args: &Args, common: &Common<'_>, taken: &[String], gate: Option<&Gate>) -> Result<Outcome> {
     let path = args.truth.as_ref().ok_or_else(|| Error::Usage("`compare --kind 3d` needs --truth".into()))?;
     let (mut truth, sides) = (args.truth_flags.read_positions(path, taken)?, args.sides(None, true)?);
-    let [of_a, of_b] = sides.each_ref().map(|(side, _)| &side.settings);
+    let [of_a, of_b] = sides.each_ref().map(|side| &side.settings);
     truth.choose_classes(of_a);
     if (&of_a.classes, &of_a.class_map) != (&of_b.classes, &of_b.class_map) {
         truth.choose_classes(of_b);
     }
-    let run = |(side, marks): &(Side<'_>, String)| {
-        let mut found = side.positions(common)?;
-        found.title += marks;
-        Ok::<_, Error>(found)
-    };
-    let [a, b] = [run(&sides[0])?, run(&sides[1])?];
+    let [a, b] = [sides[0].positions(common)?, sides[1].positions(common)?];
     let with_tf = args.inputs.iter().filter(|path| bag::is_bag(path)).map(|path| Bag::open(path));
     let comparison = spatial::Comparison::new(&truth, [&a, &b], &with_tf.collect::<Result<Vec<_>>>()?)?;
     let rejected = truth.rejected + a.rejected + b.rejected;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::flags::{SettingsFlags, listing_only};
+use super::flags::{SettingsFlags, fraction, listing_only};
 use super::scoring::{GATE, KindFlags, OutputFlags, TRUTH, TruthFlags};
 use super::selection::SelectionFlags;
 use super::side::{Common, Side, acts_in_space};
@@ -48,10 +48,6 @@ pub(super) struct Args {
     settings: SettingsFlags,
 }
 
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
-}
-
 impl Args {
     /// With no `truth` of boxes, positions are scored. A model then runs as it does on the robot, since weak boxes would
     /// disturb the tracks.
@@ -63,6 +59,7 @@ impl Args {
             topic_flag: "--detections-topic",
             settings: self.settings.over(defaults)?,
             threshold: self.settings.settings()?.score_threshold,
+            title_suffix: String::new(),
         };
         side.warn_of_idle(&self.settings, "eval", truth.is_none()).map(|()| side)
     }

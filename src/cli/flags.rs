@@ -95,6 +95,11 @@ pub(super) fn listing_only(acts: Acts) -> impl FnMut(Arg) -> Arg {
     }
 }
 
+/// Reads a flag's number from 0 to 1.
+pub(super) fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
+}
+
 fn heading(subject: Subject) -> &'static str {
     match subject {
         Subject::Model => "Model",

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::value_parser;
 
+use super::flags::fraction;
 use super::selection::SelectionFlags;
 use crate::base::files;
 use crate::base::terminal::{self, Outcome};
@@ -39,7 +40,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = value_parser!(u64).range(1..=MAX_FRAMES))]
     frames: u64,
     /// Layers stay in float until boxes and scores change by at most this share. 1 puts every layer in int8
-    #[arg(long, value_name = "SHARE", default_value_t = 0.15, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.15, value_parser = fraction)]
     tolerance: f64,
     /// A file of class names, if the model's own are missing or wrong
     #[arg(long, value_name = "FILE")]
@@ -49,10 +50,6 @@ pub(super) struct Args {
     input_size: Option<String>,
     #[command(flatten)]
     chosen: SelectionFlags,
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {

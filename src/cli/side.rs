@@ -17,6 +17,8 @@ pub(super) struct Side<'a> {
     pub settings: Settings,
     /// The threshold that a robot would run at. A side that is scored also keeps the boxes below it.
     pub threshold: f64,
+    /// Follows the title of its results, to tell it from another side with the same model.
+    pub title_suffix: String,
 }
 
 /// What all sides are run on, and the topics of a bag that hold the truth and so are none of theirs.
@@ -49,19 +51,30 @@ impl Side<'_> {
 
     pub fn boxes(&self, common: &Common<'_>, truth: Option<&BoxSet>, measure: &Measure) -> Result<BoxSet> {
         let Self { topics, topic_flag, ref settings, threshold, .. } = *self;
-        let Some(path) = self.stored else {
-            return eval::run_model(settings, threshold, common.inputs, &common.selection, measure);
+        let mut found = match self.stored {
+            None => eval::run_model(settings, threshold, common.inputs, &common.selection, measure)?,
+            Some(path) => {
+                let (other_topics, labels) = (common.truth_topics, settings.labels.as_deref());
+                let options = read::Options { topics, other_topics, topic_flag, labels, measure };
+                let mut stored = read::detections(path, &options, truth)?;
+                eval::apply_settings(&mut stored, settings, threshold)?;
+                stored
+            }
         };
-        let (other_topics, labels) = (common.truth_topics, settings.labels.as_deref());
-        let mut found =
-            read::detections(path, &read::Options { topics, other_topics, topic_flag, labels, measure }, truth)?;
-        eval::apply_settings(&mut found, settings, threshold).map(|()| found)
+        found.title += &self.title_suffix;
+        Ok(found)
     }
 
     pub fn positions(&self, common: &Common<'_>) -> Result<spatial::Scenes> {
-        let Some(path) = self.stored else {
-            return spatial::run_model(&self.settings, common.inputs, &common.selection);
+        let mut found = match self.stored {
+            None => spatial::run_model(&self.settings, common.inputs, &common.selection)?,
+            Some(path) => self.stored_positions(path, common)?,
         };
+        found.title += &self.title_suffix;
+        Ok(found)
+    }
+
+    fn stored_positions(&self, path: &Path, common: &Common<'_>) -> Result<spatial::Scenes> {
         if common.selection.every.is_some() || !common.selection.topics.is_empty() {
             tracing::warn!("--every and --topic do nothing to stored positions");
         }

@@ -18,12 +18,12 @@ pub(super) struct Ranked {
     /// The frame of each object.
     pub objects: Vec<u32>,
     /// Best first.
-    pub detections: Vec<Outcome>,
+    pub detections: Vec<RankedDetection>,
 }
 
 /// Whether a detection is right, and whether it is wrong, with a bit for each strictness that AP is the mean over.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Outcome {
+pub(super) struct RankedDetection {
     pub frame: u32,
     pub hit: u16,
     pub wrong: u16,

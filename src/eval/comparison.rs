@@ -33,7 +33,6 @@ pub(super) struct CameraRow<'a> {
 /// The result of `compare`.
 pub(crate) struct Comparison<'a> {
     pub(super) aligned: Alignment<'a>,
-    pub(super) thresholds: [f64; 2],
     pub(super) total: Agreement,
     pub(super) rows: Vec<CameraRow<'a>>,
     /// The frames that differ most.
@@ -102,7 +101,7 @@ impl<'a> Comparison<'a> {
         let latency = sets.map(BoxSet::latency);
         let change = (assessments.as_ref())
             .map(|both| Change::new(&both.each_ref().map(Assessment::overview), precision::weighted_ap));
-        Ok(Self { aligned, thresholds, total, rows, worst, assessments, change, latency, notes })
+        Ok(Self { aligned, total, rows, worst, assessments, change, latency, notes })
     }
 
     /// Only then should the boxes themselves agree.
@@ -117,7 +116,7 @@ impl Findings for Comparison<'_> {
         let side = |side: usize| {
             json!({
                 "name": self.aligned.sets[side].full_title(),
-                "threshold": self.thresholds[side],
+                "threshold": self.aligned.sets[side].threshold,
                 "latency_ms": self.latency[side],
                 "provenance": self.aligned.sets[side].provenance,
                 "scores": self.assessments.as_ref().map(|both| both[side].json()),

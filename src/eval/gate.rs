@@ -32,7 +32,7 @@ impl Condition {
         Self { figure: "AP".into(), operator: OPERATORS[0], bound, is_min_ap: true }
     }
 
-    /// Reads a list that commas part. A class's name may hold a comma too.
+    /// Reads conditions that are separated by commas. A class's name may hold a comma too.
     pub fn list(text: &str) -> Result<Vec<Self>> {
         let (mut conditions, mut start) = (Vec::new(), 0);
         for (comma, _) in text.match_indices(',') {

@@ -4,7 +4,7 @@
 
 use rayon::prelude::*;
 
-use super::bootstrap::{Outcome, Ranked};
+use super::bootstrap::{Ranked, RankedDetection};
 use super::measure::{AT_50, AT_75, Figure, Kind, Measure, STEPS};
 use super::object::Object;
 use crate::base::statistics::mean;
@@ -258,7 +258,7 @@ fn score_class(groups: &[(u32, Group<'_>)], measure: &Measure) -> (ClassScores, 
     let tried = judged.iter().filter(|one| truths[0] > 0 && (one.hit[0] | one.wrong[0]) & 1 != 0);
     let trials: Trials = tried.map(|one| (one.score, one.hit[0] & 1 != 0)).collect();
     let (curves, best) = ([curves[0][AT_50], curves[0][AT_75]], best_f1(&trials, truths[0]));
-    let outcome = |one: &Judged| Outcome { frame: one.frame, hit: one.hit[0], wrong: one.wrong[0] };
+    let outcome = |one: &Judged| RankedDetection { frame: one.frame, hit: one.hit[0], wrong: one.wrong[0] };
     let ranked = Ranked { objects, detections: judged.iter().map(outcome).collect() };
     (ClassScores { truth: truths[0], found: judged.len(), figures, curves, best, ranked }, trials)
 }

@@ -220,12 +220,11 @@ impl BoxSet {
         }
     }
 
-    /// For a format that has only boxes, which it is an error to score as more.
+    /// For KITTI's and Pascal VOC's labels. They have only boxes, so it is an error to score more.
     pub(super) fn of_boxes(path: &Path, format: Format, measure: &Measure) -> Result<Self> {
-        match (measure.kind, format) {
-            (Kind::Bbox, _) => Ok(Self::new(path, format, measure)),
-            (kind, Format::Mot) => Err(lacks_shapes(kind, "MOT columns")),
-            (kind, _) => Err(lacks_shapes(kind, "KITTI's and Pascal VOC's labels")),
+        match measure.kind {
+            Kind::Bbox => Ok(Self::new(path, format, measure)),
+            kind => Err(lacks_shapes(kind, "KITTI's and Pascal VOC's labels")),
         }
     }
 

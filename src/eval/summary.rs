@@ -117,7 +117,7 @@ impl Comparison<'_> {
 
     /// Says what a side is.
     fn side(&self, side: usize) -> String {
-        format!("{}, above {}", self.aligned.sets[side].full_title(), self.thresholds[side])
+        format!("{}, above {}", self.aligned.sets[side].full_title(), self.aligned.sets[side].threshold)
     }
 }
 

@@ -152,10 +152,10 @@ impl PictureWriter {
     pub fn add_sweep(&mut self, sweep: &Scanned<Origin>) -> Result<()> {
         match &mut self.annotated {
             Annotated::Nowhere => Ok(()),
-            Annotated::File(path) => save(draw::from_above(sweep), path),
+            Annotated::File(path) => save(&draw::from_above(sweep).into(), path),
             Annotated::Folder(folder) => {
                 let path = self.paths.claim(folder.join(format!("{}.png", sweep.input.tag.key.stem())))?;
-                save(draw::from_above(sweep), &path)
+                save(&draw::from_above(sweep).into(), &path)
             }
             Annotated::Videos(videos) => videos[sweep.input.sensor].write(&draw::from_above(sweep)),
         }
@@ -198,7 +198,7 @@ impl WriteJob {
                     files::write_atomically(path, &[&files::read(file, limits::MESSAGE_BYTES)?])?;
                 }
                 (_, Some(bytes)) => files::write_atomically(path, &[bytes])?,
-                _ => save(picture.frame()?.to_picture()?, path)?,
+                _ => save(&picture.frame()?.to_picture()?, path)?,
             }
         }
         if !to_video && self.annotated.is_none() {
@@ -206,14 +206,15 @@ impl WriteJob {
         }
         let mut drawn = picture.to_rgb()?;
         draw::annotate(&mut drawn, &self.frame.detections, self.ranges.as_deref().unwrap_or_default());
-        self.annotated.iter().try_for_each(|path| save(drawn.clone(), path))?;
-        Ok(Some(drawn))
+        let drawn = DynamicImage::from(drawn);
+        self.annotated.iter().try_for_each(|path| save(&drawn, path))?;
+        Ok(Some(drawn.into_rgb8()))
     }
 }
 
 /// Encodes `picture` in the format that the extension names.
-fn save(picture: impl Into<DynamicImage>, path: &Path) -> Result<()> {
-    let (picture, mut bytes) = (picture.into(), Cursor::new(Vec::new()));
+fn save(picture: &DynamicImage, path: &Path) -> Result<()> {
+    let mut bytes = Cursor::new(Vec::new());
     let encoded = ImageFormat::from_path(path).and_then(|format| match format {
         ImageFormat::Jpeg => picture.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY)),
         format => picture.write_to(&mut bytes, format),

@@ -217,9 +217,10 @@ impl<'a> Frame<'a> {
     }
 }
 
-pub(crate) fn check_size(width: u32, height: u32) -> Result<()> {
+pub(crate) fn check_size<T: Into<u64>>(width: T, height: T) -> Result<()> {
+    let (width, height) = (width.into(), height.into());
     limits::IMAGE_SIDE.check(width.max(height))?;
-    limits::IMAGE_PIXELS.check(u64::from(width) * u64::from(height))
+    limits::IMAGE_PIXELS.check(width * height)
 }
 
 impl fmt::Debug for Frame<'_> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::super::measure::Measure;
-use super::super::set::{BoxSet, Format};
+use super::super::set::BoxSet;
 use super::{foreign, kitti, voc, yolo};
 use crate::base::{files, limits};
 use crate::io::bag::{extension_is, files_in};
@@ -14,26 +14,20 @@ const PLACES: [(&str, &str); 5] =
     [("labels", "txt"), ("", "txt"), ("label_2", "txt"), ("", "xml"), ("Annotations", "xml")];
 
 pub(super) fn read(given: &Path, labels: Option<&Path>, measure: &Measure) -> Result<BoxSet> {
-    let all = files_in(given)?;
     let place = PLACES.iter().find_map(|&(inner, extension)| {
         let folder = if inner.is_empty() { given.to_owned() } else { given.join(inner) };
         let mut files = files_in(&folder).ok()?;
         files.retain(|file| extension_is(file, &[extension]) && !yolo::is_no_frame(file));
         (!files.is_empty()).then_some((folder, files, extension))
     });
-    let Some((folder, paths, extension)) = place else { return Err(without_labels(given, &all)) };
+    let Some((folder, paths, extension)) = place else { return Err(without_labels(given, &files_in(given)?)) };
     let texts = paths.iter().map(|file| files::read_text(file, limits::TEXT_BYTES)).collect::<Result<Vec<_>>>()?;
     let files: Vec<(&Path, &str)> = paths.iter().map(PathBuf::as_path).zip(texts.iter().map(String::as_str)).collect();
     let (example, first) = files.iter().find(|(_, text)| !text.trim().is_empty()).unwrap_or(&files[0]);
     let set = if extension == "xml" {
-        BoxSet::of_boxes(&folder, Format::Voc, measure).and_then(|mut set| {
-            let mut add =
-                |&(file, text): &(&Path, &str)| voc::add(file, text, &mut set).map_err(|error| error.in_file(file));
-            files.iter().try_for_each(&mut add).map(|()| set)
-        })
+        voc::read(&folder, &files, measure)
     } else if kitti::is_kitti(first) {
-        BoxSet::of_boxes(&folder, Format::Kitti, measure)
-            .and_then(|mut set| kitti::read(&files, &mut set).map(|()| set))
+        kitti::read(&folder, &files, measure)
     } else {
         yolo::read(&folder, &files, labels, measure)
     };

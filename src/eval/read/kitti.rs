@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::super::measure::Measure;
 use super::super::object::{Object, Rect};
-use super::super::set::{BoxSet, FrameBoxes, FrameIdentity};
+use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity};
 use crate::base::limits;
 use crate::{Error, Result};
 
@@ -95,16 +96,16 @@ fn add(file: &Path, text: &str, is_alone: bool, set: &mut BoxSet, regions: &mut 
     Ok(())
 }
 
-/// Reads each file's text into `set`. A `DontCare` region becomes a crowd of every class.
-pub(super) fn read(files: &[(&Path, &str)], set: &mut BoxSet) -> Result<()> {
-    let mut regions = Vec::new();
+/// `files` are each a path and its text. A `DontCare` region becomes a crowd of every class.
+pub(super) fn read(path: &Path, files: &[(&Path, &str)], measure: &Measure) -> Result<BoxSet> {
+    let (mut set, mut regions) = (BoxSet::of_boxes(path, Format::Kitti, measure)?, Vec::new());
     for (file, text) in files {
-        add(file, text, files.len() == 1, set, &mut regions).map_err(|error| error.in_file(file))?;
+        add(file, text, files.len() == 1, &mut set, &mut regions).map_err(|error| error.in_file(file))?;
     }
     limits::KITTI_REGIONS.check(regions.len() * set.classes.len())?;
     for (frame, rect) in regions {
         let crowd = |class| Object { crowd: true, ..Object::new(class, rect, 1.0) };
         set.frames[frame].objects.extend((0..set.classes.len()).map(crowd));
     }
-    Ok(())
+    Ok(set)
 }

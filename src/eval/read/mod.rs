@@ -14,11 +14,9 @@ mod yolo;
 
 use std::path::Path;
 
-#[cfg(any(test, fuzzing))]
-use super::measure::Kind;
-use super::measure::Measure;
+use super::measure::{Kind, Measure};
 use super::object::Object;
-use super::set::{BoxSet, Format};
+use super::set::{BoxSet, Format, lacks_shapes};
 use crate::base::{files, limits};
 use crate::io::bag;
 use crate::{Error, Result, model};
@@ -100,15 +98,16 @@ fn parse(path: &Path, bytes: &[u8], truth: Option<&BoxSet>, measure: &Measure) -
         Some('[') => coco::results(path, &text, truth, measure),
         Some('{') if lines::starts_with_record(content) => lines::from_lines(path, &text, measure),
         Some('{') => coco::dataset(path, &text, measure),
-        Some('<') => BoxSet::of_boxes(path, Format::Voc, measure)
-            .and_then(|mut set| voc::add(path, &text, &mut set).map(|()| set)),
+        Some('<') => voc::read(path, &[(path, &text)], measure),
         // The rows under this heading of DOTA's would pass for MOT columns.
         _ if content.starts_with("imagesource:") || content.starts_with("gsd:") => {
             Err(Error::Invalid("this is DOTA's heading, with none of its rows".into()))
         }
-        _ if kitti::is_kitti(content) => BoxSet::of_boxes(path, Format::Kitti, measure)
-            .and_then(|mut set| kitti::read(&[(path, &text)], &mut set).map(|()| set)),
-        _ => columns::mot(path, &text).and_then(|set| BoxSet::of_boxes(path, Format::Mot, measure).and(Ok(set))),
+        _ if kitti::is_kitti(content) => kitti::read(path, &[(path, &text)], measure),
+        _ => columns::mot(path, &text).and_then(|set| match measure.kind {
+            Kind::Bbox => Ok(set),
+            kind => Err(lacks_shapes(kind, "MOT columns")),
+        }),
     };
     let mut set = set.map_err(|error| foreign::refusal(&text).unwrap_or(error))?;
     set.provenance.add_file(path, bytes);

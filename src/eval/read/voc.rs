@@ -5,8 +5,9 @@ use std::path::Path;
 use quick_xml::events::Event;
 use serde::Deserialize;
 
+use super::super::measure::Measure;
 use super::super::object::{Object, Rect};
-use super::super::set::{BoxSet, FrameBoxes, FrameIdentity};
+use super::super::set::{BoxSet, Format, FrameBoxes, FrameIdentity};
 use crate::base::files;
 use crate::{Error, Result};
 
@@ -42,8 +43,15 @@ struct Corners {
     ymax: f64,
 }
 
+/// `files` are each a path and its text.
+pub(super) fn read(path: &Path, files: &[(&Path, &str)], measure: &Measure) -> Result<BoxSet> {
+    let mut set = BoxSet::of_boxes(path, Format::Voc, measure)?;
+    files.iter().try_for_each(|(file, xml)| add(file, xml, &mut set).map_err(|error| error.in_file(file)))?;
+    Ok(set)
+}
+
 /// Adds the frame of one file, which is named after its picture. Pixels are taken as they are written.
-pub(super) fn add(file: &Path, xml: &str, set: &mut BoxSet) -> Result<()> {
+fn add(file: &Path, xml: &str, set: &mut BoxSet) -> Result<()> {
     let mut reader = quick_xml::Reader::from_str(xml);
     let root = std::iter::from_fn(|| reader.read_event().ok())
         .find(|event| matches!(event, Event::Start(_) | Event::Empty(_) | Event::Eof));

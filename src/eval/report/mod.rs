@@ -225,7 +225,7 @@ fn different_frames(page: &mut Page, comparison: &Comparison<'_>, pictures: Pict
     page.section("Frames that differ most", explanation);
     page.legend([("only A", SKY), ("only B", ORANGE), ("both", GREEN)]);
     let to_show = |&(frame, _): &(usize, _)| {
-        let (counts, [a, b]) = agree(&aligned.objects(frame), comparison.thresholds, aligned.measure());
+        let (counts, [a, b]) = agree(&aligned.objects(frame), aligned.sets.map(|set| set.threshold), aligned.measure());
         let alone = |side: &[(Object, bool)], colour| {
             let alone = side.iter().filter(|(_, shared)| !shared);
             alone.map(|(one, _)| (one.clone(), scored_label(names, one), colour)).collect::<Vec<_>>()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::super::bootstrap::{Outcome, Ranked};
+use super::super::bootstrap::{Ranked, RankedDetection};
 use super::align::{Footprint, Pair};
 use super::scenes::ClassKey;
 use crate::base::statistics::{mean, percentile};
@@ -66,7 +66,7 @@ pub(super) fn rank(frames: &ClassFrames<'_, '_>, mut each: impl FnMut(u32, &Foot
             }
         }
         each(frame, found, if hit >> COUNTED & 1 == 1 { Fate::Found } else { Fate::FalseAlarm });
-        Outcome { frame, hit, wrong: !hit }
+        RankedDetection { frame, hit, wrong: !hit }
     };
     let detections = best_first.into_iter().map(judge).collect();
     for ((frame, _), free) in frames.iter().zip(&free) {

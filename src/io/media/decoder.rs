@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::ffmpeg::{self, Process};
 use crate::base::{files, limits, size, threads};
+use crate::data::frame::check_size;
 use crate::{Encoding, Error, Image, Result};
 
 /// A picture is logged before it is written, so this only guards against a log that we cannot read.
@@ -69,7 +70,7 @@ impl VideoDecoder {
         let Ok(logged @ Logged { size: Some([width, height]), .. }) = self.logged.recv_timeout(PATIENCE) else {
             return Err(Error::Invalid("ffmpeg does not log a picture's size\n  it must be 4.4 or later".into()));
         };
-        ffmpeg::check_size(width.into(), height.into())?;
+        check_size(width, height)?;
         let stride = Encoding::Rgb8.row_bytes(width);
         let mut pixels = vec![0; stride * height as usize];
         self.pixels.read_exact(&mut pixels).map_err(broken)?;

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use crate::base::{files, limits};
+use crate::base::files;
 use crate::{Error, Result};
 
 /// A running program, which is stopped if dropped.
@@ -73,9 +73,4 @@ pub(super) fn sync_option() -> Result<&'static str> {
     let (report, _) = probe(|command| command.arg("-show_library_versions"))?;
     let old = report["library_versions"].as_array().is_some_and(|libraries| libraries.iter().any(is_old));
     Ok(OPTION.get_or_init(|| if old { "-vsync" } else { "-fps_mode" }))
-}
-
-pub(super) fn check_size(width: u64, height: u64) -> Result<()> {
-    limits::IMAGE_SIDE.check(width.max(height))?;
-    limits::IMAGE_PIXELS.check(width * height)
 }

@@ -9,9 +9,9 @@ use image::RgbImage;
 use tempfile::NamedTempFile;
 
 use super::decoder::VideoDecoder;
-use super::ffmpeg::{self, Process, check_size};
+use super::ffmpeg::{self, Process};
 use crate::base::files;
-use crate::data::frame::NOMINAL_PERIOD_NS;
+use crate::data::frame::{NOMINAL_PERIOD_NS, check_size};
 use crate::io::bag::extension_is;
 use crate::{Error, Image, Result};
 

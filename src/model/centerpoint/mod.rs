@@ -97,7 +97,8 @@ impl CenterPoint {
 
     fn open(source: &Path, settings: &Settings) -> Result<Self> {
         let package = Package::find(source)?;
-        let stated = Parameters::read(&package.parameter_files())?;
+        let parameter_files = package.parameter_files();
+        let stated = Parameters::read(&parameter_files)?;
         let mut labels: Vec<String> = stated.required("class_names")?;
         if labels.is_empty() {
             return Err(stated.refuse("class_names", "is empty"));
@@ -107,7 +108,7 @@ impl CenterPoint {
         let paths = package.networks(&stated)?;
         let ((mut encoder, of_encoder), (mut head, of_head)) =
             (Graph::open_listing(&paths[0])?, Graph::open_listing(&paths[1])?);
-        let files = [of_encoder, of_head, package.parameter_files()].concat();
+        let files = [of_encoder, of_head, parameter_files].concat();
         let shapes = Shapes::settle([&mut encoder, &mut head], &paths, &stated, &grid, &decoding)?;
         let max_points: u32 = stated.or("cloud_capacity", 2_000_000)?;
         limits::POINTS.check(max_points)?;
